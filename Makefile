@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint install-check benchmark
+
+demo: $(READY)
+	$(BIN)/ridgeless demo
+
+test: $(READY)
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install-check: $(READY)
+	.ci/install-check
+
+benchmark: $(READY)
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+$(READY): pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements-dev.txt -e ".[all]"
+	touch $@

@@ -1,0 +1,1 @@
+"""The product K(X, Z) @ V, without ever holding K."""

@@ -1,0 +1,141 @@
+"""The CUDA path: distances on tensor cores, the profile in registers, and no entry of K in memory.
+
+Tensor cores take float16, so each row is scaled and split into a high and a low half. Three
+products of halves then carry 22 of float32's 24 bits.
+"""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from ridgeless.backends.points import Points
+from ridgeless.kernels import Kernel
+from ridgeless.kernels.distance import NEAR
+from ridgeless.linalg.tiles import spans
+
+# Small enough for the 99 KB of shared memory on consumer cards.
+BLOCKS = {"ROWS": 128, "COLS": 64, "DEPTH": 32, "TARGETS": 16}
+LAUNCH = {"num_warps": 8, "num_stages": 3}
+# Tiles on each side of one launch.
+LAUNCH_TILES = 8
+# Up to this many columns, plain differences cost about as much as the profile.
+FEW_COLUMNS = 8
+
+
+def product(kernel: Kernel, x: Points, z: Points, v: Tensor, tile: int) -> Tensor:
+    """Return K(x, z) @ v in float64, for float32 points and a built-in radial kernel."""
+    out = v.new_zeros(len(x), v.shape[1], dtype=torch.float64)
+    d = x.source.shape[1]
+    for cols in spans(len(z), LAUNCH_TILES * tile):
+        z_parts = _split(z[cols].load())
+        for rows in spans(len(x), LAUNCH_TILES * tile):
+            x_parts = _split(x[rows].load())
+            for targets in spans(v.shape[1], BLOCKS["TARGETS"]):
+                weights = v[cols, targets].contiguous()
+                m, (n, c) = len(x_parts[0]), weights.shape
+                # One partial sum for each tile of columns: more programs, and short float32 sums.
+                partial = v.new_empty(triton.cdiv(n, tile), m, c)
+                grid = (triton.cdiv(m, BLOCKS["ROWS"]), len(partial))
+                with torch.cuda.device(v.get_device()):
+                    product_kernel[grid](
+                        *x_parts,
+                        *z_parts,
+                        weights,
+                        partial,
+                        m,
+                        n,
+                        d,
+                        c,
+                        tile,
+                        **constants(kernel, d),
+                        **LAUNCH,
+                    )
+                out[rows, targets] += partial.sum(0, dtype=torch.float64)
+    return out
+
+
+def constants(kernel: Kernel, d: int) -> dict[str, object]:
+    """The compile-time arguments of `product_kernel`."""
+    return {"PROFILE": type(kernel).__name__, "FEW": d <= FEW_COLUMNS, "NEAR": NEAR[torch.float32], **BLOCKS}
+
+
+def _split(x: Tensor) -> tuple[Tensor, ...]:
+    """Return x, high, low, scale and ‖x‖², where x = scale·(high + low) and scale is a power of two."""
+    x = x.contiguous()
+    scale = x.abs().amax(1).clamp_(min=2.0**-60).log2_().ceil_().sub_(12).exp2_()
+    scaled = x / scale[:, None]
+    high = scaled.half()
+    return x, high, scaled.sub_(high).half(), scale, x.square().sum(1)
+
+
+@triton.jit
+def _profile(squared, PROFILE: tl.constexpr):
+    if PROFILE == "Laplace":
+        value = tl.exp(-tl.sqrt(squared))
+    elif PROFILE == "Gaussian":
+        value = tl.exp(-0.5 * squared)
+    elif PROFILE == "Matern32":
+        t = tl.sqrt(3 * squared)
+        value = (1 + t) * tl.exp(-t)
+    elif PROFILE == "Matern52":
+        t = tl.sqrt(5 * squared)
+        value = (1 + t + t * t / 3) * tl.exp(-t)
+    else:
+        tl.static_assert(PROFILE == "Cauchy")
+        value = 1 / (1 + squared)
+    return value
+
+
+@triton.jit
+def _by_differences(x, z, rows, cols, d, ROWS: tl.constexpr, COLS: tl.constexpr):
+    squared = tl.zeros((ROWS, COLS), tl.float32)
+    for k in range(d):
+        difference = tl.load(x + rows * d + k)[:, None] - tl.load(z + cols * d + k)[None, :]
+        squared += difference * difference
+    return squared
+
+
+@triton.jit
+def product_kernel(
+    x, x_high, x_low, x_scale, x_norm,
+    z, z_high, z_low, z_scale, z_norm,
+    v, partial, m, n, d, c, tile,
+    PROFILE: tl.constexpr, FEW: tl.constexpr, NEAR: tl.constexpr,
+    ROWS: tl.constexpr, COLS: tl.constexpr, DEPTH: tl.constexpr, TARGETS: tl.constexpr,
+):  # fmt: skip
+    # Offsets are 64-bit. Past an edge, loads repeat the last row, and only v and the store are masked.
+    all_rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
+    rows = tl.minimum(all_rows, m - 1)
+    targets = tl.arange(0, TARGETS)
+    first = tl.program_id(1) * tile
+    last = tl.minimum(first + tile, n)
+
+    total = tl.zeros((ROWS, TARGETS), tl.float32)
+    for start in range(first, last, COLS):
+        all_cols = start + tl.arange(0, COLS).to(tl.int64)
+        cols = tl.minimum(all_cols, last - 1)
+        if FEW:
+            squared = _by_differences(x, z, rows, cols, d, ROWS, COLS)
+        else:
+            inner = tl.zeros((ROWS, COLS), tl.float32)
+            for offset in range(0, d, DEPTH):
+                k = offset + tl.arange(0, DEPTH)
+                at_x, in_x = rows[:, None] * d + k[None, :], k[None, :] < d
+                at_z, in_z = cols[None, :] * d + k[:, None], k[:, None] < d
+                left = tl.load(x_high + at_x, in_x, 0.0)
+                right = tl.load(z_high + at_z, in_z, 0.0)
+                inner = tl.dot(tl.load(x_low + at_x, in_x, 0.0), right, inner)
+                inner = tl.dot(left, tl.load(z_low + at_z, in_z, 0.0), inner)
+                inner = tl.dot(left, right, inner)
+            inner *= tl.load(x_scale + rows)[:, None] * tl.load(z_scale + cols)[None, :]
+            norms = tl.load(x_norm + rows)[:, None]
+            squared = norms + tl.load(z_norm + cols)[None, :] - 2 * inner
+            if tl.min(squared - NEAR * norms) < 0:
+                squared = _by_differences(x, z, rows, cols, d, ROWS, COLS)
+        inside = (all_cols[:, None] < last) & (targets[None, :] < c)
+        weights = tl.load(v + cols[:, None] * c + targets[None, :], inside, 0.0)
+        total += tl.dot(_profile(squared, PROFILE), weights, input_precision="tf32x3")
+
+    at = (tl.program_id(1).to(tl.int64) * m + all_rows[:, None]) * c + targets[None, :]
+    tl.store(partial + at, total, (all_rows[:, None] < m) & (targets[None, :] < c))

@@ -1,0 +1,27 @@
+"""The general path: any kernel, precision and device, one tile of K at a time.
+
+A tile is small enough to stay in cache from its matrix product, through the profile, to its use.
+"""
+
+import torch
+from torch import Tensor
+
+from ridgeless.backends.points import Points
+from ridgeless.kernels import Kernel
+from ridgeless.linalg.matmul import matmul
+from ridgeless.linalg.tiles import spans
+
+
+def product(kernel: Kernel, x: Points, z: Points, v: Tensor, tile: int) -> Tensor:
+    """Return K(x, z) @ v, summed over the tiles in float64. `x is z` halves the work."""
+    out = v.new_zeros(len(x), v.shape[1], dtype=torch.float64)
+    symmetric = x is z
+    only_rows = x.load() if len(x) <= tile else None
+    for cols in spans(len(z), tile):
+        z_tile = z[cols].load()
+        for rows in spans(len(x), tile, start=cols.start if symmetric else 0):
+            block = kernel.tile(x[rows].load() if only_rows is None else only_rows, z_tile)
+            out[rows] += matmul(block, v[cols])
+            if symmetric and rows != cols:
+                out[cols] += matmul(block.T, v[rows])
+    return out

@@ -1,0 +1,235 @@
+"""What the regressor and the classifier share: all but the meaning of y."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import Tensor
+
+from ridgeless import engine
+from ridgeless.estimators import geometry, reports
+from ridgeless.estimators.function import evaluate
+from ridgeless.estimators.progress import FitState, progress_bar
+from ridgeless.estimators.rows import Array, Rows, check_weights, find_rows, from_tensor, merge_repeats
+from ridgeless.estimators.settings import Settings, check_settings, resolve_budget
+from ridgeless.kernels import Kernel
+from ridgeless.linalg.matmul import full_precision
+from ridgeless.planning.machine import Machine, resolve_device
+from ridgeless.planning.plan import Plan, Shape
+from ridgeless.planning.planner import Attempt, plan_fit
+from ridgeless.solvers.base import Monitor, Solver, Status
+
+_FLOATS = [np.float64, np.float32]
+
+SHARED_DOCS = """
+    Parameters
+    ----------
+    kernel : {"laplace", "gaussian", "matern32", "matern52", "cauchy", "ntk"} or Kernel
+    bandwidth : float or "auto"
+        σ. "auto" is the median distance between rows, and half of it for the Gaussian kernel.
+    ridge : float
+        Minimise Σ wᵢ (f(xᵢ) + b − yᵢ)² + ridge·‖f‖². 0 gives the interpolant of least norm.
+    fit_intercept : bool
+        Fit b, which is not penalised.
+    solver : {"auto", "direct", "cg", "eigenpro"} or an object from `ridgeless.solvers`
+    tol : float
+        The bound on `residual_`.
+    max_iter, max_time : optional
+        Stop after this many passes over K, or at the end of the first pass after this many seconds.
+    callback : callable, optional
+        Called after each pass with its `n_iter`, `residual`, `seconds`, `dual_coef`, `intercept` and
+        `scores(X)`, as attributes of one argument. Return True to stop.
+    warm_start : bool
+        Start from the last fit's coefficients, on the rows that it shares with this one.
+    dtype : {"auto", "float32", "float64"}
+        The working precision. "auto" is the cheapest that delivers `tol`.
+    device : str
+        "auto" is the GPU if there is one; or "cpu", "cuda:1", ...
+    memory : int, str or "auto"
+        Working memory beyond the inputs and the model, in bytes or as "2GB".
+    random_state : int, RandomState or None
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    X_fit_ : ndarray of shape (n_rows, n_features)
+        The distinct training rows of positive weight.
+    dual_coef_ : ndarray of shape (n_rows,) or (n_rows, n_columns)
+    intercept_ : float or ndarray of shape (n_columns,)
+    bandwidth_ : float
+    rkhs_norm_ : float
+        √(αᵀKα), summed over the columns under the root.
+    residual_ : float
+        The largest true relative residual over the columns.
+    solver_, n_iter_, converged_, jitter_
+        What ran, its passes, whether it met `tol`, and any ridge that it had to add.
+    n_merged_ : int
+        Repeated rows that were folded into an earlier copy.
+    plan_ : Plan
+        The solver, storage and precision that ran, and why.
+"""
+
+
+class KernelMachine(BaseEstimator, ABC):
+    def __init__(
+        self,
+        kernel: str | Kernel = "laplace",
+        *,
+        bandwidth: float | str = "auto",
+        ridge: float = 0.0,
+        fit_intercept: bool = True,
+        solver: str | Solver = "auto",
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        callback: Callable[[FitState], bool | None] | None = None,
+        warm_start: bool = False,
+        dtype: str = "auto",
+        device: str = "auto",
+        memory: int | str = "auto",
+        random_state: int | np.random.RandomState | None = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.bandwidth = bandwidth
+        self.ridge = ridge
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.callback = callback
+        self.warm_start = warm_start
+        self.dtype = dtype
+        self.device = device
+        self.memory = memory
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @abstractmethod
+    def _encode(self, y: Array) -> Array:
+        """Turn y into float64 targets, of shape (n,) or (n, n_columns)."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit arrays, data frames or tensors. `sample_weight` is one number, or one for each row."""
+        before = vars(self).copy()
+        try:
+            self._fit(X, y, sample_weight)
+        except BaseException:
+            self.__dict__ = before  # a failed or interrupted fit leaves the last one whole
+            raise
+        return self
+
+    def plan(self, X: Any, y: Any, sample_weight: Any = None) -> Plan:
+        """Say how `fit` would begin, without fitting."""
+        settings = check_settings(self.get_params(deep=False))
+        rows, _ = clone(self)._training_rows(X, y, sample_weight)
+        return self._attempts(rows, settings, Machine.detect(settings.device, settings.budget))[0].plan
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "dual_coef_")
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        settings = check_settings(self.get_params(deep=False))
+        monitor = Monitor(self.max_iter, self.max_time)
+        rows, score_shape = self._training_rows(X, y, sample_weight)
+        machine = Machine.detect(settings.device, settings.budget)
+        attempts = self._attempts(rows, settings, machine)
+        if rows.conflicts and self.ridge == 0:
+            reports.warn_of_conflicts(rows.conflicts)
+
+        def to_numpy(coef: Tensor, intercept: Tensor) -> tuple[Array, Array | float]:
+            bias = intercept.cpu().numpy() if score_shape else float(intercept)
+            return coef.cpu().numpy().reshape(-1, *score_shape), bias
+
+        def observe(coef: Tensor, intercept: Tensor, residual: float) -> bool:
+            model = to_numpy(coef, intercept)
+            function = partial(evaluate, problem.kernel, problem.points, *model, machine=machine)
+            state = FitState(
+                monitor.passes,
+                residual,
+                monitor.seconds,
+                *model,
+                lambda X: function(check_array(from_tensor(X))),
+            )
+            show(state)
+            return self.callback is not None and bool(self.callback(state))
+
+        with full_precision(machine.device):
+            problem = self._problem(rows, settings)
+            geometry.check_kernel(problem.kernel, problem.points)
+            if settings.bandwidth is not None:
+                geometry.warn_if_nearly_identity(problem.kernel, problem.points, attempts[0].layout.tile)
+            rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+            with progress_bar(self.tol, self.verbose) as show:
+                fit = engine.fit(problem, attempts, self._guess(rows, machine), monitor, observe, rng)
+
+        reports.warn_of_shortfalls(fit, self.tol)
+        self.X_fit_ = rows.x
+        self.dual_coef_, self.intercept_ = to_numpy(fit.coef, fit.intercept)
+        self.bandwidth_ = problem.points.bandwidth
+        self.rkhs_norm_ = fit.rkhs_norm
+        self.residual_ = fit.residual
+        self.solver_ = fit.plan.solver
+        self.n_iter_ = fit.passes
+        self.converged_ = fit.status is Status.CONVERGED
+        self.jitter_ = fit.jitter
+        self.n_merged_ = rows.merged
+        self.plan_ = fit.plan
+        self._kernel = problem.kernel
+        self._float32_suffices = fit.dtype == torch.float32
+
+    def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, tuple[int, ...]]:
+        """The merged rows, and the shape of one row's scores."""
+        y = y.toarray() if hasattr(y, "toarray") else from_tensor(y)  # a multilabel y may come sparse
+        X, y = validate_data(self, from_tensor(X), y, dtype=_FLOATS, multi_output=True)
+        weights = check_weights(sample_weight, len(X))
+        if not (kept := weights > 0).all():
+            X, y, weights = X[kept], y[kept], weights[kept]
+        targets = self._encode(y)
+        return merge_repeats(X, targets.reshape(len(X), -1), weights), targets.shape[1:]
+
+    def _attempts(self, rows: Rows, settings: Settings, machine: Machine) -> list[Attempt]:
+        n, d = rows.x.shape
+        columns = rows.targets.shape[1] + int(self.fit_intercept)
+        shape = Shape(n, d, columns, settings.kernel, self.ridge == 0, float(self.tol))
+        return plan_fit(shape, machine, settings.solver, settings.dtype)
+
+    def _problem(self, rows: Rows, settings: Settings) -> engine.Problem:
+        bandwidth = settings.bandwidth or geometry.auto_bandwidth(rows.x, settings.kernel)
+        return engine.Problem(
+            kernel=settings.kernel,
+            points=geometry.to_points(rows.x, settings.kernel, bandwidth, settings.device),
+            targets=torch.from_numpy(rows.targets).to(settings.device),
+            ridges=torch.from_numpy(float(self.ridge) / rows.weights).to(settings.device),
+            fit_intercept=bool(self.fit_intercept),
+            tol=float(self.tol),
+            coef_dtype=settings.dtype or torch.float64,
+        )
+
+    def _guess(self, rows: Rows, machine: Machine) -> Tensor | None:
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return None
+        last = self.dual_coef_.reshape(len(self.X_fit_), -1)
+        if (self.X_fit_.shape[1], last.shape[1]) != (rows.x.shape[1], rows.targets.shape[1]):
+            return None
+        position = find_rows(rows.x, among=self.X_fit_)
+        return torch.from_numpy(np.where(position[:, None] >= 0, last[position], 0)).to(machine.device)
+
+    def _scores(self, X: Any) -> Array:
+        check_is_fitted(self)
+        X = validate_data(self, from_tensor(X), dtype="numeric", reset=False)
+        # A model that was fitted on a GPU still predicts on a machine without that GPU.
+        machine = Machine.detect(resolve_device(self.device, fall_back=True), resolve_budget(self.memory))
+        centres = geometry.to_points(self.X_fit_, self._kernel, self.bandwidth_, machine.device)
+        if self._float32_suffices:
+            centres = replace(centres, dtype=torch.float32)
+        return evaluate(self._kernel, centres, self.dual_coef_, self.intercept_, X, machine)

@@ -1,0 +1,64 @@
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+
+from ridgeless.estimators.base import SHARED_DOCS, KernelMachine
+from ridgeless.estimators.rows import Array, from_tensor
+
+
+class KernelClassifier(ClassifierMixin, KernelMachine):
+    __doc__ = f"""Kernel interpolation or kernel ridge on class labels: binary, multiclass or multilabel.
+
+    Two classes are one ±1 column, more are one 0/1 column each, and a multilabel y is one ±1
+    column for each label. `classes_` holds the labels.
+    {SHARED_DOCS}"""
+
+    def decision_function(self, X: Any) -> Array:
+        """Return K(X, X_fit_) @ dual_coef_ + intercept_: shape (n,) for two classes, else (n, n_classes)."""
+        return self._scores(X)
+
+    def predict(self, X: Any) -> Array:
+        """Return the class of the highest score, or each label whose score is above 0."""
+        scores = self._scores(X)
+        if self._indicator is not None:
+            return self._indicator[(scores > 0).astype(int)]
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy."""
+        return super().score(X, from_tensor(y), from_tensor(sample_weight))
+
+    def _encode(self, y: Array) -> Array:
+        if y.dtype == object and len({isinstance(label, str) for label in y.flat}) > 1:
+            raise ValueError(
+                "y mixes text with numbers or missing labels. Drop those rows, or make all text."
+            )
+        check_classification_targets(y)
+        self._indicator = None  # for a multilabel y, its values for "absent" and "present"
+        if y.ndim == 2 and y.shape[1] > 1:
+            values = set(np.unique(y).tolist())
+            if type_of_target(y) != "multilabel-indicator" or not (values <= {0, 1} or values <= {-1, 1}):
+                raise ValueError(
+                    "A y of several columns must hold only 0 and 1, one column for each label. For "
+                    "several multiclass outputs, use scikit-learn's MultiOutputClassifier."
+                )
+            self._indicator = np.array([min(*values, 0), 1], dtype=y.dtype)
+            self.classes_ = np.arange(y.shape[1])
+            return np.where(y == 1, 1.0, -1.0)
+
+        self.classes_, index = np.unique(column_or_1d(y, warn=True), return_inverse=True)
+        if len(self.classes_) == 1:
+            raise ValueError(
+                f"y holds only one class, {self.classes_.tolist()[0]!r}. Give rows of at least two."
+            )
+        if len(self.classes_) == 2:
+            return 2.0 * index - 1
+        return (index[:, None] == np.arange(len(self.classes_))).astype(np.float64)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -1,0 +1,34 @@
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags, check_array
+
+from ridgeless.estimators.base import SHARED_DOCS, KernelMachine
+from ridgeless.estimators.rows import Array, from_tensor
+
+
+class KernelRegressor(RegressorMixin, KernelMachine):
+    __doc__ = f"""Kernel interpolation or kernel ridge regression, for one target or many.
+    {SHARED_DOCS}"""
+
+    def predict(self, X: Any) -> Array:
+        """Return K(X, X_fit_) @ dual_coef_ + intercept_."""
+        return self._scores(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², the coefficient of determination."""
+        return super().score(X, from_tensor(y), from_tensor(sample_weight))
+
+    def _encode(self, y: Array) -> Array:
+        try:
+            return check_array(y, dtype=np.float64, order="C", ensure_2d=False, copy=True, input_name="y")
+        except ValueError as error:
+            raise ValueError(
+                f"y must hold finite numbers; for classes, use KernelClassifier. {error}"
+            ) from None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

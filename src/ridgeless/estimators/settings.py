@@ -1,0 +1,92 @@
+"""Check an estimator's parameters, and turn them into the engine's values."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import torch
+
+from ridgeless.kernels import Kernel
+from ridgeless.kernels.names import resolve_kernel
+from ridgeless.planning.machine import resolve_device
+from ridgeless.planning.sizes import parse_bytes
+from ridgeless.solvers import CG, Direct, EigenPro
+from ridgeless.solvers.base import Solver
+
+_SOLVERS = {"auto": None, "direct": Direct(), "cg": CG(), "eigenpro": EigenPro()}
+_DTYPES = {
+    "auto": None,
+    **dict.fromkeys(["float32", np.float32, np.dtype("float32"), torch.float32], torch.float32),
+    **dict.fromkeys(["float64", np.float64, np.dtype("float64"), torch.float64, float], torch.float64),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The parameters that need translating. None stands for "auto"."""
+
+    kernel: Kernel
+    bandwidth: float | None
+    solver: Solver | None
+    dtype: torch.dtype | None
+    device: torch.device
+    budget: int | None
+
+
+def check_settings(params: dict[str, Any]) -> Settings:
+    for name, (is_valid, expected) in _RULES.items():
+        if not is_valid(params[name]):
+            raise ValueError(f"{name} must be {expected}; got {params[name]!r}.")
+    return Settings(
+        kernel=resolve_kernel(params["kernel"]),
+        bandwidth=None if _is_auto(params["bandwidth"]) else float(params["bandwidth"]),
+        solver=_SOLVERS.get(params["solver"], params["solver"]),
+        dtype=_DTYPES[params["dtype"]],
+        device=resolve_device(params["device"]),
+        budget=resolve_budget(params["memory"]),
+    )
+
+
+def resolve_budget(memory: object) -> int | None:
+    return None if _is_auto(memory) else parse_bytes(memory)
+
+
+def _is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def _is_positive(value: object, kind: type = Real) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool) and 0 < value < math.inf  # type: ignore[operator]
+
+
+def _is_not_negative(value: object, kind: type = Real) -> bool:
+    return _is_positive(value, kind) or (isinstance(value, kind) and value == 0)
+
+
+def _is_key(value: object, table: dict[Any, Any]) -> bool:
+    return isinstance(value, str | type | np.dtype | torch.dtype) and value in table
+
+
+_FLAG = (lambda v: isinstance(v, bool | np.bool_), "True or False")
+_RULES = {
+    "bandwidth": (lambda v: _is_auto(v) or _is_positive(v), "'auto' or a finite number above 0"),
+    "ridge": (_is_not_negative, "a finite number, 0 or more"),
+    "fit_intercept": _FLAG,
+    "solver": (
+        lambda v: _is_key(v, _SOLVERS) or isinstance(v, Solver),
+        "'auto', 'direct', 'cg', 'eigenpro' or an object from ridgeless.solvers",
+    ),
+    "tol": (_is_positive, "a finite number above 0"),
+    "max_iter": (lambda v: v is None or _is_positive(v, Integral), "None or a whole number from 1 up"),
+    "max_time": (lambda v: v is None or _is_positive(v), "None or a number of seconds above 0"),
+    "callback": (lambda v: v is None or callable(v), "None or a function"),
+    "warm_start": _FLAG,
+    "dtype": (lambda v: _is_key(v, _DTYPES), "'auto', 'float32' or 'float64'"),
+    "random_state": (
+        lambda v: v is None or _is_not_negative(v, Integral) or isinstance(v, np.random.RandomState),
+        "a whole number from 0 up, a numpy RandomState or None",
+    ),
+    "verbose": (lambda v: isinstance(v, Integral | np.bool_), "True or False"),
+}

@@ -1,0 +1,48 @@
+"""Squared Euclidean distances at the speed of a matrix product, without losing near pairs."""
+
+import torch
+from torch import Tensor
+
+from ridgeless.linalg.matmul import matmul
+from ridgeless.linalg.tiles import spans
+
+# ‖x‖² + ‖z‖² − 2x·z carries an error of a few eps·‖x‖². A pair is near when its squared distance is
+# below this share of ‖x‖².
+NEAR = {torch.float32: 2.0**-6, torch.float64: 2.0**-13}
+# Up to this many columns, differences cost no more than the product and its repair.
+FEW_COLUMNS = 4
+
+
+def squared_distances(x: Tensor, z: Tensor) -> Tensor:
+    """Return ‖xᵢ − zⱼ‖² for x (m, d) and z (n, d). Equal rows give exactly 0."""
+    if x.shape[1] <= FEW_COLUMNS:
+        return _by_differences(x, z)
+
+    x_norms = x.square().sum(1, keepdim=True)
+    squared = matmul(x, z.T)
+    torch.add(x_norms, squared, alpha=-2, out=squared).add_(z.square().sum(1))
+
+    limit = NEAR[x.dtype] * x_norms
+    suspects = (squared.amin(1, keepdim=True) < limit).nonzero()[:, 0]
+    if len(suspects) == 0:
+        return squared
+    near = squared[suspects] < limit[suspects]
+    if x.dtype == torch.float32 and near.count_nonzero() > max(len(x), near.numel() // 64):
+        # Tight clusters: one float64 product is cheaper than so many differences.
+        squared[suspects] = squared_distances(x[suspects].double(), z.double()).float()
+        return squared
+
+    rows, cols = near.nonzero(as_tuple=True)
+    for part in spans(len(rows), max(len(x), squared.numel() // (4 * x.shape[1]))):
+        i, j = suspects[rows[part]], cols[part]
+        squared[i, j] = x[i].sub_(z[j]).square_().sum(1)
+    return squared
+
+
+def _by_differences(x: Tensor, z: Tensor) -> Tensor:
+    squared = x.new_zeros(len(x), len(z))
+    difference = torch.empty_like(squared)
+    for x_column, z_column in zip(x.T, z.T.contiguous(), strict=True):
+        torch.sub(x_column[:, None], z_column, out=difference)
+        squared.addcmul_(difference, difference)
+    return squared

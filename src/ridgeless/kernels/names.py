@@ -1,0 +1,27 @@
+from ridgeless.kernels import NTK, Cauchy, Gaussian, Kernel, Laplace, Matern32, Matern52
+
+KERNELS: dict[str, Kernel] = {
+    "laplace": Laplace(),
+    "gaussian": Gaussian(),
+    "matern32": Matern32(),
+    "matern52": Matern52(),
+    "cauchy": Cauchy(),
+    "ntk": NTK(),
+}
+
+_SCIKIT_LEARN_NAMES = {
+    "laplacian": "scikit-learn's 'laplacian' uses the L1 distance, exp(−γ‖x−z‖₁). Ours is 'laplace', "
+    "with the Euclidean distance: exp(−‖x−z‖₂/σ).",
+    "rbf": "scikit-learn's 'rbf' is 'gaussian' here, with bandwidth = 1/√(2γ).",
+}
+
+
+def resolve_kernel(kernel: object) -> Kernel:
+    if isinstance(kernel, Kernel):
+        return kernel
+    if isinstance(kernel, str) and kernel in KERNELS:
+        return KERNELS[kernel]
+    raise ValueError(
+        f"kernel must be one of {', '.join(map(repr, KERNELS))}, or an instance of a subclass of "
+        f"ridgeless.kernels.Kernel; got {kernel!r}. {_SCIKIT_LEARN_NAMES.get(str(kernel), '')}".rstrip()
+    )

@@ -1,0 +1,1 @@
+"""Dense linear algebra in tiles. Knows nothing of kernels."""

@@ -1,0 +1,106 @@
+"""Blocked Cholesky factorisation that never holds more than the factor's triangle."""
+
+from collections.abc import Callable, Iterable
+from typing import Protocol, TypeVar
+
+import torch
+from torch import Tensor
+from torch.linalg import solve_triangular
+
+from ridgeless.linalg.matmul import matmul
+from ridgeless.linalg.tiles import allocate_triangle, spans
+
+Result = TypeVar("Result")
+
+
+class NotPositiveDefiniteError(ValueError):
+    """A pivot was negative, or lost in round-off."""
+
+
+class TiledMatrix(Protocol):
+    tile: int
+    dtype: torch.dtype
+    device: torch.device
+
+    def block(self, rows: slice, cols: slice) -> Tensor:
+        """One tile, which the caller may overwrite."""
+
+
+class Cholesky:
+    """L Lᵀ = A[:size, :size] + jitter·I.
+
+    Each tile of A is asked for once, when its turn comes, so a breakdown wastes no work on later
+    rows, and LAPACK never sees more than a tile.
+    """
+
+    def __init__(self, matrix: TiledMatrix, size: int, jitter: float = 0.0) -> None:
+        self.jitter = jitter
+        self._matrix = matrix
+        self._tiles = allocate_triangle(size, matrix.tile, size, matrix.dtype, matrix.device)
+        self._done: list[slice] = []
+        for rows in spans(size, matrix.tile):
+            left = [self._tiles[rows.start, cols.start] for cols in self._done]
+            pivot = factor_tile(self.schur_complement(rows, left), jitter)
+            self._tiles[rows.start, rows.start].copy_(pivot)
+            self._done.append(rows)
+
+    def schur_complement(self, rows: slice, left: list[Tensor] | None = None) -> Tensor:
+        """Return A[rows, rows] − F Fᵀ, where F = A[rows, :size] L⁻ᵀ; the tiles of F go into `left`."""
+        schur = self._matrix.block(rows, rows)
+        solved: list[Tensor] = []
+        for position, cols in enumerate(self._done):
+            block = self._matrix.block(rows, cols)
+            for earlier, factor in zip(self._done, solved, strict=False):
+                block -= matmul(factor, self._tiles[cols.start, earlier.start].T)
+            pivot = self._tiles[cols.start, cols.start]
+            block = solve_triangular(pivot.T, block, upper=True, left=False)
+            solved.append(block.contiguous() if left is None else left[position].copy_(block))
+            schur -= matmul(solved[-1], solved[-1].T)
+        return schur
+
+    def solve(self, rhs: Tensor) -> Tensor:
+        """Return (L Lᵀ)⁻¹ rhs, in the factor's precision."""
+        x = rhs.to(self._matrix.dtype, copy=True)
+        for position, rows in enumerate(self._done):
+            for cols in self._done[:position]:
+                x[rows] -= matmul(self._tiles[rows.start, cols.start], x[cols])
+            x[rows] = solve_triangular(self._tiles[rows.start, rows.start], x[rows], upper=False)
+        for position, rows in reversed(list(enumerate(self._done))):
+            x[rows] = solve_triangular(self._tiles[rows.start, rows.start].T, x[rows], upper=True)
+            for cols in self._done[:position]:
+                x[cols] -= matmul(self._tiles[rows.start, cols.start].T, x[rows])
+        return x
+
+
+def factor_tile(matrix: Tensor, jitter: float) -> Tensor:
+    """Return the lower Cholesky factor of matrix + jitter·I."""
+    shifted = matrix.clone()
+    shifted.diagonal().add_(jitter)
+    factor, failed = torch.linalg.cholesky_ex(shifted)
+    round_off = 8 * torch.finfo(matrix.dtype).eps * shifted.diagonal()
+    if failed or not (factor.diagonal().square() > round_off).all():
+        raise NotPositiveDefiniteError
+    return factor
+
+
+def solve_tile(factor: Tensor, rhs: Tensor) -> Tensor:
+    """Return (L Lᵀ)⁻¹ rhs. `torch.cholesky_solve` would copy L first."""
+    return solve_triangular(factor.T, solve_triangular(factor, rhs.to(factor), upper=False), upper=True)
+
+
+def jitters(diagonal: Tensor, decades: int) -> list[float]:
+    """No jitter, then tenfold steps from eps·trace, the most that rounding the entries moves an eigenvalue."""
+    round_off = torch.finfo(diagonal.dtype).eps * (float(diagonal.sum()) or 1.0)
+    return [0.0, *(round_off * 10**decade for decade in range(decades))]
+
+
+def with_least_jitter(factorise: Callable[[float], Result], candidates: Iterable[float]) -> Result:
+    for jitter in candidates:
+        try:
+            return factorise(jitter)
+        except NotPositiveDefiniteError:
+            continue
+    raise NotPositiveDefiniteError(
+        "The kernel matrix is not positive definite, even with jitter. Use a positive definite kernel, "
+        "dtype='float64', or a larger ridge."
+    )

@@ -1,0 +1,43 @@
+"""The lower triangle of a square matrix, as tiles in one allocation."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def spans(stop: int, size: int, start: int = 0) -> list[slice]:
+    """Cut start..stop into slices of `size`; the last may be shorter."""
+    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
+def length(span: slice) -> int:
+    return span.stop - span.start
+
+
+def triangle_entries(n: int, tile: int, columns: int) -> int:
+    """Count the entries that `allocate_triangle` holds."""
+    whole, rest = divmod(columns, tile)
+    return tile * (whole * n - tile * whole * (whole - 1) // 2) + rest * (n - whole * tile)
+
+
+def allocate_triangle(
+    n: int, tile: int, columns: int, dtype: torch.dtype, device: torch.device
+) -> dict[tuple[int, int], Tensor]:
+    """Allocate the tiles on and below the diagonal in the first `columns` columns of an n × n matrix.
+
+    Each tile is contiguous, and is keyed by its first row and its first column.
+    """
+    entries = triangle_entries(n, tile, columns)
+    if device.type == "cpu":
+        # NumPy asks Linux for huge pages, which are quicker both to fault in and to read.
+        slab = torch.from_numpy(np.empty(entries, f"f{dtype.itemsize}"))
+    else:
+        slab = torch.empty(entries, dtype=dtype, device=device)
+
+    tiles, used = {}, 0
+    for rows in spans(n, tile):
+        for cols in spans(min(rows.stop, columns), tile):
+            size = length(rows) * length(cols)
+            tiles[rows.start, cols.start] = slab[used : used + size].view(length(rows), length(cols))
+            used += size
+    return tiles

@@ -1,0 +1,1 @@
+"""K as a linear operator. Solvers never learn how much of it is stored."""

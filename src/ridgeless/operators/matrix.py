@@ -1,0 +1,94 @@
+import torch
+from torch import Tensor
+
+from ridgeless.backends.dispatch import product
+from ridgeless.backends.points import Points
+from ridgeless.kernels import Kernel
+from ridgeless.linalg.matmul import matmul
+from ridgeless.linalg.tiles import allocate_triangle, length, spans
+
+
+class KernelMatrix:
+    """The symmetric A = K(points, points) + diag(ridges).
+
+    The first `stored` columns of K's lower triangle are kept, so all of K when `stored` is n. The
+    rest, a trailing square, is computed again at each use. Slices begin and end on tile borders.
+    """
+
+    def __init__(self, kernel: Kernel, points: Points, ridges: Tensor, tile: int, stored: int = 0) -> None:
+        self.kernel = kernel
+        self.points = points
+        self.ridges = ridges
+        self.tile = tile
+        self.dtype = points.dtype
+        self.device = points.device
+        self._stored = stored
+        self._tiles = allocate_triangle(len(self), tile, stored, self.dtype, self.device)
+        for (row, col), storage in self._tiles.items():
+            storage.copy_(self._compute(slice(row, row + tile), slice(col, col + tile)))
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def kernel_diagonal(self) -> Tensor:
+        """K's diagonal, without the ridges."""
+        return torch.cat(
+            [self.kernel.diagonal(self.points[part].load()) for part in spans(len(self), self.tile)]
+        )
+
+    def block(self, rows: slice, cols: slice) -> Tensor:
+        """One tile of A on or below the diagonal, as a new tensor."""
+        stored = self._tiles.get((rows.start, cols.start))
+        block = self._compute(rows, cols) if stored is None else stored.clone()
+        if rows == cols:
+            block.diagonal().add_(self.ridges[rows].to(self.dtype))
+        return block
+
+    def product(self, v: Tensor, rows: slice | None = None, cols: slice | None = None) -> Tensor:
+        """Return A[rows, cols] @ v in float64; by default, all of A."""
+        whole = slice(0, len(self))
+        rows, cols = rows or whole, cols or whole
+        out = v.new_zeros(length(rows), v.shape[1], dtype=torch.float64)
+        self._add_stored(out, v.to(self.dtype), rows, cols)
+
+        streamed = slice(self._stored, len(self))
+        i, j = _overlap(rows, streamed), _overlap(cols, streamed)
+        if length(i) and length(j):
+            x = self.points[i]
+            z = x if i == j else self.points[j]
+            out[_within(i, rows)] += product(self.kernel, x, z, v[_within(j, cols)], self.tile)
+
+        if length(diagonal := _overlap(rows, cols)):
+            out[_within(diagonal, rows)] += self.ridges[diagonal, None] * v[_within(diagonal, cols)]
+        return out
+
+    def sampled_product(self, v: Tensor, index: Tensor) -> Tensor:
+        """Return A[index, :] @ v in float64, for any rows."""
+        out = product(self.kernel, self.points[index], self.points, v, self.tile)
+        return out + self.ridges[index, None] * v[index]
+
+    def _compute(self, rows: slice, cols: slice) -> Tensor:
+        return self.kernel.tile(self.points[rows].load(), self.points[cols].load())
+
+    def _add_stored(self, out: Tensor, v: Tensor, rows: slice, cols: slice) -> None:
+        symmetric = rows == cols
+        for i in spans(rows.stop, self.tile, rows.start):
+            stop = i.stop if symmetric else cols.stop
+            for j in spans(
+                stop if i.start < self._stored else min(stop, self._stored), self.tile, cols.start
+            ):
+                tile = (
+                    self._tiles[i.start, j.start] if i.start >= j.start else self._tiles[j.start, i.start].T
+                )
+                out[_within(i, rows)] += matmul(tile, v[_within(j, cols)])
+                if symmetric and i != j:  # while the tile is still in cache
+                    out[_within(j, rows)] += matmul(tile.T, v[_within(i, cols)])
+
+
+def _overlap(a: slice, b: slice) -> slice:
+    start = max(a.start, b.start)
+    return slice(start, max(start, min(a.stop, b.stop)))
+
+
+def _within(part: slice, whole: slice) -> slice:
+    return slice(part.start - whole.start, part.stop - whole.start)

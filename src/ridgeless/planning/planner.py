@@ -1,0 +1,155 @@
+"""Rank the ways to run a fit that stay inside the budget."""
+
+import math
+from bisect import bisect_right
+from dataclasses import dataclass, replace
+
+import torch
+
+from ridgeless.planning import costs
+from ridgeless.planning.machine import Machine
+from ridgeless.planning.plan import Layout, Plan, Shape
+from ridgeless.planning.sizes import format_bytes
+from ridgeless.solvers import CG, Direct, EigenPro
+from ridgeless.solvers.base import Solver
+
+SMALLEST_TILE = 32
+# A problem is small when the float64 direct solver needs fewer operations than this.
+SMALL_FLOPS = 3e10
+# Passes still to go at which an iteration gives up, unless the direct solver can take over sooner.
+_PATIENCE = 1000
+
+
+@dataclass(frozen=True)
+class Attempt:
+    layout: Layout
+    plan: Plan
+    patience: float
+
+
+def plan_fit(
+    shape: Shape, machine: Machine, solver: Solver | None, dtype: torch.dtype | None
+) -> list[Attempt]:
+    """The quickest layout, then those that take over if it stalls or crawls. None means any."""
+    solvers = [solver] if solver else [Direct(), CG()]
+    small = shape.rows**2 * (shape.rows / 3 + 2 * shape.features) < SMALL_FLOPS
+    dtypes = [dtype] if dtype else [torch.float32, torch.float64]
+    layouts = [layout for s in solvers for t in dtypes if (layout := _largest_layout(shape, machine, s, t))]
+    if not layouts:
+        raise ValueError(_refusal(shape, machine, solvers[-1], dtypes[0]))
+
+    def seconds(layout: Layout) -> float:
+        return costs.seconds(shape, layout, machine)
+
+    if small and (precise := [layout for layout in layouts if layout.dtype == dtypes[-1]]):
+        chain, reason = precise[:1], "the problem is small"
+    else:
+        chain, reason = _fallbacks(sorted(layouts, key=seconds)), "the quickest that fits"
+    reason = f"{reason}, with {format_bytes(machine.memory)} to use"
+
+    attempts = []
+    for layout, successor in zip(chain, [*chain[1:], None], strict=True):
+        patience: float = _PATIENCE
+        if successor and isinstance(successor.solver, Direct):
+            patience = seconds(successor) / costs.pass_seconds(shape, layout, machine)
+        plan = _describe(shape, layout, machine, reason)
+        attempts.append(Attempt(layout, plan, patience))
+        reason = f"{plan.solver} in {plan.dtype} fell short"
+    return attempts
+
+
+def plan_prediction(features: int, columns: int, machine: Machine) -> tuple[int, int]:
+    """The tile, and the rows to predict at a time."""
+    for tile in _tiles(machine.largest_tile):
+        scratch = costs.scratch_bytes(tile, features, machine.device)
+        per_tile = 8 * tile * (2 * features + 4 * columns)
+        if scratch + per_tile <= machine.memory:
+            return tile, tile * min((machine.memory - scratch) // per_tile, 8)
+    raise ValueError(
+        f"Prediction needs {format_bytes(scratch + per_tile)} of memory, but only "
+        f"{format_bytes(machine.memory)} is allowed or free. Raise memory."
+    )
+
+
+def _fallbacks(ranked: list[Layout]) -> list[Layout]:
+    """Keep each layout that is sturdier than all before it: direct over iterative, then by precision.
+
+    Float64 iterations still follow a float32 factorisation, which can break down where they do not.
+    """
+    chain = ranked[:1]
+    surest = any(isinstance(layout.solver, Direct) and layout.dtype == torch.float64 for layout in ranked)
+    for layout in ranked[1:]:
+        direct, double = isinstance(layout.solver, Direct), layout.dtype == torch.float64
+        if isinstance(chain[-1].solver, Direct) and chain[-1].dtype == torch.float64:
+            break
+        if direct or (double and not surest and not isinstance(layout.solver, EigenPro)):
+            chain.append(layout)
+    return chain
+
+
+def _largest_layout(shape: Shape, machine: Machine, solver: Solver, dtype: torch.dtype) -> Layout | None:
+    """Spend the budget in order of worth: on the tile, on holding the points, then on storing K."""
+
+    def over_budget(layout: Layout) -> bool:
+        return costs.memory(shape, layout, machine.device) > machine.memory
+
+    layout = next(
+        (bare for bare in _bare_layouts(shape, machine, solver, dtype) if not over_budget(bare)), None
+    )
+    if layout is None:
+        return None
+    if not over_budget(held := replace(layout, hold_points=True)):
+        layout = held
+    if isinstance(solver, Direct):
+        return layout
+
+    widths = [*range(0, shape.rows, layout.tile), shape.rows]
+    affordable = bisect_right(widths, False, key=lambda width: over_budget(replace(layout, stored=width)))
+    stored = replace(layout, stored=widths[affordable - 1])
+    if not isinstance(stored.solver, CG) or stored.solver.sweep is not None:
+        return stored
+    variants = [replace(stored, solver=replace(stored.solver, sweep=sweep)) for sweep in (True, False)]
+    return min(variants, key=lambda variant: costs.seconds(shape, variant, machine))
+
+
+def _bare_layouts(shape: Shape, machine: Machine, solver: Solver, dtype: torch.dtype) -> list[Layout]:
+    """One layout for each tile size, largest first, with nothing held or stored."""
+    if not isinstance(solver, CG):
+        return [Layout(solver, dtype, tile) for tile in _tiles(machine.largest_tile)]
+    # With fewer than eight blocks, the set-up would cost as much as a direct solve.
+    largest = min(machine.largest_tile, shape.rows // 8)
+    layouts = []
+    for tile in _tiles(machine.largest_tile):
+        if tile <= max(largest, SMALLEST_TILE):
+            wanted = solver.landmarks or min(8 * math.sqrt(shape.rows), shape.rows / 8, 8 * tile)
+            landmarks = min(max(round(wanted / tile), 1) * tile, shape.rows)
+            layouts.append(Layout(replace(solver, landmarks=landmarks), dtype, tile))
+    return layouts
+
+
+def _tiles(largest: int) -> list[int]:
+    return [largest >> halvings for halvings in range((largest // SMALLEST_TILE).bit_length())]
+
+
+def _describe(shape: Shape, layout: Layout, machine: Machine, reason: str) -> Plan:
+    stored = shape.rows if isinstance(layout.solver, Direct) else layout.stored
+    return Plan(
+        solver=layout.solver.name,
+        storage={0: "streamed", shape.rows: "stored"}.get(stored, "partly stored"),
+        dtype=str(layout.dtype).removeprefix("torch."),
+        device=str(machine.device),
+        memory=costs.memory(shape, layout, machine.device),
+        seconds=costs.seconds(shape, layout, machine),
+        reason=reason,
+    )
+
+
+def _refusal(shape: Shape, machine: Machine, solver: Solver, dtype: torch.dtype) -> str:
+    needed = min(
+        costs.memory(shape, bare, machine.device) for bare in _bare_layouts(shape, machine, solver, dtype)
+    )
+    alternative = "" if isinstance(solver, CG) else ", or use solver 'cg' or 'auto', which need not store K"
+    return (
+        f"The {solver.name} solver needs {format_bytes(needed)} of memory for {shape.rows:,} rows, but only "
+        f"{format_bytes(machine.memory)} is allowed or free. Raise memory{alternative}."
+    )

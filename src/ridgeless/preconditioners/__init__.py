@@ -1,0 +1,1 @@
+"""Cheap approximations of A⁻¹."""

@@ -1,0 +1,76 @@
+"""What every solver takes and returns."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from enum import Enum
+from numbers import Integral
+from typing import ClassVar
+
+from ridgeless.solvers.system import Iterate, System
+
+
+class Status(Enum):
+    """How a solve ended: the cause, and the remedy."""
+
+    CONVERGED = "it met the tolerance"
+    CALLBACK = "the callback stopped it"
+    MAX_ITER = "it reached max_iter. Raise max_iter or tol"
+    MAX_TIME = "it reached max_time. Raise max_time or tol"
+    STALLED = "round-off stalled it. Raise tol or ridge, or use a smaller bandwidth or the Laplace kernel"
+    SLOW = (
+        "it was converging too slowly to get there. Raise ridge or tol, allow the memory for the direct "
+        "solver, or set max_iter to go on regardless"
+    )
+
+
+@dataclass(frozen=True)
+class Solution:
+    iterate: Iterate  # always verified
+    status: Status
+    jitter: float = 0.0
+
+
+@dataclass
+class Monitor:
+    """Counts the passes of a whole fit, and says when to stop it."""
+
+    max_iter: int | None = None
+    max_time: float | None = None
+    observe: Callable[[Iterate], bool] = lambda iterate: False
+    patience: float = float("inf")  # a solver gives up when it expects to need more passes than this
+    passes: int = 0
+    started: float = field(default_factory=time.perf_counter)
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self.started
+
+    def record(self, iterate: Iterate) -> Status | None:
+        self.passes += 1
+        if self.observe(iterate):
+            return Status.CALLBACK
+        if self.max_iter is not None and self.passes >= self.max_iter:
+            return Status.MAX_ITER
+        if self.max_time is not None and self.seconds >= self.max_time:
+            return Status.MAX_TIME
+        return None
+
+
+@dataclass(frozen=True)
+class Solver(ABC):
+    name: ClassVar[str]
+
+    @abstractmethod
+    def solve(self, system: System, start: Iterate, monitor: Monitor) -> Solution: ...
+
+    def _require_counts(self, *names: str) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if (
+                setting.name in names
+                and value != setting.default
+                and not (isinstance(value, Integral) and value > 0)
+            ):
+                raise ValueError(f"{setting.name} must be a whole number from 1 up; got {value!r}.")

@@ -1,0 +1,72 @@
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from ridgeless.preconditioners.landmarks import LandmarkBlocks
+from ridgeless.solvers.base import Monitor, Solution, Solver
+from ridgeless.solvers.iteration import iterate
+from ridgeless.solvers.system import Iterate, System
+
+
+@dataclass(frozen=True, kw_only=True)
+class CG(Solver):
+    """Flexible block conjugate gradients, preconditioned by landmarks and blocks.
+
+    Parameters
+    ----------
+    landmarks : int, optional
+        Rows that are eliminated exactly, rounded to whole tiles. More cost more set-up and save passes.
+    sweep : bool, optional
+        Visit the blocks by shuffled Gauss–Seidel, which about halves the passes. Without it a pass
+        computes each entry of K that is not stored once instead of twice.
+    """
+
+    name = "cg"
+    landmarks: int | None = None
+    sweep: bool | None = None
+
+    def __post_init__(self) -> None:
+        self._require_counts("landmarks")
+
+    def solve(self, system: System, start: Iterate, monitor: Monitor) -> Solution:
+        assert self.landmarks is not None, "the planner fills in the settings"
+        blocks = LandmarkBlocks(system.matrix, self.landmarks)
+        precondition = partial(blocks.sweep, rng=system.rng) if self.sweep else blocks.jacobi
+        return iterate(system, _ConjugateStep(precondition, system.matrix.dtype), start, monitor)
+
+
+class _ConjugateStep:
+    """Minimise the energy over new directions, which all targets share.
+
+    The sweep differs from pass to pass, so the directions are made conjugate to the last ones
+    explicitly. A longer memory saves next to no passes.
+    """
+
+    def __init__(self, precondition: Callable[[Tensor], tuple[Tensor, Tensor]], dtype: torch.dtype) -> None:
+        self._precondition = precondition
+        self._round_off = 10 * torch.finfo(dtype).eps
+        self._last: tuple[Tensor, Tensor] | None = None
+
+    def __call__(self, residual: Tensor) -> tuple[Tensor, Tensor]:
+        # A basis first: columns can be dependent, as centred one-hot targets are.
+        p, ap = self._precondition(residual @ _whiten(residual.T @ residual, 1e-12))
+        if self._last is not None:
+            overlap = self._last[1].T @ p
+            p.addmm_(self._last[0], overlap, alpha=-1)
+            ap.addmm_(self._last[1], overlap, alpha=-1)
+        whiten = _whiten(p.T @ ap, self._round_off)
+        p, ap = self._last = p @ whiten, ap @ whiten
+        lengths = p.T @ residual
+        return p @ lengths, ap @ lengths
+
+
+def _whiten(gram: Tensor, cutoff: float) -> Tensor:
+    """Return T with Tᵀ·gram·T = I, dropping the directions below `cutoff` once the diagonal is 1."""
+    scale = gram.diagonal().rsqrt().nan_to_num(nan=0, posinf=0)
+    unit = ((gram + gram.T) / 2 * scale * scale[:, None]).nan_to_num(nan=0, posinf=0, neginf=0)
+    values, vectors = torch.linalg.eigh(unit)
+    keep = values > cutoff
+    return scale[:, None] * vectors[:, keep] * values[keep].rsqrt()

@@ -1,0 +1,35 @@
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+
+from ridgeless.linalg.cholesky import Cholesky, jitters, with_least_jitter
+from ridgeless.solvers.base import Monitor, Solution, Solver, Status
+from ridgeless.solvers.system import Iterate, System
+
+
+@dataclass(frozen=True)
+class Direct(Solver):
+    """Blocked Cholesky in the space of one triangle, refined against the float64 residual."""
+
+    name = "direct"
+
+    def solve(self, system: System, start: Iterate, monitor: Monitor) -> Solution:
+        matrix = system.matrix
+        candidates = jitters(matrix.kernel_diagonal(), decades=4 if system.allow_jitter else 0)
+        factor = with_least_jitter(partial(Cholesky, matrix, len(matrix)), candidates)
+
+        def refine(iterate: Iterate) -> Iterate:
+            step = factor.solve(iterate.residual).to(torch.float64)
+            return system.verify(system.advance(iterate, step, iterate.residual), exactly=True)
+
+        previous, best = start, refine(start)
+        while system.tol < best.error < previous.error / 2:
+            previous, best = best, refine(best)
+        best = min(best, previous)
+
+        stop = monitor.record(best)
+        status = Status.CONVERGED if best.error <= system.tol else Status.STALLED
+        if status is Status.STALLED and stop in (Status.CALLBACK, Status.MAX_TIME):
+            status = stop
+        return Solution(best, status, factor.jitter)

@@ -1,0 +1,105 @@
+"""The linear system A α + b = y, with Σα = 0 where there is an intercept, and its true residual."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ridgeless.operators.matrix import KernelMatrix
+
+# Multiply-adds in K up to which a float64 pass is too cheap to be worth avoiding.
+CHEAP_PASS = 2e10
+# Rows that are computed again in float64 to audit a float32 pass: those of the largest coefficients,
+# where rounding bites hardest, and a random draw from the others.
+AUDIT_LARGEST, AUDIT_RANDOM = 64, 448
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """An approximate solution. With an intercept, `coef` and `residual` have a last column for A v = 1."""
+
+    coef: Tensor
+    intercept: Tensor
+    residual: Tensor
+    error: float  # the largest relative residual over the targets
+    verified_in: torch.dtype | None = None  # None while the residual comes from a recurrence
+
+    def __lt__(self, other: "Iterate") -> bool:
+        return self.error < other.error
+
+
+@dataclass(frozen=True)
+class System:
+    matrix: KernelMatrix  # in the working precision
+    exact: KernelMatrix  # in float64, from the user's own rows
+    targets: Tensor  # (n, c), each column of norm 1 or 0
+    fit_intercept: bool
+    tol: float
+    coef_dtype: torch.dtype
+    allow_jitter: bool  # the last resort, once no plan of higher precision is left
+    rng: np.random.Generator
+
+    def start(self, guess: Tensor | None = None) -> Iterate:
+        """Begin at zero, or at the coefficients `guess` if they are better."""
+        n, c = self.targets.shape
+        rhs = self._rhs(self.targets.new_zeros(c))
+        cold = Iterate(torch.zeros_like(rhs), rhs.new_zeros(c), rhs, self._norm(rhs), torch.float64)
+        if guess is None:
+            return cold
+        coef = torch.zeros_like(rhs)
+        coef[:, :c] = guess - guess.mean(0) if self.fit_intercept else guess
+        residual = rhs - self.exact.product(coef)
+        intercept = residual[:, :c].mean(0) if self.fit_intercept else cold.intercept
+        residual[:, :c] -= intercept
+        return min(cold, Iterate(coef, intercept, residual, self._norm(residual), torch.float64))
+
+    def advance(self, iterate: Iterate, step: Tensor, image: Tensor) -> Iterate:
+        """Add `step` to the coefficients, given its `image` A·step."""
+        coef, residual, intercept = iterate.coef + step, iterate.residual - image, iterate.intercept
+        if self.fit_intercept and (total := coef[:, -1].sum()) != 0:
+            # Trade multiples of v = A⁻¹1 for intercept until each column of α sums to zero.
+            trade = coef[:, :-1].sum(0) / total
+            coef[:, :-1] -= coef[:, -1:] * trade
+            residual[:, :-1] -= residual[:, -1:] * trade
+            intercept = intercept + trade / math.sqrt(len(coef))
+        return Iterate(coef, intercept, residual, self._norm(residual))
+
+    def verify(self, iterate: Iterate, exactly: bool = False) -> Iterate:
+        """Compute the residual afresh from the coefficients.
+
+        A float32 pass stands only if its rounding error, measured against float64, is small beside
+        the residual and cannot carry it across `tol`.
+        """
+        coef = iterate.coef.to(self.coef_dtype).double()
+        rhs = self._rhs(iterate.intercept)
+        n, d = len(coef), self.matrix.points.source.shape[1]
+        if not exactly and self.matrix.dtype == torch.float32 and n * n * d > CHEAP_PASS:
+            image = self.matrix.product(coef)
+            residual = rhs - image
+            error, rounding = self._norm(residual), self._rounding_error(coef, image)
+            if rounding <= error / 4 and rounding < abs(error - self.tol):
+                # The solver never saw the rounding error, so the two add in quadrature.
+                return Iterate(coef, iterate.intercept, residual, math.hypot(error, rounding), torch.float32)
+        residual = rhs - (self.matrix if self.matrix.dtype == torch.float64 else self.exact).product(coef)
+        return Iterate(coef, iterate.intercept, residual, self._norm(residual), torch.float64)
+
+    def _rounding_error(self, coef: Tensor, image: Tensor) -> float:
+        by_size = coef.square().sum(1).argsort(descending=True, stable=True).cpu()
+        largest, others = by_size[:AUDIT_LARGEST], by_size[AUDIT_LARGEST:]
+        drawn = others[torch.from_numpy(self.rng.permutation(len(others))[:AUDIT_RANDOM])]
+        index = torch.cat([largest, drawn])
+        difference = self.exact.sampled_product(coef, index) - image[index]
+        difference[len(largest) :] *= math.sqrt(len(others) / max(len(drawn), 1))
+        return self._norm(difference)
+
+    def _rhs(self, intercept: Tensor) -> Tensor:
+        if not self.fit_intercept:
+            return self.targets
+        n = len(self.targets)
+        return torch.cat([self.targets - intercept, self.targets.new_full((n, 1), 1 / math.sqrt(n))], dim=1)
+
+    def _norm(self, residual: Tensor) -> float:
+        error = float(residual[:, : self.targets.shape[1]].norm(dim=0).max())
+        return math.inf if math.isnan(error) else error
