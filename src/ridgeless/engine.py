@@ -12,10 +12,9 @@ from ridgeless.backends.points import Points
 from ridgeless.kernels import Kernel
 from ridgeless.linalg.cholesky import NotPositiveDefiniteError
 from ridgeless.operators.matrix import KernelMatrix
-from ridgeless.planning.plan import Layout, Plan
+from ridgeless.planning.plan import Plan
 from ridgeless.planning.planner import Attempt
-from ridgeless.preconditioners.clusters import cluster_order
-from ridgeless.solvers import CG, Direct
+from ridgeless.solvers import Direct
 from ridgeless.solvers.base import Monitor, Status
 from ridgeless.solvers.system import Iterate, System
 
@@ -91,7 +90,7 @@ def _run(
     rng: np.random.Generator,
 ) -> Fit:
     layout = attempt.layout
-    order = _row_order(problem.points, layout, rng)
+    order = layout.solver.row_order(problem.kernel, problem.points, layout.tile, rng)
     restore = order.argsort()
     offset, scale = _standardise(problem.targets, problem.fit_intercept)
     unit = scale.where(scale > 0, math.inf)  # a column with nothing to fit becomes zeros
@@ -135,16 +134,6 @@ def _run(
         passes=1 if direct else monitor.passes,
         jitter=solution.jitter,
     )
-
-
-def _row_order(points: Points, layout: Layout, rng: np.random.Generator) -> Tensor:
-    """Iterative solvers take their landmarks from the front, and CG wants the other tiles to be clusters."""
-    if isinstance(layout.solver, Direct):
-        return torch.arange(len(points), device="cpu")
-    order = torch.from_numpy(rng.permutation(len(points)))
-    if isinstance(layout.solver, CG) and len(rest := order[layout.solver.landmarks :]):
-        rest[:] = rest[cluster_order(replace(points[rest], dtype=layout.dtype), layout.tile, rng)]
-    return order
 
 
 def _standardise(targets: Tensor, fit_intercept: bool) -> tuple[Tensor, Tensor]:

@@ -21,7 +21,17 @@ def product(kernel: Kernel, x: Points, z: Points, v: Tensor, tile: int) -> Tenso
         z_tile = z[cols].load()
         for rows in spans(len(x), tile, start=cols.start if symmetric else 0):
             block = kernel.tile(x[rows].load() if only_rows is None else only_rows, z_tile)
-            out[rows] += matmul(block, v[cols])
+            level = typical_entry(block)
+            block -= level
+            out[rows] += matmul(block, v[cols]) + level * v[cols].sum(0, dtype=torch.float64)
             if symmetric and rows != cols:
-                out[cols] += matmul(block.T, v[rows])
+                out[cols] += matmul(block.T, v[rows]) + level * v[rows].sum(0, dtype=torch.float64)
     return out
+
+
+def typical_entry(block: Tensor) -> Tensor:
+    """A constant to take out of a tile before a product, and to put back in float64.
+
+    A wide kernel's entries are nearly equal, and summing their common part is most of the round-off.
+    """
+    return block[::16, 1::16].nanmean().nan_to_num()

@@ -28,8 +28,9 @@ def warn_of_shortfalls(fit: Fit, tol: float) -> None:
         )
     if fit.status not in (Status.CONVERGED, Status.CALLBACK):
         warnings.warn(
-            f"The {fit.plan.solver} solver stopped at residual {fit.residual:.1e}, above tol={tol:g}, because "
-            f"{fit.status.value}.{advice if fit.status is Status.STALLED else ''} The best iterate is kept.",
+            f"The {fit.plan.solver} solver stopped at residual {fit.residual:.1e}, above tol={tol:g}, "
+            f"because {fit.status.value}.{advice if fit.status is Status.STALLED else ''} "
+            "The best iterate is kept.",
             ConvergenceWarning,
             stacklevel=4,
         )

@@ -18,9 +18,9 @@ def squared_distances(x: Tensor, z: Tensor) -> Tensor:
     if x.shape[1] <= FEW_COLUMNS:
         return _by_differences(x, z)
 
-    x_norms = x.square().sum(1, keepdim=True)
+    x_norms = x.norm(dim=1, keepdim=True).square_()
     squared = matmul(x, z.T)
-    torch.add(x_norms, squared, alpha=-2, out=squared).add_(z.square().sum(1))
+    torch.add(x_norms, squared, alpha=-2, out=squared).add_(z.norm(dim=1).square_())
 
     limit = NEAR[x.dtype] * x_norms
     suspects = (squared.amin(1, keepdim=True) < limit).nonzero()[:, 0]

@@ -45,7 +45,10 @@ class Cholesky:
             self._done.append(rows)
 
     def schur_complement(self, rows: slice, left: list[Tensor] | None = None) -> Tensor:
-        """Return A[rows, rows] − F Fᵀ, where F = A[rows, :size] L⁻ᵀ; the tiles of F go into `left`."""
+        """Return A[rows, rows] − F Fᵀ, valid in its lower triangle, where F = A[rows, :size] L⁻ᵀ.
+
+        The tiles of F go into `left`.
+        """
         schur = self._matrix.block(rows, rows)
         solved: list[Tensor] = []
         for position, cols in enumerate(self._done):
@@ -53,9 +56,10 @@ class Cholesky:
             for earlier, factor in zip(self._done, solved, strict=False):
                 block -= matmul(factor, self._tiles[cols.start, earlier.start].T)
             pivot = self._tiles[cols.start, cols.start]
-            block = solve_triangular(pivot.T, block, upper=True, left=False)
-            solved.append(block.contiguous() if left is None else left[position].copy_(block))
-            schur -= matmul(solved[-1], solved[-1].T)
+            block = solve_triangular(pivot.T, block, upper=True, left=False).contiguous()
+            solved.append(block if left is None else left[position].copy_(block))
+            for band in spans(len(block), self._matrix.tile // 2):
+                schur[band, : band.stop] -= matmul(block[band], block[: band.stop].T)
         return schur
 
     def solve(self, rhs: Tensor) -> Tensor:
@@ -89,7 +93,7 @@ def solve_tile(factor: Tensor, rhs: Tensor) -> Tensor:
 
 
 def jitters(diagonal: Tensor, decades: int) -> list[float]:
-    """No jitter, then tenfold steps from eps·trace, the most that rounding the entries moves an eigenvalue."""
+    """No jitter, then tenfold steps from eps·trace: the most that rounding can move an eigenvalue."""
     round_off = torch.finfo(diagonal.dtype).eps * (float(diagonal.sum()) or 1.0)
     return [0.0, *(round_off * 10**decade for decade in range(decades))]
 

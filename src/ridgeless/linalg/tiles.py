@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+_HUGE_PAGE = 2**21
+
 
 def spans(stop: int, size: int, start: int = 0) -> list[slice]:
     """Cut start..stop into slices of `size`; the last may be shorter."""
@@ -30,7 +32,11 @@ def allocate_triangle(
     entries = triangle_entries(n, tile, columns)
     if device.type == "cpu":
         # NumPy asks Linux for huge pages, which are quicker both to fault in and to read.
-        slab = torch.from_numpy(np.empty(entries, f"f{dtype.itemsize}"))
+        # Starting on a page border gives each thread that fills a tile its own pages to fault.
+        size = entries * dtype.itemsize
+        spare = _HUGE_PAGE if size > 100 * _HUGE_PAGE else 64
+        raw = torch.from_numpy(np.empty(size + spare, np.uint8))
+        slab = raw[-raw.data_ptr() % spare :][:size].view(dtype)
     else:
         slab = torch.empty(entries, dtype=dtype, device=device)
 

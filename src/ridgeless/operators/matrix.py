@@ -1,10 +1,13 @@
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
 from ridgeless.backends.dispatch import product
 from ridgeless.backends.points import Points
+from ridgeless.backends.tiled import typical_entry
 from ridgeless.kernels import Kernel
-from ridgeless.linalg.matmul import matmul
+from ridgeless.linalg.thin import Term, add_products
 from ridgeless.linalg.tiles import allocate_triangle, length, spans
 
 
@@ -13,6 +16,7 @@ class KernelMatrix:
 
     The first `stored` columns of K's lower triangle are kept, so all of K when `stored` is n. The
     rest, a trailing square, is computed again at each use. Slices begin and end on tile borders.
+    Stored tiles hold K less a typical entry, which keeps float32 sums accurate.
     """
 
     def __init__(self, kernel: Kernel, points: Points, ridges: Tensor, tile: int, stored: int = 0) -> None:
@@ -24,8 +28,9 @@ class KernelMatrix:
         self.device = points.device
         self._stored = stored
         self._tiles = allocate_triangle(len(self), tile, stored, self.dtype, self.device)
+        self._level = typical_entry(self._compute(slice(0, tile), slice(0, tile))) if stored else 0.0
         for (row, col), storage in self._tiles.items():
-            storage.copy_(self._compute(slice(row, row + tile), slice(col, col + tile)))
+            torch.sub(self._compute(slice(row, row + tile), slice(col, col + tile)), self._level, out=storage)
 
     def __len__(self) -> int:
         return len(self.points)
@@ -39,7 +44,7 @@ class KernelMatrix:
     def block(self, rows: slice, cols: slice) -> Tensor:
         """One tile of A on or below the diagonal, as a new tensor."""
         stored = self._tiles.get((rows.start, cols.start))
-        block = self._compute(rows, cols) if stored is None else stored.clone()
+        block = self._compute(rows, cols) if stored is None else stored + self._level
         if rows == cols:
             block.diagonal().add_(self.ridges[rows].to(self.dtype))
         return block
@@ -49,14 +54,18 @@ class KernelMatrix:
         whole = slice(0, len(self))
         rows, cols = rows or whole, cols or whole
         out = v.new_zeros(length(rows), v.shape[1], dtype=torch.float64)
-        self._add_stored(out, v.to(self.dtype), rows, cols)
+        working = v.to(self.dtype)
+        add_products(out, list(self._stored_terms(rows, cols)), working, self.tile)
+        out += self._level * working.sum(0, dtype=torch.float64)
 
         streamed = slice(self._stored, len(self))
         i, j = _overlap(rows, streamed), _overlap(cols, streamed)
         if length(i) and length(j):
             x = self.points[i]
             z = x if i == j else self.points[j]
-            out[_within(i, rows)] += product(self.kernel, x, z, v[_within(j, cols)], self.tile)
+            part = working[_within(j, cols)]
+            out[_within(i, rows)] += product(self.kernel, x, z, part, self.tile)
+            out[_within(i, rows)] -= self._level * part.sum(0, dtype=torch.float64)
 
         if length(diagonal := _overlap(rows, cols)):
             out[_within(diagonal, rows)] += self.ridges[diagonal, None] * v[_within(diagonal, cols)]
@@ -70,19 +79,16 @@ class KernelMatrix:
     def _compute(self, rows: slice, cols: slice) -> Tensor:
         return self.kernel.tile(self.points[rows].load(), self.points[cols].load())
 
-    def _add_stored(self, out: Tensor, v: Tensor, rows: slice, cols: slice) -> None:
+    def _stored_terms(self, rows: slice, cols: slice) -> Iterator[Term]:
         symmetric = rows == cols
-        for i in spans(rows.stop, self.tile, rows.start):
-            stop = i.stop if symmetric else cols.stop
-            for j in spans(
-                stop if i.start < self._stored else min(stop, self._stored), self.tile, cols.start
-            ):
-                tile = (
-                    self._tiles[i.start, j.start] if i.start >= j.start else self._tiles[j.start, i.start].T
-                )
-                out[_within(i, rows)] += matmul(tile, v[_within(j, cols)])
-                if symmetric and i != j:  # while the tile is still in cache
-                    out[_within(j, rows)] += matmul(tile.T, v[_within(i, cols)])
+        for i in range(rows.start, rows.stop, self.tile):
+            for j in range(cols.start, cols.stop, self.tile):
+                if min(i, j) >= self._stored or (symmetric and j > i):
+                    break
+                tile = self._tiles[i, j] if i >= j else self._tiles[j, i].T
+                yield Term(i - rows.start, j - cols.start, tile)
+                if symmetric and i != j:  # next, while the tile is still in cache
+                    yield Term(j - rows.start, i - cols.start, tile.T)
 
 
 def _overlap(a: slice, b: slice) -> slice:

@@ -4,12 +4,13 @@ import math
 
 import torch
 
-from ridgeless.kernels import NTK, Laplace, Matern32
+from ridgeless.kernels import Matern32
 from ridgeless.linalg.tiles import triangle_entries
 from ridgeless.planning.machine import Machine
 from ridgeless.planning.plan import Layout, Shape
 from ridgeless.preconditioners.clusters import SKETCH_COLUMNS
 from ridgeless.solvers import CG, EigenPro
+from ridgeless.solvers.cg import is_rough
 
 # float64 arrays of the targets' shape that are alive at once: iterates, residuals and directions.
 _VECTORS = 22
@@ -70,14 +71,9 @@ def pass_seconds(shape: Shape, layout: Layout, machine: Machine) -> float:
     return total + 2 * build if isinstance(layout.solver, EigenPro) else total
 
 
-def is_rough(shape: Shape) -> bool:
-    """Kernels with a kink at zero have slowly falling spectra, and are well conditioned."""
-    return isinstance(shape.kernel, Laplace | NTK)
-
-
 def _passes(shape: Shape) -> float:
     """Sweeps to the tolerance. A wrong guess is put right when a slow solver hands over."""
-    if is_rough(shape):
+    if is_rough(shape.kernel):
         return 3.3 * _decades(shape)
     nearly_singular = shape.interpolates and shape.features <= 10
     return (100 if nearly_singular else 5 if isinstance(shape.kernel, Matern32) else 7) * _decades(shape)

@@ -12,6 +12,7 @@ from ridgeless.planning.plan import Layout, Plan, Shape
 from ridgeless.planning.sizes import format_bytes
 from ridgeless.solvers import CG, Direct, EigenPro
 from ridgeless.solvers.base import Solver
+from ridgeless.solvers.cg import is_rough
 
 SMALLEST_TILE = 32
 # A problem is small when the float64 direct solver needs fewer operations than this.
@@ -118,10 +119,12 @@ def _bare_layouts(shape: Shape, machine: Machine, solver: Solver, dtype: torch.d
         return [Layout(solver, dtype, tile) for tile in _tiles(machine.largest_tile)]
     # With fewer than eight blocks, the set-up would cost as much as a direct solve.
     largest = min(machine.largest_tile, shape.rows // 8)
+    # Set-up grows as n·m² and the passes fall about as 1/√m; smooth kernels have more passes to save.
+    usual = (9 if is_rough(shape.kernel) else 20) * math.sqrt(shape.rows)
     layouts = []
     for tile in _tiles(machine.largest_tile):
         if tile <= max(largest, SMALLEST_TILE):
-            wanted = solver.landmarks or min(8 * math.sqrt(shape.rows), shape.rows / 8, 8 * tile)
+            wanted = solver.landmarks or min(usual, shape.rows / 8, 8 * tile)
             landmarks = min(max(round(wanted / tile), 1) * tile, shape.rows)
             layouts.append(Layout(replace(solver, landmarks=landmarks), dtype, tile))
     return layouts

@@ -1,10 +1,13 @@
 """An order of the rows in which each tile is a cluster."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from ridgeless.backends.points import Points
+from ridgeless.kernels.distance import squared_distances
 from ridgeless.linalg.tiles import spans
 
 # Rows are clustered in this many principal directions, which are estimated from one tile of rows.
@@ -26,6 +29,14 @@ def cluster_order(points: Points, tile: int, rng: np.random.Generator) -> Tensor
         return torch.cat([split(index[:half]), split(index[half:])])
 
     return split(torch.arange(len(points), device="cpu"))
+
+
+def intrinsic_dimension(sample: Tensor) -> float:
+    """From the ratio of each row's second and first neighbour distances (Facco et al., 2017)."""
+    if len(sample) < 3:
+        return 0.0
+    _, first, second = squared_distances(sample, sample).topk(3, largest=False).values.T
+    return float(2 * math.log(2) / (second / first).log().nanmedian())
 
 
 def _principal_directions(rows: Tensor, count: int, rng: np.random.Generator) -> Tensor:

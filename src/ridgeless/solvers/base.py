@@ -3,11 +3,17 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from enum import Enum
 from numbers import Integral
 from typing import ClassVar
 
+import numpy as np
+import torch
+from torch import Tensor
+
+from ridgeless.backends.points import Points
+from ridgeless.kernels import Kernel
 from ridgeless.solvers.system import Iterate, System
 
 
@@ -65,12 +71,11 @@ class Solver(ABC):
     @abstractmethod
     def solve(self, system: System, start: Iterate, monitor: Monitor) -> Solution: ...
 
-    def _require_counts(self, *names: str) -> None:
-        for setting in fields(self):
-            value = getattr(self, setting.name)
-            if (
-                setting.name in names
-                and value != setting.default
-                and not (isinstance(value, Integral) and value > 0)
-            ):
-                raise ValueError(f"{setting.name} must be a whole number from 1 up; got {value!r}.")
+    def row_order(self, kernel: Kernel, points: Points, tile: int, rng: np.random.Generator) -> Tensor:
+        """The order in which `solve` wants the rows: shuffled, so that the first ones are a fair sample."""
+        return torch.from_numpy(rng.permutation(len(points)))
+
+
+def require_count(name: str, value: object) -> None:
+    if not (isinstance(value, Integral) and int(value) > 0):
+        raise ValueError(f"{name} must be a whole number from 1 up; got {value!r}.")

@@ -2,13 +2,26 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from ridgeless.backends.points import Points
+from ridgeless.kernels import NTK, Kernel, Laplace
+from ridgeless.preconditioners.clusters import cluster_order, intrinsic_dimension
 from ridgeless.preconditioners.landmarks import LandmarkBlocks
-from ridgeless.solvers.base import Monitor, Solution, Solver
+from ridgeless.solvers.base import Monitor, Solution, Solver, require_count
 from ridgeless.solvers.iteration import iterate
 from ridgeless.solvers.system import Iterate, System
+
+# Above this intrinsic dimension a cluster holds few of its rows' neighbours, and with a rough kernel
+# random blocks take fewer sweeps.
+_RANDOM_BLOCKS_ABOVE = 7
+
+
+def is_rough(kernel: Kernel) -> bool:
+    """Kernels with a kink at zero have slowly falling spectra, and are well conditioned."""
+    return isinstance(kernel, Laplace | NTK)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +42,18 @@ class CG(Solver):
     sweep: bool | None = None
 
     def __post_init__(self) -> None:
-        self._require_counts("landmarks")
+        if self.landmarks is not None:
+            require_count("landmarks", self.landmarks)
+
+    def row_order(self, kernel: Kernel, points: Points, tile: int, rng: np.random.Generator) -> Tensor:
+        """Random landmarks first, then blocks that are clusters or, where that sweeps faster, random too."""
+        order = super().row_order(kernel, points, tile, rng)
+        rest = order[self.landmarks :]
+        if len(rest) > tile:
+            rough_sweep = self.sweep and is_rough(kernel)
+            if not (rough_sweep and intrinsic_dimension(points[rest[:tile]].load()) > _RANDOM_BLOCKS_ABOVE):
+                rest[:] = rest[cluster_order(points[rest], tile, rng)]
+        return order
 
     def solve(self, system: System, start: Iterate, monitor: Monitor) -> Solution:
         assert self.landmarks is not None, "the planner fills in the settings"

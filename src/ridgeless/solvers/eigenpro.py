@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ridgeless.backends.dispatch import product
 from ridgeless.operators.matrix import KernelMatrix
-from ridgeless.solvers.base import Monitor, Solution, Solver
+from ridgeless.solvers.base import Monitor, Solution, Solver, require_count
 from ridgeless.solvers.iteration import iterate
 from ridgeless.solvers.system import Iterate, System
 
@@ -36,7 +36,8 @@ class EigenPro(Solver):
     damping: float = 0.5
 
     def __post_init__(self) -> None:
-        self._require_counts("batch_size", "n_components", "n_subsamples")
+        for name in ("batch_size", "n_components", "n_subsamples"):
+            require_count(name, getattr(self, name))
         if not (isinstance(self.damping, Real) and 0 <= self.damping <= 1):
             raise ValueError(f"damping must be between 0 and 1; got {self.damping!r}.")
 

@@ -13,7 +13,7 @@ from ridgeless.solvers.system import Iterate, System
 Step = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 # Aim this far under `tol`, so that one verification is usually enough.
-_MARGIN = 0.8
+_MARGIN = 0.9
 # A verified residual must be this far under the last one, or round-off has the upper hand.
 _PROGRESS = 0.8
 

@@ -13,7 +13,7 @@ from ridgeless.operators.matrix import KernelMatrix
 CHEAP_PASS = 2e10
 # Rows that are computed again in float64 to audit a float32 pass: those of the largest coefficients,
 # where rounding bites hardest, and a random draw from the others.
-AUDIT_LARGEST, AUDIT_RANDOM = 64, 448
+AUDIT_LARGEST, AUDIT_RANDOM = 32, 224
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class System:
 
     def start(self, guess: Tensor | None = None) -> Iterate:
         """Begin at zero, or at the coefficients `guess` if they are better."""
-        n, c = self.targets.shape
+        c = self.targets.shape[1]
         rhs = self._rhs(self.targets.new_zeros(c))
         cold = Iterate(torch.zeros_like(rhs), rhs.new_zeros(c), rhs, self._norm(rhs), torch.float64)
         if guess is None:

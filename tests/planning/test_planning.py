@@ -1,0 +1,107 @@
+import re
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ridgeless.kernels import Gaussian, Laplace
+from ridgeless.planning.machine import Machine, cgroup_headrooms
+from ridgeless.planning.plan import Shape
+from ridgeless.planning.planner import plan_fit
+from ridgeless.planning.sizes import format_bytes, parse_bytes
+from ridgeless.solvers import CG, Direct, EigenPro
+
+LAPTOP = Machine(torch.device("cpu"), 16 * 10**9, 1024, 1.2e11, 2.2, 6e9, 3e-5)
+GPU = Machine(torch.device("cuda"), 64 * 10**9, 4096, 3e13, 1, 1e12, 2e-5)
+MNIST = Shape(60_000, 784, 10, Laplace(), True, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "machine", "expected"),
+    [
+        (replace(MNIST, rows=1000), LAPTOP, ("direct", "stored", "float64")),
+        (MNIST, LAPTOP, ("cg", "stored", "float32")),
+        (MNIST, GPU, ("cg", "stored", "float32")),
+        (MNIST, replace(LAPTOP, memory=4 * 10**9), ("cg", "partly stored", "float32")),
+        (Shape(8000, 3, 2, Gaussian(), True, 1e-4), LAPTOP, ("direct", "stored", "float32")),
+    ],
+)
+def test_first_choice(shape, machine, expected):
+    plan = plan_fit(shape, machine, None, None)[0].plan
+    assert (plan.solver, plan.storage, plan.dtype) == expected
+
+
+def test_sweeps_where_k_is_stored_and_symmetric_passes_where_it_is_not():
+    sweeps = [
+        plan_fit(MNIST, replace(LAPTOP, memory=m), None, None)[0].layout.solver.sweep for m in (2**34, 2**30)
+    ]
+    assert sweeps == [True, False]
+
+
+@given(
+    rows=st.integers(1, 10**6),
+    features=st.integers(1, 2000),
+    memory=st.integers(4, 11).map(lambda power: 10**power),
+    solver=st.sampled_from([None, Direct(), CG(), EigenPro()]),
+    machine=st.sampled_from([LAPTOP, GPU]),
+)
+def test_plans_fit_the_budget_and_a_refusal_quotes_one_that_works(rows, features, memory, solver, machine):
+    shape = replace(MNIST, rows=rows, features=features)
+    try:
+        attempts = plan_fit(shape, replace(machine, memory=memory), solver, None)
+    except ValueError as refusal:
+        memory = parse_bytes(re.search(r"needs (\S+ \w+)", str(refusal))[1])
+        attempts = plan_fit(shape, replace(machine, memory=memory), solver, None)
+    assert all(attempt.plan.memory <= memory for attempt in attempts)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("2GB", 2 * 10**9),
+        ("1.5 gib", 3 * 2**29),
+        ("500M", 5 * 10**8),
+        ("1e6", 10**6),
+        (4096, 4096),
+        (2e9, 2 * 10**9),
+    ],
+)
+def test_sizes(text, expected):
+    assert parse_bytes(text) == expected
+    assert expected <= parse_bytes(format_bytes(expected)) < 1.01 * expected
+
+
+@pytest.mark.parametrize(
+    ("membership", "folder", "files"),
+    [
+        (
+            "0::/job/step",
+            "job",
+            {"memory.max": 900, "memory.current": 500, "memory.stat": "inactive_file 100"},
+        ),
+        (
+            "5:cpu:/x\n4:memory:/not/mounted",
+            "memory",
+            {
+                "memory.limit_in_bytes": 900,
+                "memory.usage_in_bytes": 500,
+                "memory.stat": "total_inactive_file 100",
+            },
+        ),
+    ],
+)
+def test_container_limits(tmp_path, membership, folder, files):
+    assert cgroup_headrooms(tmp_path) == []
+    contents = {f"sys/fs/cgroup/{folder}/{name}": value for name, value in files.items()}
+    for name, value in (contents | {"proc/self/cgroup": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{value}\n")
+    assert cgroup_headrooms(tmp_path) == [500]
+
+
+def test_the_budget_never_exceeds_the_container(monkeypatch):
+    monkeypatch.setattr("ridgeless.planning.machine.cgroup_headrooms", lambda: [10**8])
+    assert Machine.detect(torch.device("cpu"), None).memory == 8 * 10**7
+    assert Machine.detect(torch.device("cpu"), 10**12).memory == 10**8
