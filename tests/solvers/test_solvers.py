@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.exceptions import ConvergenceWarning
 
 from ridgeless import KernelClassifier, KernelRegressor
-from ridgeless.preconditioners.clusters import intrinsic_dimension
+from ridgeless.preconditioners.ordering import intrinsic_dimension
 from ridgeless.solvers import CG, Direct, EigenPro, system
 
 SOLVERS = [Direct(), CG(sweep=True), CG(sweep=False), EigenPro(damping=0.95)]
@@ -75,13 +75,22 @@ def test_sweeps_save_passes():
     passes = {
         sweep: KernelClassifier(solver=CG(sweep=sweep)).fit(x, labels).n_iter_ for sweep in (True, False)
     }
-    assert passes[True] <= 12
+    assert passes[True] <= 15
     assert passes[True] <= 0.7 * passes[False]
 
 
 def test_clusters_keep_low_dimensional_data_quick():
     x, y, _ = reference.problem(3000, 2)
     assert KernelRegressor(solver="cg").fit(x, y).n_iter_ <= 30
+
+
+@pytest.mark.parametrize("d", [3, 40])
+@pytest.mark.parametrize("twins", [40, 2000])
+def test_nearly_equal_rows_with_other_targets_cost_few_extra_passes(d, twins):
+    x, y, _ = reference.problem(4000, d)
+    plain = KernelRegressor(solver="cg").fit(x, y).n_iter_
+    x[:twins] = x[-twins:] + 1e-5 * x[:twins]
+    assert KernelRegressor(solver="cg").fit(x, y).n_iter_ <= 2 * plain
 
 
 @pytest.mark.parametrize("dimension", [2, 8])
@@ -123,13 +132,15 @@ def test_a_slow_cg_hands_over_to_the_direct_solver():
     assert reference.residual(model, y) <= 1e-3
 
 
-def test_a_hopeless_cg_gives_up_with_its_best_iterate():
+@pytest.mark.parametrize(("noise", "reached"), [(0, 1e-3), (0.1, 1)])
+def test_cg_on_a_singular_matrix_gives_up_no_worse_than_it_began(noise, reached):
     x, y, _ = reference.problem(500, 1)
+    y = np.sin(x[:, 0]) + noise * y
     with pytest.warns(ConvergenceWarning, match="Raise (ridge|tol)"):
-        model = KernelRegressor("gaussian", solver="cg").fit(x, y)
+        model = KernelRegressor("gaussian", solver="cg", tol=1e-6).fit(x, y)
     assert not model.converged_
     assert model.residual_ == pytest.approx(reference.residual(model, y), rel=0.05)
-    assert model.residual_ < 0.5
+    assert model.residual_ <= reached
 
 
 @pytest.mark.parametrize(

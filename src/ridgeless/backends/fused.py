@@ -16,7 +16,7 @@ from ridgeless.linalg.tiles import spans
 
 # Small enough for the 99 KB of shared memory on consumer cards.
 BLOCKS = {"ROWS": 128, "COLS": 64, "DEPTH": 32, "TARGETS": 16}
-LAUNCH = {"num_warps": 8, "num_stages": 3}
+LAUNCH = {"num_warps": 8, "num_stages": 3, "enable_fp_fusion": True}
 # Tiles on each side of one launch.
 LAUNCH_TILES = 8
 # Up to this many columns, plain differences cost about as much as the profile.

@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ridgeless.linalg.matmul import matmul
-from ridgeless.linalg.microkernel import STRIP, compile_product
 from ridgeless.linalg.tiles import length, spans
 
-# The compiled loop serves up to this many columns, and pays for its threads from this many entries.
-_MOST_COLUMNS, _FEWEST_ENTRIES = 16, 2**23
+# The compiled loop serves up to this many columns, and pays for its threads from so many tiles of this size.
+_MOST_COLUMNS, _FEWEST_TILES, _COMPILED_SIZE = 16, 8, 1024
 
 
 class Term(NamedTuple):
@@ -27,8 +26,8 @@ class Term(NamedTuple):
 
 def add_products(out: Tensor, terms: list[Term], v: Tensor, size: int) -> None:
     """out += M @ v, where M is made of `terms`, whose whole tiles are size × size."""
-    suits = v.is_cpu and v.dtype == torch.float32 and v.shape[1] <= _MOST_COLUMNS and size % STRIP == 0
-    if suits and len(terms) * size**2 >= _FEWEST_ENTRIES:
+    suits = v.is_cpu and v.dtype == torch.float32 and v.shape[1] <= _MOST_COLUMNS
+    if suits and size == _COMPILED_SIZE and len(terms) >= _FEWEST_TILES:
         _add_compiled(out, [term for term in terms if term.tile.shape == (size, size)], v, size)
         terms = [term for term in terms if term.tile.shape != (size, size)]
     for row, col, tile in terms:
@@ -36,6 +35,8 @@ def add_products(out: Tensor, terms: list[Term], v: Tensor, size: int) -> None:
 
 
 def _add_compiled(out: Tensor, terms: list[Term], v: Tensor, size: int) -> None:
+    from ridgeless.linalg.microkernel import compile_product  # only large fits load LLVM
+
     columns = v.shape[1]
     width = 8 if columns <= 8 else 16
     padded = torch.nn.functional.pad(v, (0, width - columns)).contiguous()

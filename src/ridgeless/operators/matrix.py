@@ -49,11 +49,13 @@ class KernelMatrix:
             block.diagonal().add_(self.ridges[rows].to(self.dtype))
         return block
 
-    def product(self, v: Tensor, rows: slice | None = None, cols: slice | None = None) -> Tensor:
-        """Return A[rows, cols] @ v in float64; by default, all of A."""
+    def product(
+        self, v: Tensor, rows: slice | None = None, cols: slice | None = None, add_to: Tensor | None = None
+    ) -> Tensor:
+        """Return A[rows, cols] @ v in float64, by default for all of A, or add it to `add_to`."""
         whole = slice(0, len(self))
         rows, cols = rows or whole, cols or whole
-        out = v.new_zeros(length(rows), v.shape[1], dtype=torch.float64)
+        out = v.new_zeros(length(rows), v.shape[1], dtype=torch.float64) if add_to is None else add_to
         working = v.to(self.dtype)
         add_products(out, list(self._stored_terms(rows, cols)), working, self.tile)
         out += self._level * working.sum(0, dtype=torch.float64)

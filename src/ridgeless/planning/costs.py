@@ -8,12 +8,12 @@ from ridgeless.kernels import Matern32
 from ridgeless.linalg.tiles import triangle_entries
 from ridgeless.planning.machine import Machine
 from ridgeless.planning.plan import Layout, Shape
-from ridgeless.preconditioners.clusters import SKETCH_COLUMNS
+from ridgeless.preconditioners.ordering import SKETCH_COLUMNS
 from ridgeless.solvers import CG, EigenPro
 from ridgeless.solvers.cg import is_rough
 
 # float64 arrays of the targets' shape that are alive at once: iterates, residuals and directions.
-_VECTORS = 22
+_VECTORS = 26
 # The profile and the norms of one entry of K take about as long as this many operations of a product.
 _ENTRY_FLOPS = 150
 
@@ -30,7 +30,7 @@ def memory(shape: Shape, layout: Layout, device: torch.device) -> int:
     doubles = n * (_VECTORS * shape.columns + 8)
     match layout.solver:
         case CG(landmarks=int(m)):
-            entries += triangle_entries(m, tile, m) + n * max(tile, 4 * SKETCH_COLUMNS)
+            entries += triangle_entries(m, tile, m) + n * max(tile, 6 * SKETCH_COLUMNS)
             doubles += 6 * shape.columns**2
         case EigenPro() as solver:
             s, q = solver.sizes(n)

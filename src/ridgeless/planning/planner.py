@@ -17,6 +17,8 @@ from ridgeless.solvers.cg import is_rough
 SMALLEST_TILE = 32
 # A problem is small when the float64 direct solver needs fewer operations than this.
 SMALL_FLOPS = 3e10
+# Stored columns fill the budget only this far, which leaves room for the allocator's own waste.
+_FILL = 0.9
 # Passes still to go at which an iteration gives up, unless the direct solver can take over sooner.
 _PATIENCE = 1000
 
@@ -105,7 +107,12 @@ def _largest_layout(shape: Shape, machine: Machine, solver: Solver, dtype: torch
         return layout
 
     widths = [*range(0, shape.rows, layout.tile), shape.rows]
-    affordable = bisect_right(widths, False, key=lambda width: over_budget(replace(layout, stored=width)))
+    affordable = bisect_right(
+        widths,
+        _FILL * machine.memory,
+        lo=1,
+        key=lambda w: costs.memory(shape, replace(layout, stored=w), machine.device),
+    )
     stored = replace(layout, stored=widths[affordable - 1])
     if not isinstance(stored.solver, CG) or stored.solver.sweep is not None:
         return stored

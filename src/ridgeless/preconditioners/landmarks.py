@@ -55,12 +55,12 @@ class LandmarkBlocks:
         """Gauss–Seidel: each block sees the updates of those before it. A fixed order would lose the gain."""
         matrix, landmarks = self._matrix, self._landmarks
         z = torch.zeros_like(r, dtype=matrix.dtype)
-        az = torch.zeros_like(r)  # the landmarks' part keeps changing, so it joins at the end
+        az = r.new_zeros(r.shape)  # the landmarks' part keeps changing, so it joins at the end
         z[landmarks] = self._coarse.solve(r[landmarks])
         for position in rng.permutation(len(self._blocks)):
             rows = self._blocks[position]
             left = r[rows] - az[rows] - matrix.product(z[landmarks], rows, landmarks)
             z[rows] = solve_tile(self._factors[position], left)
-            az += matrix.product(z[rows], cols=rows)
+            matrix.product(z[rows], cols=rows, add_to=az)
             z[landmarks] = self._coarse.solve(r[landmarks] - az[landmarks])
-        return z.double(), az.add_(matrix.product(z[landmarks], cols=landmarks))
+        return z.double(), matrix.product(z[landmarks], cols=landmarks, add_to=az)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ridgeless.backends.points import Points
 from ridgeless.kernels import NTK, Kernel, Laplace
-from ridgeless.preconditioners.clusters import cluster_order, intrinsic_dimension
+from ridgeless.preconditioners.ordering import clustered_order, intrinsic_dimension, scattered_order
 from ridgeless.preconditioners.landmarks import LandmarkBlocks
 from ridgeless.solvers.base import Monitor, Solution, Solver, require_count
 from ridgeless.solvers.iteration import iterate
@@ -16,7 +16,7 @@ from ridgeless.solvers.system import Iterate, System
 
 # Above this intrinsic dimension a cluster holds few of its rows' neighbours, and with a rough kernel
 # random blocks take fewer sweeps.
-_RANDOM_BLOCKS_ABOVE = 7
+_SCATTER_ABOVE = 7
 
 
 def is_rough(kernel: Kernel) -> bool:
@@ -46,20 +46,20 @@ class CG(Solver):
             require_count("landmarks", self.landmarks)
 
     def row_order(self, kernel: Kernel, points: Points, tile: int, rng: np.random.Generator) -> Tensor:
-        """Random landmarks first, then blocks that are clusters or, where that sweeps faster, random too."""
+        assert self.landmarks is not None, "the planner fills in the settings"
         order = super().row_order(kernel, points, tile, rng)
-        rest = order[self.landmarks :]
-        if len(rest) > tile:
-            rough_sweep = self.sweep and is_rough(kernel)
-            if not (rough_sweep and intrinsic_dimension(points[rest[:tile]].load()) > _RANDOM_BLOCKS_ABOVE):
-                rest[:] = rest[cluster_order(points[rest], tile, rng)]
-        return order
+        if len(order) <= self.landmarks + tile:
+            return order
+        shuffled, arrange = points[order], clustered_order
+        if self.sweep and is_rough(kernel) and intrinsic_dimension(shuffled[:tile].load()) > _SCATTER_ABOVE:
+            arrange = scattered_order
+        return order[arrange(shuffled, self.landmarks, tile, rng)]
 
     def solve(self, system: System, start: Iterate, monitor: Monitor) -> Solution:
         assert self.landmarks is not None, "the planner fills in the settings"
         blocks = LandmarkBlocks(system.matrix, self.landmarks)
         precondition = partial(blocks.sweep, rng=system.rng) if self.sweep else blocks.jacobi
-        return iterate(system, _ConjugateStep(precondition, system.matrix.dtype), start, monitor)
+        return iterate(system, _ConjugateStep(precondition, system.matrix.dtype), start, monitor, smooth=True)
 
 
 class _ConjugateStep:

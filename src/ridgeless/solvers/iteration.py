@@ -18,11 +18,12 @@ _MARGIN = 0.9
 _PROGRESS = 0.8
 
 
-def iterate(system: System, step: Step, start: Iterate, monitor: Monitor) -> Solution:
+def iterate(system: System, step: Step, start: Iterate, monitor: Monitor, smooth: bool = False) -> Solution:
     """Take steps until the true residual meets the tolerance.
 
     Between verifications the residual follows a recurrence. Each verification replaces it with the
-    true one, which makes the loop an iterative refinement.
+    true one, which makes the loop an iterative refinement. With `smooth`, the iterate that counts is
+    the blend of all so far that has the least residual.
     """
     drift = 100 * torch.finfo(system.matrix.dtype).eps
     current = best = verified = start
@@ -31,14 +32,15 @@ def iterate(system: System, step: Step, start: Iterate, monitor: Monitor) -> Sol
     while status is None and verified.error > system.tol:
         current = system.advance(current, *step(current.residual))
         stalled = math.isinf(current.error)
-        if current.error <= max(_MARGIN * system.tol, drift * verified.error):
-            current = system.verify(current)
-            stalled = current.error > _PROGRESS * verified.error
-            best = verified = min(verified, current)
-        best = min(best, current)
-        errors.append(current.error)
+        latest = system.blend(best, current) if smooth and not stalled else current
+        if latest.error <= max(_MARGIN * system.tol, drift * verified.error):
+            current = latest = system.verify(latest)
+            stalled = latest.error > _PROGRESS * verified.error
+            best = verified = min(verified, latest)
+        best = min(best, latest)
+        errors.append(latest.error)
 
-        status = monitor.record(current)
+        status = monitor.record(latest)
         if status is None and stalled:
             status = Status.STALLED
         elif status is None and _too_slow(errors, system.tol, monitor.patience):

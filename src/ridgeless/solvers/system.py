@@ -66,6 +66,14 @@ class System:
             intercept = intercept + trade / math.sqrt(len(coef))
         return Iterate(coef, intercept, residual, self._norm(residual))
 
+    def blend(self, old: Iterate, new: Iterate) -> Iterate:
+        """For each column, the point on the line through two iterates that has the least residual."""
+        change = new.residual - old.residual
+        share = (-(old.residual * change).sum(0) / change.square().sum(0)).nan_to_num(0, 0, 0)
+        residual = change.mul_(share).add_(old.residual)
+        intercept = old.intercept.lerp(new.intercept, share[: len(old.intercept)])
+        return Iterate(old.coef.lerp(new.coef, share), intercept, residual, self._norm(residual))
+
     def verify(self, iterate: Iterate, exactly: bool = False) -> Iterate:
         """Compute the residual afresh from the coefficients.
 
