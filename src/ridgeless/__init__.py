@@ -13,7 +13,7 @@ def __getattr__(name: str) -> Any:
     # On first use, so that `ridgeless --help` waits for neither torch nor scikit-learn.
     if name in __all__:
         return getattr(import_module("ridgeless.estimators"), name)
-    if name in ("datasets", "kernels", "solvers"):
+    if name in ("datasets", "kernels", "lab", "solvers"):
         return import_module(f"ridgeless.{name}")
     if name == "__version__":
         return import_module("importlib.metadata").version("ridgeless")

@@ -45,8 +45,8 @@ class Fit:
     jitter: float
 
 
-# Sees the coefficients, the intercept and the residual after each pass, and returns True to stop.
-Observer = Callable[[Tensor, Tensor, float], bool]
+# Sees the coefficients, the intercept, the training scores and the residual of a pass; True stops the fit.
+Observer = Callable[[Tensor, Tensor, Tensor, float], bool]
 
 
 def fit(
@@ -113,17 +113,23 @@ def _run(
     def in_user_units(iterate: Iterate) -> tuple[Tensor, Tensor]:
         return iterate.coef[restore, : len(scale)] * scale, iterate.intercept * scale + offset
 
+    def kernel_part(iterate: Iterate) -> Tensor:
+        """K α, which the residual gives without another pass."""
+        coef, residual = iterate.coef[:, : len(scale)], iterate.residual[:, : len(scale)]
+        return system.targets - iterate.intercept - residual - ridges[:, None] * coef
+
+    def show(iterate: Iterate) -> bool:
+        coef, intercept = in_user_units(iterate)
+        return observe(coef, intercept, kernel_part(iterate)[restore] * scale + intercept, iterate.error)
+
     direct = isinstance(layout.solver, Direct)
     start = system.start(None if guess is None or direct else guess[order] / unit)
-    monitor.observe = lambda iterate: observe(*in_user_units(iterate), iterate.error)
+    monitor.observe = show
     solution = layout.solver.solve(system, start, monitor)
 
     final = solution.iterate
     assert final.verified_in is not None
-    coef, residual = final.coef[:, : len(scale)], final.residual[:, : len(scale)]
-    # The residual gives K α without another pass.
-    fitted = system.targets - final.intercept - residual - ridges[:, None] * coef
-    norms = (coef * fitted).sum(0).clamp(min=0).sqrt() * scale
+    norms = (final.coef[:, : len(scale)] * kernel_part(final)).sum(0).clamp(min=0).sqrt() * scale
     return Fit(
         *in_user_units(final),
         residual=final.error,

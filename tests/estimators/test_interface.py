@@ -111,6 +111,7 @@ def test_callback_sees_each_pass_and_can_stop(solver):
     best = min(states, key=lambda state: state.residual)
     assert best.residual == pytest.approx(reference.residual(model, Y))
     np.testing.assert_allclose(best.dual_coef, model.dual_coef_)
+    np.testing.assert_allclose(best.train_scores, model.predict(X))
     np.testing.assert_allclose(best.scores(NEW), model.predict(NEW))
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import ridgeless
+from ridgeless.cli import lab
 from ridgeless.cli.demo import demo
 from ridgeless.cli.fit import fit
 from ridgeless.cli.output import complain
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(fit)
+app.add_typer(lab.app, name="lab")
 
 
 def _show_version(wanted: bool) -> None:
@@ -42,6 +44,11 @@ def main(arguments: list[str] | None = None) -> None:
         warnings.showwarning = lambda message, *_, **__: complain("warning", message)
         try:
             app(arguments, prog_name="ridgeless")
+        except ModuleNotFoundError as error:
+            if error.name not in ("jinja2", "matplotlib", "pandas", "soundfile"):
+                raise
+            complain("error", f"This needs {error.name}. Install ridgeless with its extra: ridgeless[lab].")
+            sys.exit(2)
         except (ValueError, OSError, MemoryError) as error:
             complain("error", error)
             sys.exit(2)

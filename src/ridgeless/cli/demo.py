@@ -10,7 +10,7 @@ def demo() -> None:
     print(f"Fitting {len(data.x_train):,} of scikit-learn's digits exactly: Laplace kernel, no ridge.\n")
     print("wrong labels  training error  test error  RKHS norm  residual")
     for share in (0.0, 0.2):
-        labels = with_label_noise(data.y_train, share, np.random.default_rng(0))
+        labels = with_label_noise(data.y_train, share)
         model = KernelClassifier().fit(data.x_train, labels)
         wrong = np.mean(labels != data.y_train)
         train_error = 1 - model.score(data.x_train, labels)

@@ -69,6 +69,8 @@ def fit(
     n, d = dataset.x_train.shape
     result: dict[str, Any] = {"task": chosen_task, "n_train": n, "n_features": d, "kernel": kernel}
     fields = {"data": f"{dataset.name}: {n:,} rows, {d:,} features", "task": f"{chosen_task}, because {why}"}
+    if dataset.note:
+        result["note"] = fields["note"] = dataset.note
     if dry_run:
         plan = model.plan(dataset.x_train, dataset.y_train)
         result |= asdict(plan)

@@ -1,6 +1,8 @@
 """Find a data set's files, or download them."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
@@ -16,18 +18,42 @@ class Download:
     sha256: str
 
 
-def locate(file: Download) -> Path:
-    """Files under $RIDGELESS_DATA are taken as they are. Downloads are checked, and cached atomically."""
-    cached = user_cache_path("ridgeless") / file.path
-    own = [Path(folder).expanduser() / file.path] if (folder := os.environ.get("RIDGELESS_DATA")) else []
-    for path in (*own, cached):
-        if path.exists():
-            return path
+class MissingDataError(OSError):
+    """A data set's files are not here, and cannot be downloaded."""
+
+
+def find(path: str) -> Path | None:
+    """Look under $RIDGELESS_DATA, then in the cache."""
+    own = [Path(folder).expanduser()] if (folder := os.environ.get("RIDGELESS_DATA")) else []
+    return next(
+        (found for root in (*own, user_cache_path("ridgeless")) if (found := root / path).exists()), None
+    )
+
+
+def locate(file: Download, download: bool = True) -> Path:
+    """Files that are found are taken as they are. Downloads are checked, and cached atomically."""
+    if found := find(file.path):
+        return found
+    cached, cause = user_cache_path("ridgeless") / file.path, "this run does not download"
+    if download:
+        try:
+            cached.parent.mkdir(parents=True, exist_ok=True)
+            return fetch_file(file.url, cached.parent, cached.name, file.sha256, n_retries=0)
+        except (OSError, HTTPException) as error:
+            cause = f"the download failed ({error})"
+    raise MissingDataError(
+        f"{file.path} is missing, and {cause}. Fetch {file.url} and save it as $RIDGELESS_DATA/{file.path}."
+    )
+
+
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    """Name the file when a library fails to decode it; each has its own kinds of error."""
     try:
-        cached.parent.mkdir(parents=True, exist_ok=True)
-        return fetch_file(file.url, cached.parent, cached.name, file.sha256, n_retries=0)
-    except (OSError, HTTPException) as error:
-        raise OSError(
-            f"{file.path} is not under $RIDGELESS_DATA ({folder or 'not set'}), and the download failed "
-            f"({error}). Fetch {file.url} and save it as {cached}."
+        yield
+    except (MemoryError, ImportError):
+        raise
+    except Exception as error:
+        raise ValueError(
+            f"{path} is damaged, or not the expected format ({error}). Delete or replace it."
         ) from None

@@ -2,16 +2,18 @@
 
 import gzip
 import struct
-import zlib
+import tarfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.io import loadmat
 from sklearn.datasets import load_digits
 
-from ridgeless.datasets.files import Download, locate
+from ridgeless.datasets.files import Download, find, locate, reading
 from ridgeless.io.dataset import Dataset
+from ridgeless.io.npz import read_npz
 
 MNIST_FILES = [
     Download(f"mnist/{name}", f"https://storage.googleapis.com/cvdf-datasets/mnist/{name}", sha256)
@@ -22,6 +24,19 @@ MNIST_FILES = [
         "t10k-labels-idx1-ubyte.gz": "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6",
     }.items()
 ]
+CIFAR_FILE = Download(
+    "cifar10/cifar-10-binary.tar.gz",
+    "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz",
+    "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd",
+)
+SVHN_FILES = [
+    Download(f"svhn/{name}", f"http://ufldl.stanford.edu/housenumbers/{name}", sha256)
+    for name, sha256 in {
+        "train_32x32.mat": "435e94d69a87fde4fd4d7f3dd208dfc32cb6ae8af2240d066de1df7508d083b8",
+        "test_32x32.mat": "cdce80dfb2a2c4c6160906d0bd7c68ec5a99d7ca4831afa54f09182025b6a75b",
+    }.items()
+]
+_SVHN_OFFICIAL_ROWS, _SVHN_SAMPLE = 73_257, 20_000
 
 
 def digits() -> Dataset:
@@ -31,10 +46,51 @@ def digits() -> Dataset:
     return Dataset("digits", x[~test] / 16, y[~test], x[test] / 16, y[test])
 
 
-def mnist() -> Dataset:
+def mnist(download: bool) -> Dataset:
     """LeCun, Cortes and Burges: 60,000 and 10,000 digits of 28 × 28 pixels."""
-    paths = [locate(file) for file in MNIST_FILES]
+    paths = [locate(file, download) for file in MNIST_FILES]
     return Dataset("mnist", *_labelled_images(*paths[:2]), *_labelled_images(*paths[2:]))
+
+
+def cifar10(download: bool) -> Dataset:
+    """Krizhevsky (2009): 50,000 and 10,000 images of 32 × 32 pixels, made grey."""
+    if path := find("cifar10/cifar10_grey.npz"):
+        grey = read_npz(path)
+        with reading(path):
+            if grey.x_test is None:
+                raise ValueError("it has no x_test")
+        return Dataset("cifar10", grey.x_train / 255, grey.y_train, grey.x_test / 255, grey.y_test)
+
+    path, parts = locate(CIFAR_FILE, download), []
+    with reading(path), tarfile.open(path) as archive:
+        batches = {Path(m.name).name: file.read() for m in archive if (file := archive.extractfile(m))}
+        for names in ([f"data_batch_{i}.bin" for i in range(1, 6)], ["test_batch.bin"]):
+            # A record is the label, then the red, green and blue planes.
+            records = np.frombuffer(b"".join(batches[name] for name in names), np.uint8).reshape(-1, 3073)
+            parts += [_grey(records[:, 1:].reshape(-1, 3, 1024)), records[:, 0].astype(np.int64)]
+    return Dataset("cifar10", parts[0], parts[1], parts[2], parts[3])
+
+
+def svhn(download: bool) -> Dataset:
+    """Netzer et al. (2011): house numbers of 32 × 32 pixels, made grey; 20,000 drawn for training."""
+    parts = []
+    for path in [locate(file, download) for file in SVHN_FILES]:
+        with reading(path):
+            content = loadmat(path)
+            planes = content["X"].transpose(3, 2, 0, 1).reshape(len(content["y"]), 3, 1024)
+            parts.append((_grey(planes), content["y"][:, 0].astype(np.int64) % 10))  # 10 is the digit 0
+    (x, y), test = parts
+    note = (
+        ""
+        if len(x) == _SVHN_OFFICIAL_ROWS
+        else f"a copy with {len(x):,} training images, not the official split"
+    )
+    drawn = np.random.default_rng(0).permutation(len(x))[:_SVHN_SAMPLE]
+    return Dataset("svhn", x[drawn], y[drawn], *test, note=note)
+
+
+def _grey(planes: NDArray[np.uint8]) -> NDArray[np.float32]:
+    return np.einsum("ncp,c->np", planes, np.array([0.299, 0.587, 0.114], np.float32) / 255)
 
 
 def _labelled_images(images: Path, labels: Path) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -46,13 +102,9 @@ def _labelled_images(images: Path, labels: Path) -> tuple[NDArray[Any], NDArray[
 
 def _read_idx(path: Path, axes: int) -> NDArray[np.uint8]:
     """A gzipped IDX file: a type code, a big-endian length for each axis, then the bytes."""
-    try:
+    with reading(path):
         data = gzip.decompress(path.read_bytes())
         code, *shape = struct.unpack_from(f">{1 + axes}I", data)
         if code != 0x800 + axes:
-            raise ValueError("wrong type code")
+            raise ValueError("wrong IDX type code")
         return np.frombuffer(data, np.uint8, offset=4 + 4 * axes).reshape(shape)
-    except (gzip.BadGzipFile, zlib.error, EOFError, struct.error, ValueError) as error:
-        raise ValueError(
-            f"{path} is damaged, or not a gzipped IDX file ({error}). Delete or replace it."
-        ) from None

@@ -1,12 +1,21 @@
+"""Label noise as in the paper."""
+
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 
-def with_label_noise(y: NDArray[Any], share: float, rng: np.random.Generator) -> NDArray[Any]:
+def with_label_noise(y: NDArray[Any], share: float, seed: int = 0) -> NDArray[Any]:
     """Draw a share of the labels again, uniformly from all classes, the right one included."""
-    noisy = y.copy()
-    redrawn = rng.choice(len(y), round(share * len(y)), replace=False)
-    noisy[redrawn] = rng.choice(np.unique(y), len(redrawn))
+    if not 0 <= share <= 1:
+        raise ValueError(f"The share of noisy labels must be between 0 and 1; got {share!r}.")
+    rng, noisy = np.random.default_rng(seed), np.array(y)
+    redrawn = rng.choice(noisy.size, round(share * noisy.size), replace=False)
+    noisy.flat[redrawn] = rng.choice(np.unique(y), len(redrawn))
     return noisy
+
+
+def noisy_risk(clean_risk: float, share: float, classes: int) -> float:
+    """The error on noisy labels of any classifier, the Bayes rule included: ε(k − 1)/k + (1 − ε)·R₀."""
+    return share * (classes - 1) / classes + (1 - share) * clean_risk

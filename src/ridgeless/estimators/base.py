@@ -16,6 +16,7 @@ from torch import Tensor
 from ridgeless import engine
 from ridgeless.estimators import geometry, reports
 from ridgeless.estimators.function import evaluate
+from ridgeless.estimators.network import two_layers
 from ridgeless.estimators.progress import FitState, progress_bar
 from ridgeless.estimators.rows import Array, Rows, check_weights, find_rows, from_tensor, merge_repeats
 from ridgeless.estimators.settings import Settings, check_settings, resolve_budget
@@ -44,8 +45,8 @@ SHARED_DOCS = """
     max_iter, max_time : optional
         Stop after this many passes over K, or at the end of the first pass after this many seconds.
     callback : callable, optional
-        Called after each pass with its `n_iter`, `residual`, `seconds`, `dual_coef`, `intercept` and
-        `scores(X)`, as attributes of one argument. Return True to stop.
+        Called after each pass with its `n_iter`, `residual`, `seconds`, `dual_coef`, `intercept`,
+        `train_scores` and `scores(X)`, as attributes of one argument. Return True to stop.
     warm_start : bool
         Start from the last fit's coefficients, on the rows that it shares with this one.
     dtype : {"auto", "float32", "float64"}
@@ -134,6 +135,15 @@ class KernelMachine(BaseEstimator, ABC):
         rows, _ = clone(self)._training_rows(X, y, sample_weight)
         return self._attempts(rows, settings, Machine.detect(settings.device, settings.budget))[0].plan
 
+    def to_module(self) -> torch.nn.Sequential:
+        """Return the fitted scores as a two-layer float64 network, differentiable in its input.
+
+        The first layer has one kernel unit for each row of `X_fit_`, and the second is linear.
+        """
+        check_is_fitted(self)
+        points = geometry.to_points(self.X_fit_, self._kernel, self.bandwidth_, torch.device("cpu"))
+        return two_layers(self._kernel, points, self.dual_coef_, self.intercept_)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "dual_coef_")
 
@@ -150,7 +160,7 @@ class KernelMachine(BaseEstimator, ABC):
             bias = intercept.cpu().numpy() if score_shape else float(intercept)
             return coef.cpu().numpy().reshape(-1, *score_shape), bias
 
-        def observe(coef: Tensor, intercept: Tensor, residual: float) -> bool:
+        def observe(coef: Tensor, intercept: Tensor, train_scores: Tensor, residual: float) -> bool:
             model = to_numpy(coef, intercept)
             function = partial(evaluate, problem.kernel, problem.points, *model, machine=machine)
             state = FitState(
@@ -158,6 +168,7 @@ class KernelMachine(BaseEstimator, ABC):
                 residual,
                 monitor.seconds,
                 *model,
+                train_scores.cpu().numpy().reshape(-1, *score_shape),
                 lambda X: function(check_array(from_tensor(X))),
             )
             show(state)

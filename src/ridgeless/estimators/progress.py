@@ -26,6 +26,8 @@ class FitState:
         Since the fit began.
     dual_coef, intercept
         As `dual_coef_` and `intercept_` would be.
+    train_scores : ndarray
+        The scores at the rows of `X_fit_`, from the running residual.
     scores : callable
         From an array of rows to this state's K(X, X_fit_) @ dual_coef + intercept.
     """
@@ -35,6 +37,7 @@ class FitState:
     seconds: float
     dual_coef: Array = field(repr=False)
     intercept: Array | float = field(repr=False)
+    train_scores: Array = field(repr=False)
     scores: Callable[[Any], Array] = field(repr=False)
 
 

@@ -15,6 +15,8 @@ FEW_COLUMNS = 4
 
 def squared_distances(x: Tensor, z: Tensor) -> Tensor:
     """Return ‖xᵢ − zⱼ‖² for x (m, d) and z (n, d). Equal rows give exactly 0."""
+    if torch.is_grad_enabled() and (x.requires_grad or z.requires_grad):
+        return _differentiable(x, z)
     if x.shape[1] <= FEW_COLUMNS:
         return _by_differences(x, z)
 
@@ -37,6 +39,13 @@ def squared_distances(x: Tensor, z: Tensor) -> Tensor:
         i, j = suspects[rows[part]], cols[part]
         squared[i, j] = x[i].sub_(z[j]).square_().sum(1)
     return squared
+
+
+def _differentiable(x: Tensor, z: Tensor) -> Tensor:
+    """The accurate values with the expansion's gradients. Equal rows get no gradient: a kink has none."""
+    accurate = squared_distances(x.detach(), z.detach())
+    expansion = x.square().sum(1, keepdim=True) + z.square().sum(1) - 2 * x @ z.T
+    return torch.where(accurate > 0, accurate + (expansion - expansion.detach()), accurate)
 
 
 def _by_differences(x: Tensor, z: Tensor) -> Tensor:

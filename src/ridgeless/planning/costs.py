@@ -34,7 +34,7 @@ def memory(shape: Shape, layout: Layout, device: torch.device) -> int:
             doubles += 6 * shape.columns**2
         case EigenPro() as solver:
             s, q = solver.sizes(n)
-            doubles += (n + 10 * s) * (q + 1)
+            doubles += (2 * n + 10 * s) * (q + 1)
         case _:
             entries += triangle_entries(n, tile, n)
     return layout.dtype.itemsize * entries + 8 * doubles + scratch_bytes(tile, shape.features, device)
@@ -67,8 +67,7 @@ def pass_seconds(shape: Shape, layout: Layout, machine: Machine) -> float:
     total = n * n * use + (n / layout.tile) ** 2 * machine.call_seconds
     # Only the tiled product on a whole square uses K's symmetry.
     symmetric = isinstance(layout.solver, CG) and not layout.solver.sweep and machine.device.type == "cpu"
-    total += (1 - layout.stored_share(n)) * build * (1 if symmetric else 2)
-    return total + 2 * build if isinstance(layout.solver, EigenPro) else total
+    return total + (1 - layout.stored_share(n)) * build * (1 if symmetric else 2)
 
 
 def _passes(shape: Shape) -> float:

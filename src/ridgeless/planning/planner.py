@@ -122,6 +122,9 @@ def _largest_layout(shape: Shape, machine: Machine, solver: Solver, dtype: torch
 
 def _bare_layouts(shape: Shape, machine: Machine, solver: Solver, dtype: torch.dtype) -> list[Layout]:
     """One layout for each tile size, largest first, with nothing held or stored."""
+    if isinstance(solver, EigenPro):  # whole batches
+        batch = solver.batch_size
+        return [Layout(solver, dtype, max(tile // batch, 1) * batch) for tile in _tiles(machine.largest_tile)]
     if not isinstance(solver, CG):
         return [Layout(solver, dtype, tile) for tile in _tiles(machine.largest_tile)]
     # With fewer than eight blocks, the set-up would cost as much as a direct solve.

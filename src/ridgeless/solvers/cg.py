@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ridgeless.backends.points import Points
 from ridgeless.kernels import NTK, Kernel, Laplace
-from ridgeless.preconditioners.ordering import clustered_order, intrinsic_dimension, scattered_order
 from ridgeless.preconditioners.landmarks import LandmarkBlocks
+from ridgeless.preconditioners.ordering import clustered_order, intrinsic_dimension, scattered_order
 from ridgeless.solvers.base import Monitor, Solution, Solver, require_count
 from ridgeless.solvers.iteration import iterate
 from ridgeless.solvers.system import Iterate, System

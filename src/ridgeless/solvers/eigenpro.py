@@ -1,10 +1,12 @@
 from dataclasses import dataclass
 from numbers import Real
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ridgeless.backends.dispatch import product
+from ridgeless.linalg.matmul import matmul
+from ridgeless.linalg.tiles import spans
 from ridgeless.operators.matrix import KernelMatrix
 from ridgeless.solvers.base import Monitor, Solution, Solver, require_count
 from ridgeless.solvers.iteration import iterate
@@ -15,7 +17,8 @@ from ridgeless.solvers.system import Iterate, System
 class EigenPro(Solver):
     """Stochastic gradient descent with the top of K's spectrum damped (Ma and Belkin, 2017).
 
-    The defaults are those of Belkin, Ma and Mandal (2018). An iteration is one epoch.
+    The defaults are those of Belkin, Ma and Mandal (2018). An iteration is one epoch. It visits
+    random tiles of rows in a new order, and draws new batches inside each, so that it can read a stored K.
 
     Parameters
     ----------
@@ -47,42 +50,56 @@ class EigenPro(Solver):
         return rows, min(self.n_components, rows // 10)
 
     def solve(self, system: System, start: Iterate, monitor: Monitor) -> Solution:
-        matrix = system.matrix
+        matrix, rng = system.matrix, system.rng
         n = len(matrix)
-        s, q = self.sizes(n)
-        subsample = matrix.points[:s]  # the rows arrive shuffled
-        corner = KernelMatrix(matrix.kernel, subsample, matrix.ridges[:s], matrix.tile)
-        values, vectors = _top_eigenpairs(corner, q + 1, system)
+        s, q = self.sizes(n)  # the rows arrive shuffled, so the first s are the subsample
+        values, vectors = _top_eigenpairs(matrix, s, q + 1, rng)
         kept = (values[q] / values) ** self.damping
-        correction = vectors[:, :q] * ((1 - kept) / values)[:q]
-        # A[:, :s] @ vectors, once, instead of a part of it for each batch
-        features = product(matrix.kernel, matrix.points, subsample, vectors, matrix.tile)[:, :q]
-        features[:s].addcmul_(matrix.ridges[:s, None], vectors[:, :q])
+        gains = ((1 - kept) / values)[:q, None]
+        features = _times_first_columns(matrix, vectors, n)[:, :q]
 
         # SGD is stable for steps below 2/(β + (m − 1)λ), and 1/β fits a lone row exactly.
         beta = float((matrix.kernel_diagonal() + matrix.ridges).max())
         top = float(values[0] * kept[0]) / s
         rate = 1 / max(beta, (beta + (min(self.batch_size, n) - 1) * top) / 1.5)
+        groups = spans(n, matrix.tile)
 
         def epoch(residual: Tensor) -> tuple[Tensor, Tensor]:
-            step = torch.zeros_like(residual)
-            for batch in torch.from_numpy(system.rng.permutation(n)).split(self.batch_size):
-                change = rate * (residual[batch] - matrix.sampled_product(step, batch))
-                step[batch] += change
-                step[:s] -= correction @ (features[batch].T @ change)
-            return step, matrix.product(step)
+            step, image = residual.new_zeros(2, *residual.shape)
+            damped = residual.new_zeros(q, residual.shape[1])  # the correction, in the eigenvectors' basis
+            for position in rng.permutation(len(groups)):
+                rows = groups[position]
+                block, left = matrix.block(rows, rows), residual[rows] - image[rows]
+                change = torch.zeros_like(left, dtype=matrix.dtype)
+                for batch in torch.from_numpy(rng.permutation(len(block))).split(self.batch_size):
+                    basis = features[rows][batch]
+                    move = rate * (left[batch] - matmul(block[batch], change) + basis @ damped)
+                    change[batch] = move.to(matrix.dtype)
+                    damped += gains * (basis.T @ move)
+                step[rows] = change
+                matrix.product(change, cols=rows, add_to=image)
+            step[:s] -= vectors[:, :q] @ damped
+            return step, image - features @ damped
 
         return iterate(system, epoch, start, monitor)
 
 
-def _top_eigenpairs(matrix: KernelMatrix, count: int, system: System) -> tuple[Tensor, Tensor]:
-    """Subspace iteration. Eigenvalues come largest first, and none is below the round-off of the first."""
-    n = len(matrix)
-    image = torch.from_numpy(system.rng.standard_normal((n, min(n, 2 * count)))).to(matrix.device)
-    for _ in range(5):
+def _top_eigenpairs(
+    matrix: KernelMatrix, size: int, count: int, rng: np.random.Generator
+) -> tuple[Tensor, Tensor]:
+    """Subspace iteration on A[:size, :size]. Eigenvalues come largest first, and none is below round-off."""
+    image = torch.from_numpy(rng.standard_normal((size, min(size, count * 3 // 2)))).to(matrix.device)
+    for _ in range(4):
         basis = torch.linalg.qr(image).Q
-        image = matrix.product(basis)
+        image = _times_first_columns(matrix, basis, size)
     values, rotation = torch.linalg.eigh(basis.T @ image)
     values = values.flip(0)[:count]
     floor = 1000 * torch.finfo(matrix.dtype).eps * values[0]
     return values.clamp(min=floor), basis @ rotation.flip(1)[:, :count]
+
+
+def _times_first_columns(matrix: KernelMatrix, v: Tensor, rows: int) -> Tensor:
+    """A[:rows, :len(v)] @ v, for sizes that need not end on a tile border."""
+    height, width = (min(size + -size % matrix.tile, len(matrix)) for size in (rows, len(v)))
+    padded = torch.nn.functional.pad(v, (0, 0, 0, width - len(v)))
+    return matrix.product(padded, slice(0, height), slice(0, width))[:rows]

@@ -1,0 +1,39 @@
+"""A fitted kernel machine as a two-layer neural network."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ridgeless.backends.points import Points
+from ridgeless.estimators.rows import Array
+from ridgeless.kernels import Kernel
+
+
+class KernelUnits(nn.Module):
+    """The hidden layer: unit j gives k(x, xⱼ). A batch of m rows takes m × n of memory."""
+
+    rows: Tensor
+    centre: Tensor
+
+    def __init__(self, kernel: Kernel, points: Points) -> None:
+        super().__init__()
+        self.kernel = kernel
+        self.bandwidth = points.bandwidth
+        self.register_buffer("rows", points.load())
+        self.register_buffer("centre", points.centre)
+
+    def forward(self, x: Tensor) -> Tensor:
+        scaled = (x.to(self.rows.dtype).reshape(-1, x.shape[-1]) - self.centre) / self.bandwidth
+        # Kernels work in place, so autograd keeps copies of what it needs.
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda saved: saved.detach().clone(), lambda saved: saved
+        ):
+            return self.kernel.tile(scaled, self.rows).reshape(*x.shape[:-1], len(self.rows))
+
+
+def two_layers(kernel: Kernel, points: Points, coef: Array, intercept: Array | float) -> nn.Sequential:
+    weight = torch.tensor(coef.reshape(len(coef), -1).T.copy())
+    output = nn.Linear(*weight.T.shape, device="meta")  # on "meta", it draws no random numbers
+    output.weight = nn.Parameter(weight, requires_grad=False)
+    output.bias = nn.Parameter(torch.tensor(np.atleast_1d(intercept)), requires_grad=False)
+    return nn.Sequential(KernelUnits(kernel, points), output)

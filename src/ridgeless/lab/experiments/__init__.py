@@ -1,0 +1,23 @@
+"""One experiment a file, in the order of the report."""
+
+from ridgeless.lab.experiments import (
+    bounds,
+    double_descent,
+    epochs,
+    high_noise,
+    interpolation,
+    losses,
+    neighbours,
+    network,
+    noise,
+    norm,
+    overfitting,
+    random_labels,
+    ridge,
+)
+
+_IN_ORDER = (
+    interpolation, epochs, ridge, noise, norm, bounds, high_noise, random_labels, network, losses, neighbours,
+    double_descent, overfitting,
+)  # fmt: skip
+EXPERIMENTS = {module.EXPERIMENT.id: module.EXPERIMENT for module in _IN_ORDER}

@@ -1,0 +1,78 @@
+from collections.abc import Iterator
+
+import pandas as pd
+
+from ridgeless.lab import fits, published
+from ridgeless.lab.bench import SIX_SETS, Bench, Row
+from ridgeless.lab.experiment import (
+    NEAR,
+    Chart,
+    Claim,
+    Experiment,
+    near_best,
+)
+from ridgeless.lab.experiments import interpolation
+from ridgeless.lab.task import Task
+
+
+def measure(task: Task, seed: int, kernel: str, epochs: int) -> Iterator[Row]:
+    for fit in fits.descend(task, kernel, epochs, seed):
+        yield (
+            {"model": kernel, "epoch": fit.epoch}
+            | fit.measures(task, task.labels)
+            | {
+                "paper_test_error": published.by_epoch(task, kernel, "test_ce", fit.epoch),
+                "paper_train_mse": published.by_epoch(task, kernel, "train_mse", fit.epoch),
+            }
+        )
+
+
+def run(bench: Bench) -> pd.DataFrame:
+    limits = interpolation.run(bench).rename(
+        columns={"test_error": "interpolant_error", "test_mse": "interpolant_mse"}
+    )
+    table = bench.table(measure, bench.tasks(*SIX_SETS), kernel=fits.KERNELS, epochs=[20])
+    return table.merge(limits[["dataset", "model", "interpolant_error", "interpolant_mse"]])
+
+
+def _loss_vanishes(rows: pd.DataFrame) -> tuple[bool, str]:
+    first, last = rows["train_mse"].iloc[[0, -1]]
+    return last <= first / 5, f"from {first:.2g} to {last:.2g}"
+
+
+EXPERIMENT = Experiment(
+    id="epochs",
+    question="Does training for longer make the test error worse?",
+    method="Twenty epochs of EigenPro drive the training loss toward zero. The thick line is the interpolant, "
+    "where training would end. Classical overfitting would show as a test error that falls and then climbs.",
+    paper="On all six data sets the test error levels off within a few epochs. On MNIST with the Laplace kernel it "
+    "is 2.13% after one epoch and 1.58% after twenty, and the interpolant's is 1.57%.",
+    run=run,
+    charts=[
+        Chart("epoch", "test_error", reference="interpolant_error"),
+        Chart("epoch", "train_mse", log="xy"),
+    ],
+    claims=[
+        Claim(
+            "epochs.training",
+            "The training loss heads to zero.",
+            "The last epoch's training mse is at most a fifth of the first's, as in each of the paper's rows.",
+            _loss_vanishes,
+        ),
+        Claim(
+            "epochs.settles",
+            "The test error settles instead of rising.",
+            f"The last epoch is behind the best one by at most {NEAR}.",
+            lambda rows: near_best(rows["test_error"].iloc[-1], rows["test_error"].min(), rows),
+        ),
+        Claim(
+            "epochs.interpolant",
+            "The interpolant is as good as the best early stop, or nearly.",
+            f"It is behind the best epoch by at most {NEAR}.",
+            lambda rows: near_best(rows["interpolant_error"].iloc[0], rows["test_error"].min(), rows),
+        ),
+    ],
+    keys=["model", "epoch"],
+    values=["train_error", "train_mse", "paper_train_mse", "test_error", "paper_test_error", "test_mse"],
+    where="epoch in (1, 2, 5, 10, 20)",
+)

@@ -1,0 +1,78 @@
+from collections.abc import Iterator
+
+import pandas as pd
+
+from ridgeless.lab import fits, published
+from ridgeless.lab.bench import SIX_SETS, Bench, Row
+from ridgeless.lab.experiment import (
+    Chart,
+    Claim,
+    Experiment,
+)
+from ridgeless.lab.task import Task
+
+
+def measure(task: Task, seed: int, kernel: str) -> Iterator[Row]:
+    (fit,) = fits.interpolate(task, kernel, [task.labels], random_state=seed)
+    yield (
+        {"model": kernel, "bandwidth": task.bandwidth(kernel)}
+        | fit.measures(task, task.labels)
+        | {
+            "paper_test_error": published.by_epoch(task, kernel, "test_ce", None),
+            "paper_test_mse": published.by_epoch(task, kernel, "test_mse", None),
+        }
+    )
+
+
+def run(bench: Bench) -> pd.DataFrame:
+    return bench.table(measure, bench.tasks(*SIX_SETS), kernel=fits.KERNELS)
+
+
+def _fits_exactly(rows: pd.DataFrame) -> tuple[bool, str]:
+    fit = rows.iloc[0]
+    return (
+        fit.train_error == 0 and fit.residual <= fits.TOL,
+        f"error {fit.train_error:.2%}, mse {fit.train_mse:.0e}",
+    )
+
+
+def _matches_paper(rows: pd.DataFrame) -> tuple[bool, str]:
+    ours, theirs = rows.iloc[0][["test_error", "paper_test_error"]]
+    standard_error = (theirs * (1 - theirs) / rows["n_test"].min()) ** 0.5
+    return abs(ours - theirs) <= 2 * standard_error, f"{ours:.2%} against the paper's {theirs:.2%}"
+
+
+EXPERIMENT = Experiment(
+    id="interpolation",
+    question="Can a model that fits every training label exactly still predict well?",
+    method="Each data set is interpolated with both kernels, at the paper's bandwidths and with no ridge.",
+    paper="With all 60,000 MNIST digits the test error is 1.57% (Laplace) and 1.24% (Gaussian). With all 50,000 "
+    "grey CIFAR-10 images it is 48.75% and 51.56%, where guessing gives 90%.",
+    run=run,
+    charts=[Chart("dataset", y, by=(), log=log) for y, log in (("test_error", ""), ("train_mse", "y"))],
+    claims=[
+        Claim(
+            "interpolation.training",
+            "The training loss is zero to numerical accuracy.",
+            "No training row is misclassified, and the relative residual is at most 0.001.",
+            _fits_exactly,
+        ),
+        Claim(
+            "interpolation.paper",
+            "The test error is the paper's.",
+            "Within two standard errors of it, on all of MNIST or CIFAR-10.",
+            _matches_paper,
+            where="paper_test_error.notna()",
+        ),
+    ],
+    keys=["model"],
+    values=[
+        "train_error",
+        "train_mse",
+        "test_error",
+        "paper_test_error",
+        "test_mse",
+        "paper_test_mse",
+        "norm",
+    ],
+)

@@ -1,0 +1,96 @@
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from sklearn.neighbors import KNeighborsClassifier
+
+from ridgeless.lab import fits, published, theory
+from ridgeless.lab.bench import ALL, Bench, Row
+from ridgeless.lab.experiment import (
+    Chart,
+    Claim,
+    Experiment,
+    largest,
+    mean_by,
+)
+from ridgeless.lab.task import Task
+
+LEVELS = (0.0, 0.1)
+PAPER_SIZES = (500, 1500, 3000, 7500, 15_000)
+
+
+def measure(task: Task, seed: int, levels: tuple[float, ...]) -> Iterator[Row]:
+    labellings = [task.noisy_labels(level, seed) for level in levels]
+    errors = {}
+    for kernel in fits.KERNELS:
+        functions = fits.interpolate(task, kernel, labellings, random_state=seed)
+        errors[kernel] = [task.error(fit.test_scores, task.test_labels) for fit in functions]
+    for k in (1, 3, 5):
+        # One search serves all labellings, as columns.
+        voters = KNeighborsClassifier(min(k, len(task.x))).fit(task.x, np.column_stack(labellings))
+        votes = np.hsplit(voters.predict(task.x_test), len(levels))
+        errors[f"{k}-NN"] = [
+            float(np.mean(v.reshape(task.test_labels.shape) != task.test_labels)) for v in votes
+        ]
+
+    for model, by_level in errors.items():
+        for level, error in zip(levels, by_level, strict=True):
+            risks = task.risks(error, level)
+            yield (
+                {"model": model, "noise": level}
+                | risks
+                | {
+                    "cover_hart": float(theory.cover_hart_bound(risks["bayes_risk"], task.classes)),
+                    "paper_test_error": published.neighbours(task, model, level),
+                }
+            )
+
+
+def run(bench: Bench) -> pd.DataFrame:
+    tasks = bench.tasks("mnist", "synthetic2")
+    if bench.scale.name == "quick":
+        return bench.table(measure, tasks, bench.scale.sizes, levels=[LEVELS])
+    return bench.table(measure, tasks, PAPER_SIZES, test_rows=ALL, levels=[LEVELS])
+
+
+def _one_neighbour_is_worse(rows: pd.DataFrame) -> tuple[bool, str]:
+    error = mean_by(largest(rows), "model")
+    kernels = error[list(fits.KERNELS)].max()
+    return error["1-NN"] > kernels, f"{error['1-NN']:.1%} against at most {kernels:.1%}"
+
+
+def _matches_paper(rows: pd.DataFrame) -> tuple[bool, str]:
+    ours, theirs, noise = rows.iloc[0][["test_error", "paper_test_error", "noise"]]
+    return abs(ours - theirs) <= (0.01 if noise else 0.004), f"{ours:.2%} against the paper's {theirs:.2%}"
+
+
+EXPERIMENT = Experiment(
+    id="neighbours",
+    question="How does the one interpolator with a classical guarantee compare?",
+    method="The nearest-neighbour rule (1-NN) also fits every training label. Cover and Hart showed that, as n "
+    "grows, its error is at most about twice the Bayes risk. For real data the grey line counts the added noise "
+    "alone. 3-NN and 5-NN take a vote, and do not interpolate.",
+    paper="With 15,000 MNIST digits the test error is 2.07% (Gaussian), 2.39% (Laplace) and 4.60% (1-NN). With 10% "
+    "noise it is 12.16%, 11.41% and 21.21%.",
+    run=run,
+    charts=[Chart("n", "test_error", ("dataset", "noise"), reference="cover_hart")],
+    claims=[
+        Claim(
+            "neighbours.worse",
+            "1-NN does worse than the kernel interpolants.",
+            "At the largest n its test error is above both kernels', with and without noise.",
+            _one_neighbour_is_worse,
+            by=("dataset", "noise"),
+        ),
+        Claim(
+            "neighbours.paper",
+            "The kernels' errors are those of the paper's Tables 6 and 7.",
+            "With 15,000 MNIST digits: within 0.4 points without noise, and 1 point with it.",
+            _matches_paper,
+            by=("model", "noise"),
+            where="paper_test_error.notna() and n == 15000 and model in ('laplace', 'gaussian')",
+        ),
+    ],
+    keys=["noise", "model"],
+    values=["test_error", "paper_test_error", "bayes_risk"],
+)

@@ -1,0 +1,84 @@
+import numpy as np
+import pandas as pd
+
+from ridgeless.lab.experiment import (
+    Chart,
+    Claim,
+    Experiment,
+    exponent,
+    largest,
+    mean_by,
+)
+from ridgeless.lab.experiments import noise
+
+_INTERPOLATED = "fit == 'interpolated'"
+
+
+def _grows_slowly(rows: pd.DataFrame) -> tuple[bool, str]:
+    power = exponent(rows, "norm")
+    return power < 0.25, f"norm ∝ n^{power:.2f}"
+
+
+def _noise_speeds_growth(rows: pd.DataFrame) -> tuple[bool, str]:
+    clean, noisy = (exponent(rows[rows["noise"] == level], "norm") for level in (0, 0.1))
+    return noisy > max(clean, 0.25), f"n^{noisy:.2f} against n^{clean:.2f}"
+
+
+def _ratio(rows: pd.DataFrame, level: float, low: float, high: float) -> tuple[bool, str]:
+    norms = mean_by(largest(rows), "noise", "norm")
+    return low < norms[level] / norms[0] < high, f"{norms[level] / norms[0]:.2f} times the clean norm"
+
+
+EXPERIMENT = Experiment(
+    id="norm",
+    question="How complex must a function be to fit noisy labels?",
+    method="The RKHS norm of the fits in the noise experiment. A norm that grows as √n or faster makes classical "
+    "guarantees useless. The margin t is the lead of the right label that half of the training rows reach.",
+    paper="The norm is small on separable data, and noise makes it grow fast: 1% of noise raises it more than "
+    "tenfold on Synthetic 1. On Synthetic 2, which is noisy already, added noise changes little.",
+    run=noise.run,
+    charts=[
+        Chart("n", "norm", ("dataset", "fit"), "noise", "xy", noise.FINISHED),
+        Chart("n", "margin", style="noise", where="fit == 'overfitted'"),
+    ],
+    claims=[
+        Claim(
+            "norm.separable",
+            "On separable data the norm stays small.",
+            "On clean Synthetic 1 the interpolant's norm grows more slowly than n^0.25.",
+            _grows_slowly,
+            where=f"dataset == 'synthetic1' and noise == 0 and {_INTERPOLATED}",
+        ),
+        Claim(
+            "norm.growth",
+            "Noise makes the norm grow fast with n.",
+            "With 10% noise it grows faster than n^0.25, and than without; on all sets but Synthetic 2.",
+            _noise_speeds_growth,
+            where=f"dataset != 'synthetic2' and {_INTERPOLATED}",
+        ),
+        Claim(
+            "norm.tenfold",
+            "1% of noise raises the norm more than tenfold.",
+            "For the Gaussian interpolant on Synthetic 1, at the largest n.",
+            lambda rows: _ratio(rows, 0.01, 10, np.inf),
+            where=f"dataset == 'synthetic1' and model == 'gaussian' and {_INTERPOLATED}",
+        ),
+        Claim(
+            "norm.already-noisy",
+            "Where the data is already noisy, more noise changes the norm little.",
+            "On Synthetic 2 at the largest n, 10% noise changes it by under a quarter.",
+            lambda rows: _ratio(rows, 0.1, 0.75, 1.25),
+            where=f"dataset == 'synthetic2' and {_INTERPOLATED}",
+        ),
+        Claim(
+            "norm.margin",
+            "The overfitted classifiers t-overfit, as the paper's theorem assumes.",
+            "At every n and noise level, half of the training rows have a margin of 0.1 or more.",
+            lambda rows: (rows["margin"].min() >= 0.1, f"t is at least {rows['margin'].min():.2f}"),
+            where="fit == 'overfitted'",
+        ),
+    ],
+    keys=["model", "fit", "noise"],
+    values=["norm", "margin"],
+    where=noise.FINISHED,
+)

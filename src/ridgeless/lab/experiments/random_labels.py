@@ -1,0 +1,124 @@
+from collections.abc import Iterator
+
+import pandas as pd
+
+from ridgeless.lab import fits, published
+from ridgeless.lab.bench import Bench, Row
+from ridgeless.lab.experiment import (
+    Chart,
+    Claim,
+    Experiment,
+    mean_by,
+    near,
+)
+from ridgeless.lab.relu import overfit_network
+from ridgeless.lab.task import Task
+
+BY_SMOOTHNESS = ("laplace", "matern32", "matern52", "gaussian")
+NETWORK = "ReLU network"
+
+
+def measure(task: Task, seed: int, kernel: str, epochs: int) -> Iterator[Row]:
+    labellings = {"original": task.labels, "random": task.noisy_labels(1.0, seed)}
+    if kernel == NETWORK:
+        results = [overfit_network(task, labels, 1, epochs, seed) for labels in labellings.values()]
+    else:
+        functions = fits.overfit(task, kernel, list(labellings.values()), epochs, seed)
+        pairs = zip(functions, labellings.values(), strict=True)
+        results = [fit.measures(task, labels) | {"epochs": fit.epoch or 0} for fit, labels in pairs]
+    for name, result in zip(labellings, results, strict=True):
+        yield (
+            {"model": kernel, "labels": name}
+            | {key: result[key] for key in ("epochs", "train_error", "test_error")}
+            | {"paper_epochs": published.epochs_to_overfit(task, kernel, name)}
+        )
+
+
+def run(bench: Bench) -> pd.DataFrame:
+    tasks, limit = bench.tasks("mnist", "svhn", "timit"), bench.scale.most_epochs
+    table = bench.table(measure, tasks, kernel=[*BY_SMOOTHNESS, NETWORK], epochs=[limit])
+    if table["train_error"].any():
+        bench.note(
+            f"A run that is shown at {limit} epochs, with a training error, was stopped there and needs more."
+        )
+    return table
+
+
+def _epochs(rows: pd.DataFrame, by: str) -> tuple[pd.Series, pd.Series]:
+    """The epochs as lower bounds, and as text."""
+    rows = rows.set_index(by)
+    return rows["epochs"], rows["train_error"].gt(0).map({True: "over ", False: ""}) + rows["epochs"].astype(
+        str
+    )
+
+
+def _fits_easily(rows: pd.DataFrame) -> tuple[bool, str]:
+    epochs, text = _epochs(rows, "labels")
+    easy = not rows["train_error"].any() and epochs["random"] <= 5 * epochs["original"]
+    return easy, f"{text['random']} epochs against {text['original']}"
+
+
+def _gaussian_is_slower(rows: pd.DataFrame) -> tuple[bool, str]:
+    epochs, text = _epochs(rows, "model")
+    return epochs["gaussian"] >= 3 * epochs["laplace"], f"{text['gaussian']} epochs against {text['laplace']}"
+
+
+def _rises_with_smoothness(rows: pd.DataFrame) -> tuple[bool, str]:
+    ordered = rows.set_index("model").loc[list(BY_SMOOTHNESS)]
+    effort = list(zip(ordered["epochs"], ordered["train_error"], strict=True))
+    return effort == sorted(effort), ", ".join(_epochs(rows, "model")[1][list(BY_SMOOTHNESS)]) + " epochs"
+
+
+def _similar_test_error(rows: pd.DataFrame) -> tuple[bool, str]:
+    laplace, gaussian = mean_by(rows, "model")[["laplace", "gaussian"]]
+    return abs(laplace - gaussian) <= max(
+        0.02, near(laplace, rows)
+    ), f"Laplace {laplace:.1%}, Gaussian {gaussian:.1%}"
+
+
+EXPERIMENT = Experiment(
+    id="random-labels",
+    question="How hard is it to memorise labels that are pure noise?",
+    method="The epochs until no training row is misclassified, on the original labels and on random ones. The "
+    "kernels go from rough to smooth: Laplace, Matérn 3/2, Matérn 5/2, Gaussian, with the Matérn bandwidths "
+    "between the other two. The network has one hidden layer of 256 units, and is trained by Adam.",
+    paper="On all of MNIST the Laplace kernel takes 4 epochs for the original labels and 7 for random ones; the "
+    "Gaussian takes 20 and 873.",
+    run=run,
+    charts=[Chart("labels", "epochs", log="y")],
+    claims=[
+        Claim(
+            "random-labels.easy",
+            "The Laplace kernel, like a ReLU network, fits random labels easily.",
+            "It overfits them in at most five times the epochs of the original labels.",
+            _fits_easily,
+            where=f"model in ('laplace', '{NETWORK}')",
+        ),
+        Claim(
+            "random-labels.gaussian",
+            "The Gaussian kernel takes far longer.",
+            "On random labels it needs at least three times the Laplace kernel's epochs.",
+            _gaussian_is_slower,
+            by=("dataset",),
+            where="labels == 'random'",
+        ),
+        Claim(
+            "random-labels.test",
+            "Yet on the original labels the two predict about as well.",
+            "Their test errors are within 2 points or two standard errors.",
+            _similar_test_error,
+            by=("dataset",),
+            where="labels == 'original'",
+        ),
+        Claim(
+            "random-labels.smoothness",
+            "The effort rises with the kernel's smoothness, as the authors conjecture.",
+            "On random labels the epochs never fall from Laplace to Gaussian; ties go by the training error left.",
+            _rises_with_smoothness,
+            by=("dataset",),
+            where="labels == 'random'",
+        ),
+    ],
+    keys=["model", "labels"],
+    values=["epochs", "paper_epochs", "train_error", "test_error"],
+)

@@ -1,0 +1,88 @@
+from collections.abc import Iterator
+
+import pandas as pd
+from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from ridgeless.lab import fits
+from ridgeless.lab.bench import Bench, Row
+from ridgeless.lab.experiment import (
+    NEAR,
+    Chart,
+    Claim,
+    Experiment,
+    mean_by,
+    near_best,
+)
+from ridgeless.lab.task import Task
+
+RIDGES = (0.0, 0.001, 0.01, 0.1, 1.0, 10.0)
+TREES = (1, 2, 4, 8, 16, 32, 64, 128)
+
+
+def measure(task: Task, seed: int, kernel: str, ridge: float) -> Iterator[Row]:
+    (fit,) = fits.interpolate(task, kernel, [task.labels], ridge=ridge, random_state=seed)
+    yield {"model": kernel, "ridge": ridge} | fit.measures(task, task.labels)
+
+
+def measure_ensembles(task: Task, seed: int, trees: tuple[int, ...]) -> Iterator[Row]:
+    # Boosting takes one label, so of several it gets the first.
+    y, y_test = (labels.reshape(len(labels), -1)[:, 0] for labels in (task.labels, task.test_labels))
+    # Too few leaves for one tree to fit the rows alone, which would end the boosting at once.
+    tree = DecisionTreeClassifier(max_leaf_nodes=max(len(y) // 25, 2), max_features="sqrt")
+    boosted = AdaBoostClassifier(tree, n_estimators=trees[-1], random_state=seed).fit(task.x, y)
+    stages = zip(boosted.staged_score(task.x, y), boosted.staged_score(task.x_test, y_test), strict=True)
+    for count, (train, test) in enumerate(stages, 1):
+        if count in trees:
+            yield {"model": "AdaBoost", "trees": count, "train_error": 1 - train, "test_error": 1 - test}
+
+    forest = RandomForestClassifier(warm_start=True, random_state=seed)
+    for count in trees:
+        forest.set_params(n_estimators=count).fit(task.x, y)
+        train, test = forest.score(task.x, y), forest.score(task.x_test, y_test)
+        yield {"model": "random forest", "trees": count, "train_error": 1 - train, "test_error": 1 - test}
+
+
+def run(bench: Bench) -> pd.DataFrame:
+    path = bench.table(measure, bench.tasks("mnist", "20news"), kernel=fits.KERNELS, ridge=RIDGES)
+    ensembles = bench.table(measure_ensembles, bench.tasks("mnist"), trees=[TREES])
+    return pd.concat([path, ensembles], ignore_index=True)
+
+
+def _no_harm_past_zero(rows: pd.DataFrame) -> tuple[bool, str] | None:
+    past = rows[rows["train_error"].eq(0).cummax()]["test_error"]
+    return near_best(past.iloc[-1], past.iloc[0], rows) if len(past) > 1 else None
+
+
+EXPERIMENT = Experiment(
+    id="ridge",
+    question="How much regularisation is best?",
+    method="A ridge penalty trades training fit for a smaller norm; at 0 the fit interpolates. For comparison, "
+    "AdaBoost and a random forest go on adding trees after their training error has reached zero.",
+    paper="Regularisation brings at most a small gain, and boosting and forests are known to behave alike. The "
+    "paper gives no table for this.",
+    run=run,
+    charts=[
+        Chart("ridge", "test_error", where="ridge.notna()"),
+        *[Chart("trees", error, where="trees.notna()") for error in ("train_error", "test_error")],
+    ],
+    claims=[
+        Claim(
+            "ridge.zero",
+            "No regularisation at all is about the best.",
+            f"Ridge 0 is behind the best ridge by at most {NEAR}.",
+            lambda rows: near_best(mean_by(rows, "ridge")[0], rows["test_error"].min(), rows),
+            where="ridge.notna()",
+        ),
+        Claim(
+            "ridge.ensembles",
+            "More trees past zero training error do no harm.",
+            f"The last ensemble is behind the first one with no training error by at most {NEAR}.",
+            _no_harm_past_zero,
+            where="trees.notna()",
+        ),
+    ],
+    keys=["model", "ridge"],
+    values=["train_error", "test_error", "norm"],
+    where="ridge.notna()",
+)

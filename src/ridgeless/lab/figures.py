@@ -1,0 +1,99 @@
+"""Draw an experiment's charts, one PNG for each panel."""
+
+from collections.abc import Iterator
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from ridgeless.lab.experiment import Chart, Experiment, groups, select
+from ridgeless.lab.labels import is_share, label
+
+# One colour for each kernel throughout. Other models take theirs from the list, in their order in a panel.
+_COLOURS = {
+    "laplace": "#0072b2",
+    "gaussian": "#d55e00",
+    "matern32": "#56b4e9",
+    "matern52": "#e69f00",
+    "ntk": "#009e73",
+}
+_OTHER_COLOURS = ["#8e44ad", "#cc79a7", "#7a5c2e", "#222222"]
+_DASHES: list[Any] = ["-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1))]
+_GREY = "#888888"
+
+
+def draw(experiment: Experiment, table: pd.DataFrame, folder: Path) -> Iterator[dict[str, str]]:
+    """Write the panels to `folder`, in place of this experiment's earlier ones, and describe each."""
+    folder.mkdir(exist_ok=True)
+    for old in folder.glob(f"{experiment.id}-[0-9][0-9].png"):
+        old.unlink()
+    panels = [
+        (chart, ", ".join(names), rows)
+        for chart in experiment.charts
+        for names, rows in groups(select(table, chart.where).dropna(subset=chart.y), chart.by)
+    ]
+    for number, (chart, title, rows) in enumerate(panels, 1):
+        figure = Figure(figsize=(4.4, 3.7), layout="constrained")
+        axes = figure.subplots()
+        legend = _plot(axes, chart, rows)
+        _style_axes(axes, chart, rows)
+        axes.set_title(title if len(title) < 50 else f"…{title[-48:]}", fontsize=10, parse_math=False)
+        figure.legend(handles=legend, loc="outside lower center", ncols=3, frameon=False, fontsize=8)
+        name = f"{experiment.id}-{number:02}.png"
+        figure.savefig(folder / name, dpi=170)
+        yield {"file": name, "description": f"{label(chart.y)} against {label(chart.x)}: {title}"}
+
+
+def _plot(axes: Axes, chart: Chart, rows: pd.DataFrame) -> list[Line2D]:
+    """The mean over the seeds as a line, and their range as a band. Returns the legend's entries."""
+    others = cycle(_OTHER_COLOURS)
+    colours = {model: _COLOURS.get(model) or next(others) for model in rows["model"].unique()}
+    legend = [Line2D([], [], color=colour, label=model) for model, colour in colours.items()]
+    words = isinstance(rows[chart.x].iloc[0], str)
+    for (names, styled), dash in zip(groups(rows, (chart.style,) if chart.style else ()), cycle(_DASHES)):
+        legend += [Line2D([], [], color="black", linestyle=dash, linewidth=1, label=name) for name in names]
+        for model, line in styled.groupby("model", sort=False):
+            spread = line.groupby(chart.x, sort=not words)[chart.y].agg(["mean", "min", "max"]).astype(float)
+            marker = "o" if len(spread) < 25 else ""
+            axes.plot(spread["mean"], color=colours[model], linestyle=dash, marker=marker, markersize=3.5)
+            axes.fill_between(
+                spread.index, spread["min"], spread["max"], color=colours[model], alpha=0.15, lw=0
+            )
+            if chart.reference and (known := line.dropna(subset=chart.reference)).size:
+                # A reference that differs between the models takes each one's colour.
+                shared = styled.groupby(chart.x)[chart.reference].nunique().max() <= 1
+                reference = known.groupby(chart.x)[chart.reference].mean().astype(float)
+                colour = _GREY if shared else colours[model]
+                axes.plot(reference, color=colour, linestyle=dash, linewidth=3.5, alpha=0.3, zorder=1)
+    if chart.reference and rows[chart.reference].notna().any():
+        legend.append(Line2D([], [], color=_GREY, linewidth=3.5, alpha=0.5, label=label(chart.reference)))
+    return legend
+
+
+def _style_axes(axes: Axes, chart: Chart, rows: pd.DataFrame) -> None:
+    for name, column, axis in (("x", chart.x, axes.xaxis), ("y", chart.y, axes.yaxis)):
+        axis.set_label_text(label(column))
+        if isinstance(rows[column].iloc[0], str):
+            axes.margins(x=0.15)
+            continue
+        values = rows[column].to_numpy(float)
+        positive = values[np.isfinite(values) & (values > 0)]
+        if name in chart.log and len(positive):
+            if name == "x" and (values == 0).any():  # a ridge of 0 keeps its place on the axis
+                axes.set_xscale("symlog", linthresh=positive.min())
+                axes.set_xlim(left=-positive.min() / 3)
+            else:
+                axes.set(**{f"{name}scale": "log"})
+                if positive.max() < 50 * positive.min():
+                    axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axis.set_minor_formatter(NullFormatter())
+        percent = is_share(column)
+        axis.set_major_formatter(FuncFormatter(lambda v, _, p=percent: f"{100 * v:g}%" if p else f"{v:,g}"))
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)

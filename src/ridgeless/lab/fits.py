@@ -1,0 +1,129 @@
+"""The paper's two kinds of fit, on the engine. Several labellings of the same rows share one K."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ridgeless.estimators import KernelRegressor
+from ridgeless.estimators.progress import FitState
+from ridgeless.estimators.rows import Array
+from ridgeless.lab.task import Task
+
+KERNELS = ("laplace", "gaussian")
+TOL = 1e-3
+
+
+@dataclass(frozen=True)
+class Function:
+    """One fitted function, by its scores."""
+
+    train_scores: Array
+    test_scores: Array
+    norm: float
+    residual: float
+    epoch: int | None = None
+
+    def measures(self, task: Task, labels: Array) -> dict[str, float]:
+        return {
+            "train_error": task.error(self.train_scores, labels),
+            "train_mse": task.mse(self.train_scores, labels),
+            "test_error": task.error(self.test_scores, task.test_labels),
+            "test_mse": task.mse(self.test_scores, task.test_labels),
+            "norm": self.norm,
+            "residual": self.residual,
+        }
+
+
+def machine(task: Task, name: str, **settings: Any) -> KernelRegressor:
+    """The paper's kernel machine: its bandwidth, and no intercept."""
+    usual = {"kernel": name, "bandwidth": task.bandwidth(name), "fit_intercept": False, "tol": TOL}
+    return KernelRegressor(**usual | settings)
+
+
+def interpolate(task: Task, name: str, labellings: list[Array], **settings: Any) -> list[Function]:
+    """The interpolant of least norm for each labelling, or the ridge fit if `settings` has a ridge."""
+    best: list[FitState] = []
+
+    def keep_best(state: FitState) -> None:
+        best[:] = [min([state, *best], key=lambda seen: seen.residual)]
+
+    model = machine(task, name, callback=keep_best, **settings).fit(task.x, _targets(task, labellings))
+    snapshots = [(coef, scores, None) for coef, scores in _split(best[0], len(labellings))]
+    return _functions(task, model, snapshots, labellings)
+
+
+def descend(task: Task, name: str, epochs: int, seed: int) -> list[Function]:
+    """EigenPro-SGD on the task's labels, after each of its epochs."""
+    snapshots = []
+
+    def record(state: FitState) -> bool:
+        snapshots.append((state.dual_coef, state.train_scores, state.n_iter))
+        return state.n_iter == epochs
+
+    model = _eigenpro(task, name, epochs, seed, callback=record).fit(task.x, task.encode(task.labels))
+    return _functions(task, model, snapshots, [task.labels] * len(snapshots))
+
+
+def overfit(
+    task: Task, name: str, labellings: list[Array], epochs: int, seed: int, **settings: Any
+) -> list[Function]:
+    """EigenPro-SGD on each labelling, stopped once it misclassifies no training row, or after `epochs`."""
+    latest, done = {}, set()
+
+    def record(state: FitState) -> bool:
+        for i, (coef, scores) in enumerate(_split(state, len(labellings))):
+            if i not in done:
+                latest[i] = coef, scores, state.n_iter
+                if task.error(scores, labellings[i]) == 0:
+                    done.add(i)
+        return len(done) == len(labellings) or state.n_iter == epochs
+
+    model = _eigenpro(task, name, epochs, seed, callback=record, **settings).fit(
+        task.x, _targets(task, labellings)
+    )
+    return _functions(task, model, list(latest.values()), labellings)
+
+
+def scores_with(model: KernelRegressor, coefs: list[Array], x: Array) -> list[Array]:
+    """Evaluate many coefficient arrays on the model's rows, for the price of one K(x, rows)."""
+    stacked = copy.copy(model)
+    stacked.dual_coef_, stacked.intercept_ = np.hstack(coefs), 0.0
+    return np.hsplit(stacked.predict(x), len(coefs))
+
+
+def _eigenpro(task: Task, name: str, epochs: int, seed: int, **settings: Any) -> KernelRegressor:
+    # The callback stops the fit, so `tol` is out of reach on purpose.
+    return machine(
+        task,
+        name,
+        solver="eigenpro",
+        dtype="float32",
+        tol=1e-9,
+        max_iter=epochs,
+        random_state=seed,
+        **settings,
+    )
+
+
+def _targets(task: Task, labellings: list[Array]) -> Array:
+    return np.hstack([task.encode(labels) for labels in labellings])
+
+
+def _split(state: FitState, parts: int) -> list[tuple[Array, Array]]:
+    return list(zip(np.hsplit(state.dual_coef, parts), np.hsplit(state.train_scores, parts), strict=True))
+
+
+def _functions(
+    task: Task, model: KernelRegressor, snapshots: list[Any], labellings: list[Array]
+) -> list[Function]:
+    tests = scores_with(model, [coef for coef, _, _ in snapshots], task.x_test)
+    functions = []
+    for (coef, train, epoch), test, labels in zip(snapshots, tests, labellings, strict=True):
+        targets = task.encode(labels)
+        residual = np.linalg.norm(train + model.ridge * coef - targets) / np.linalg.norm(targets)
+        functions.append(
+            Function(train, test, float(np.sqrt(max(np.vdot(coef, train), 0))), float(residual), epoch)
+        )
+    return functions

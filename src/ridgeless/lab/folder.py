@@ -1,0 +1,42 @@
+"""A folder of lab results. `results.json` marks it as ours, and holds all that the report shows."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+FORMAT = 1
+MANIFEST = "results.json"
+
+
+def open_folder(folder: Path) -> dict[str, Any]:
+    """Create the folder or resume it, and return its manifest. A folder of anything else is refused."""
+    path = folder / MANIFEST
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        write_atomically(path, json.dumps({"ridgeless_lab_format": FORMAT, "experiments": {}}))
+    try:
+        manifest = json.loads(path.read_text(encoding="utf-8"))
+        version = int(manifest["ridgeless_lab_format"])
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        raise ValueError(
+            f"{folder} holds something other than lab results. Choose a new or empty folder."
+        ) from None
+    if version > FORMAT:
+        raise ValueError(
+            f"{folder} was written by a newer ridgeless (format {version}). Upgrade, or choose another."
+        )
+    return manifest
+
+
+def write_atomically(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.part")
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """As CSV. A data set's name that a spreadsheet would run as a formula gets an apostrophe."""
+    names = table["dataset"].str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
+    write_atomically(path, table.assign(dataset=names).to_csv(index=False, lineterminator="\n"))

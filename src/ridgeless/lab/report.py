@@ -1,0 +1,68 @@
+"""Run experiments into a folder: a table and figures for each, the claims, and one page."""
+
+import base64
+import json
+import platform
+import time
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from ridgeless.lab import figures
+from ridgeless.lab.bench import Bench
+from ridgeless.lab.experiment import Experiment
+from ridgeless.lab.experiments import EXPERIMENTS
+from ridgeless.lab.folder import MANIFEST, open_folder, write_atomically, write_table
+from ridgeless.lab.labels import cell_text, label
+
+
+def run_into(folder: Path, experiment: Experiment, bench: Bench, command: str) -> list[dict[str, Any]]:
+    """Run one experiment, and return its claims. The folder keeps the other experiments that it holds."""
+    manifest = open_folder(folder)
+    bench.notes.clear()
+    started = time.perf_counter()
+    table = experiment.run(bench)
+    write_table(folder / f"{experiment.id}.csv", table)
+
+    summary = experiment.summary(table)
+    claims = [claim.judge(table) for claim in experiment.claims]
+    manifest["experiments"][experiment.id] = {
+        "question": experiment.question,
+        "method": experiment.method,
+        "paper": experiment.paper,
+        "command": command,
+        "settings": {
+            "scale": bench.scale.name,
+            "seed": bench.seed,
+            "data": table["dataset"].unique().tolist(),
+        },
+        "versions": {"python": platform.python_version()}
+        | {name: version(name) for name in ("ridgeless", "torch", "numpy", "scikit-learn")},
+        "figures": list(figures.draw(experiment, table, folder / "figures")),
+        "header": [label(column) for column in summary],
+        "summary": [[cell_text(*item) for item in row.items()] for row in summary.to_dict("records")],
+        "claims": claims,
+        "notes": bench.notes,
+        "seconds": round(time.perf_counter() - started, 1),
+    }
+    write_atomically(folder / MANIFEST, json.dumps(manifest, indent=1))
+    _write_report(folder, manifest["experiments"])
+    return claims
+
+
+def _write_report(folder: Path, found: dict[str, Any]) -> None:
+    experiments = {name: found[name] for name in EXPERIMENTS if name in found}
+    claims = [claim for experiment in experiments.values() for claim in experiment["claims"]]
+    write_atomically(folder / "claims.json", json.dumps(claims, indent=1))
+
+    def embed(name: str) -> str:
+        path = folder / "figures" / Path(name).name
+        return base64.b64encode(path.read_bytes()).decode() if path.exists() else ""
+
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("ridgeless.lab", "."), autoescape=True, trim_blocks=True
+    )
+    page = pages.get_template("report.html.jinja").render(experiments=experiments, claims=claims, embed=embed)
+    write_atomically(folder / "report.html", page)

@@ -1,0 +1,138 @@
+"""A data set as the lab needs it: classes, a test part, and a bandwidth for each kernel."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ridgeless.datasets.noise import noisy_risk, with_label_noise
+from ridgeless.estimators.geometry import auto_bandwidth
+from ridgeless.estimators.rows import Array, find_rows
+from ridgeless.io.dataset import Dataset
+from ridgeless.io.task import prepare_task
+from ridgeless.kernels import Laplace
+
+# σ for the Laplace and the Gaussian kernel, where the paper states them.
+_BANDWIDTHS = {
+    **dict.fromkeys(["mnist", "cifar10", "svhn"], (10.0, 5.0)),
+    **{"timit": (20.0, 16.0), "hint-s": (20.0, 11.0), "20news": (0.1, 0.1)},
+}
+# How far each kernel is from Laplace toward Gaussian: 1 − 1/2ν for a Matérn kernel of smoothness ν.
+_SMOOTHNESS = {"laplace": 0, "ntk": 0, "matern32": 2 / 3, "matern52": 4 / 5, "gaussian": 1}
+FEWEST_ROWS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Labels are class numbers of shape (n,), or several 0/1 labels of shape (n, L)."""
+
+    name: str
+    source: str  # the catalogue's name, or "" for the user's own data
+    x: Array
+    labels: Array
+    x_test: Array
+    test_labels: Array
+    classes: int
+    bandwidths: tuple[float, float]
+    bayes_risk: float | None
+    note: str
+    drawn: int  # training rows, before repeats were dropped
+
+    @classmethod
+    def of(cls, data: Dataset, source: str = "") -> "Task":
+        notes = [data.note] if data.note else []
+        data = replace(data, y_train=np.asarray(data.y_train), x_train=np.asarray(data.x_train))
+        if data.y_train.dtype == object:
+            data = replace(data, y_train=data.y_train.astype(str), y_test=_as_text(data.y_test))
+        data, kind, _ = prepare_task(data)
+        x, y = data.x_train, data.y_train
+        if data.x_test is None or data.y_test is None:
+            test = np.random.default_rng(0).permutation(len(x)) % 5 == 0
+            x, y, x_test, y_test = x[~test], y[~test], x[test], y[test]
+            notes.append("a random fifth is held out for testing")
+        else:
+            x_test, y_test = np.asarray(data.x_test), np.asarray(data.y_test)
+
+        both = np.concatenate([y, y_test])
+        if kind == "regression":
+            both = both > np.median(y, axis=0)
+            notes.append("the target is numbers, so the classes are above and below its median")
+        values, labels = np.unique(both, return_inverse=True)
+        if len(x) < FEWEST_ROWS or len(np.unique(labels[: len(x)])) < 2:
+            raise ValueError(
+                f"{data.name}: the lab needs {FEWEST_ROWS} training rows or more, of two classes or more."
+            )
+
+        if source in _BANDWIDTHS:
+            bandwidths = _BANDWIDTHS[source]
+        else:
+            median = float(f"{auto_bandwidth(x, Laplace()):.3g}")
+            bandwidths = median, median / 2
+        train, held_out = np.split(labels, [len(x)])
+        facts = len(values), bandwidths, data.bayes_risk, "; ".join(notes), len(x)
+        return cls(data.name, source, x, train, x_test, held_out, *facts)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(
+            repr((self.name, self.source, self.x.shape, self.bandwidths, self.bayes_risk)).encode()
+        )
+        for array in (self.x, self.labels, self.x_test, self.test_labels):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+    def draw(self, rows: int, test_rows: int, seed: int) -> "Task":
+        """Random training rows, less any repeats, which no function could fit with two labels."""
+        chosen = np.random.default_rng(seed).permutation(len(self.x))[:rows]
+        x = self.x[chosen] + 0.0
+        distinct = find_rows(x, among=x) == np.arange(len(x))
+        test = np.random.default_rng(0).permutation(len(self.x_test))[:test_rows]
+        return replace(
+            self,
+            x=x if distinct.all() else x[distinct],
+            labels=self.labels[chosen][distinct],
+            x_test=self.x_test[test],
+            test_labels=self.test_labels[test],
+            drawn=len(chosen),
+        )
+
+    def bandwidth(self, kernel: str) -> float:
+        laplace, gaussian = self.bandwidths
+        return laplace * (gaussian / laplace) ** _SMOOTHNESS[kernel]
+
+    def noisy_labels(self, noise: float, seed: int) -> Array:
+        return with_label_noise(self.labels, noise, seed)
+
+    def encode(self, labels: Array) -> Array:
+        """Targets of shape (n, columns): ±1 for two classes or several labels, else one 0/1 column a class."""
+        if self.classes == 2:
+            return 2.0 * labels.reshape(len(labels), -1) - 1
+        return (labels[:, None] == np.arange(self.classes)).astype(float)
+
+    def decode(self, scores: Array) -> Array:
+        return (
+            (scores > 0).reshape(-1, *self.labels.shape[1:]) if self.classes == 2 else scores.argmax(axis=1)
+        )
+
+    def error(self, scores: Array, labels: Array) -> float:
+        return float(np.mean(self.decode(scores) != labels))
+
+    def mse(self, scores: Array, labels: Array) -> float:
+        """Summed over the outputs, as the paper's figures for MNIST are."""
+        return float(np.square(scores - self.encode(labels)).sum(axis=1).mean())
+
+    def risks(self, clean_error: float, noise: float) -> dict[str, float]:
+        """The test error with the same noise on the test labels, in expectation, beside the least possible.
+
+        Where the clean Bayes risk is unknown it is taken as 0, which gives a lower bound.
+        """
+        return {
+            "test_error": noisy_risk(clean_error, noise, self.classes),
+            "clean_test_error": clean_error,
+            "bayes_risk": noisy_risk(self.bayes_risk or 0.0, noise, self.classes),
+        }
+
+
+def _as_text(labels: Array | None) -> Array | None:
+    return None if labels is None else np.asarray(labels).astype(str)
