@@ -12,9 +12,7 @@ from ridgeless import KernelRegressor
 
 
 def ridgeless(x, y, kernel, bandwidth, tol, device):
-    model = KernelRegressor(kernel, bandwidth=bandwidth, fit_intercept=False, tol=tol, device=device).fit(
-        x, y
-    )
+    model = KernelRegressor(kernel, bandwidth=bandwidth, fit_intercept=False, tol=tol, device=device).fit(x, y)
     return model.dual_coef_, model.n_iter_
 
 
@@ -30,9 +28,7 @@ def scikit_learn(x, y, kernel, bandwidth, tol, device):
 def torch_cholesky(x, y, kernel, bandwidth, tol, device):
     points = torch.from_numpy(x).to(device) / bandwidth
     gram = profile_(torch.cdist(points, points).fill_diagonal_(0), kernel)
-    return torch.cholesky_solve(
-        torch.from_numpy(y).to(device), torch.linalg.cholesky(gram)
-    ).cpu().numpy(), None
+    return torch.cholesky_solve(torch.from_numpy(y).to(device), torch.linalg.cholesky(gram)).cpu().numpy(), None
 
 
 def profile_(distance, kernel):

@@ -33,14 +33,10 @@ def measure(case):
 
 
 def main(arguments=None):
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", default="mnist", help="a named data set or an .npz file, with a test part")
     parser.add_argument("--rows", type=int, nargs="+", default=[20_000, 60_000])
-    parser.add_argument(
-        "--kernels", nargs="+", choices=["laplace", "gaussian"], default=["laplace", "gaussian"]
-    )
+    parser.add_argument("--kernels", nargs="+", choices=["laplace", "gaussian"], default=["laplace", "gaussian"])
     parser.add_argument("--bandwidth", type=float, default=10, help="Laplace's; the Gaussian gets half")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--tol", type=float, default=1e-3)

@@ -68,11 +68,7 @@ def fit(
             if last and best is None:
                 raise
             continue
-        best = (
-            result
-            if best is None or result.residual <= best.residual
-            else replace(best, status=result.status)
-        )
+        best = result if best is None or result.residual <= best.residual else replace(best, status=result.status)
         if result.status not in (Status.STALLED, Status.SLOW):
             break
         guess = best.coef

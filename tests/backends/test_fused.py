@@ -31,25 +31,17 @@ def test_compiles_to_tensor_cores(capability, name, d):
 
     constants = fused.constants(KERNELS[name], d)
     arguments = fused.product_kernel.arg_names
-    signature = {
-        argument: "*fp16" if argument.endswith(("high", "low")) else "*fp32" for argument in arguments
-    }
+    signature = {argument: "*fp16" if argument.endswith(("high", "low")) else "*fp32" for argument in arguments}
     signature |= dict.fromkeys(["m", "n", "d", "c", "tile"], "i32") | dict.fromkeys(constants, "constexpr")
     # As at a launch: pointers are aligned, and so is d = 784, which lets the loads be pipelined.
-    aligned = [
-        i for i, a in enumerate(arguments) if signature[a].startswith("*") or (a == "d" and d % 16 == 0)
-    ]
-    source = ASTSource(
-        fused.product_kernel, signature, constants, {(i,): [["tt.divisibility", 16]] for i in aligned}
-    )
+    aligned = [i for i, a in enumerate(arguments) if signature[a].startswith("*") or (a == "d" and d % 16 == 0)]
+    source = ASTSource(fused.product_kernel, signature, constants, {(i,): [["tt.divisibility", 16]] for i in aligned})
     compiled = triton.compile(source, target=GPUTarget("cuda", capability, 32), options=fused.LAUNCH)
 
     assert compiled.asm["cubin"]
     assert compiled.metadata.shared <= (99 if capability == 80 else 227) * 1024
     instruction = "mma.sync" if capability == 80 else "wgmma.mma_async"
-    on_halves = [
-        line for line in compiled.asm["ptx"].splitlines() if instruction in line and ".f16.f16" in line
-    ]
+    on_halves = [line for line in compiled.asm["ptx"].splitlines() if instruction in line and ".f16.f16" in line]
     assert bool(on_halves) == (d > fused.FEW_COLUMNS)
 
 
@@ -71,6 +63,4 @@ def test_a_gpu_fit_agrees_with_the_cpu(solver):
     x, y, new = reference.problem(3000, 30, targets=2)
     model = KernelRegressor(solver=solver, dtype="float32", tol=1e-3, device="cuda").fit(x, y)
     assert reference.residual(model, y) <= 1e-3
-    np.testing.assert_allclose(
-        model.predict(new), KernelRegressor(device="cpu").fit(x, y).predict(new), atol=1e-2
-    )
+    np.testing.assert_allclose(model.predict(new), KernelRegressor(device="cpu").fit(x, y).predict(new), atol=1e-2)

@@ -148,9 +148,7 @@ def test_a_mistake_gets_one_message(cli, npz, arrays, options, message):
     assert message in err
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda b: b[:500], lambda b: b"a,b\n1,2\n", lambda b: b[:300] + b"?" + b[301:]]
-)
+@pytest.mark.parametrize("damage", [lambda b: b[:500], lambda b: b"a,b\n1,2\n", lambda b: b[:300] + b"?" + b[301:]])
 def test_a_damaged_file_is_named(cli, npz, damage):
     path = npz("odd\x1b.npz", **split(X, Y))
     path.write_bytes(damage(path.read_bytes()))

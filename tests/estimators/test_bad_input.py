@@ -31,10 +31,7 @@ def no_solving(monkeypatch):
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        *[
-            ({"bandwidth": value}, "bandwidth must be")
-            for value in (0, -1, np.inf, np.nan, "scale", None, True)
-        ],
+        *[({"bandwidth": value}, "bandwidth must be") for value in (0, -1, np.inf, np.nan, "scale", None, True)],
         *[({"ridge": value}, "ridge must be") for value in (-1, np.nan, "1", [1, 2])],
         *[({"memory": value}, "memory must be") for value in (0, -5, "lots", "2XB", np.inf, None)],
         *[({"device": value}, "device must be") for value in ("gpu", "mps", 0, None)],

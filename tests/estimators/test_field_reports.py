@@ -82,9 +82,7 @@ def test_any_chunking_gives_the_same_predictions():
     x, y, _ = reference.problem(500, 10)
     model, new = KernelRegressor().fit(x, y), np.random.default_rng(1).standard_normal((20_000, 10))
     whole = model.predict(new)
-    np.testing.assert_allclose(
-        np.concatenate([model.predict(p) for p in np.split(new, [1, 777])]), whole, atol=1e-12
-    )
+    np.testing.assert_allclose(np.concatenate([model.predict(p) for p in np.split(new, [1, 777])]), whole, atol=1e-12)
     np.testing.assert_allclose(model.set_params(memory="1MB").predict(new), whole, atol=1e-12)
 
 

@@ -34,9 +34,7 @@ def test_units_and_row_order_change_nothing(kernel, unit):
 
 def test_auto_bandwidth_is_the_median_distance():
     assert KernelRegressor().fit(X, Y).bandwidth_ == pytest.approx(np.median(pdist(X)), rel=0.03)
-    assert KernelRegressor("gaussian").fit(X, Y).bandwidth_ == pytest.approx(
-        np.median(pdist(X)) / 2, rel=0.03
-    )
+    assert KernelRegressor("gaussian").fit(X, Y).bandwidth_ == pytest.approx(np.median(pdist(X)) / 2, rel=0.03)
 
 
 def test_weights_are_repeats():
@@ -47,9 +45,7 @@ def test_weights_are_repeats():
     np.testing.assert_allclose(weighted.predict(NEW), repeated.predict(NEW), atol=1e-12)
     assert repeated.n_merged_ == counts.sum() - np.count_nonzero(counts)
     one_number = KernelRegressor(ridge=2).fit(X, Y, 2)
-    np.testing.assert_allclose(
-        one_number.dual_coef_, KernelRegressor(ridge=1).fit(X, Y).dual_coef_, atol=1e-12
-    )
+    np.testing.assert_allclose(one_number.dual_coef_, KernelRegressor(ridge=1).fit(X, Y).dual_coef_, atol=1e-12)
 
 
 @pytest.mark.parametrize("solver", ["direct", "cg", "eigenpro"])
@@ -137,16 +133,12 @@ def test_warm_start_on_other_data_still_gives_its_answer(x):
     y = Y[: len(x)]
     model = KernelRegressor(solver="cg", tol=1e-7, fit_intercept=False, warm_start=True).fit(X, Y)
     model.set_params(fit_intercept=True).fit(x, y)
-    np.testing.assert_allclose(
-        model.predict(x + 0.5), KernelRegressor().fit(x, y).predict(x + 0.5), atol=1e-6
-    )
+    np.testing.assert_allclose(model.predict(x + 0.5), KernelRegressor().fit(x, y).predict(x + 0.5), atol=1e-6)
 
 
 @pytest.mark.parametrize("solver", ["cg", "eigenpro"])
 def test_the_seed_decides(solver):
-    first, again, other = (
-        KernelRegressor(solver=solver, tol=0.01, random_state=s).fit(X, Y) for s in (1, 1, 2)
-    )
+    first, again, other = (KernelRegressor(solver=solver, tol=0.01, random_state=s).fit(X, Y) for s in (1, 1, 2))
     np.testing.assert_array_equal(first.dual_coef_, again.dual_coef_)
     assert not np.array_equal(first.dual_coef_, other.dual_coef_)
 

@@ -59,6 +59,4 @@ def test_near_pairs_keep_their_digits(d, clusters, spread, dtype):
     x = rng.standard_normal((clusters, d))[rng.integers(clusters, size=150)]
     x = torch.from_numpy(x + spread * rng.standard_normal(x.shape)).to(dtype)
     expected = cdist(x.double(), x.double(), "sqeuclidean")
-    np.testing.assert_allclose(
-        squared_distances(x, x), expected, rtol=1e-4 if dtype == torch.float32 else 1e-10
-    )
+    np.testing.assert_allclose(squared_distances(x, x), expected, rtol=1e-4 if dtype == torch.float32 else 1e-10)

@@ -38,9 +38,7 @@ def test_the_whole_paper_runs_offline_and_gives_verdicts(cli, tmp_path):
     status, out, err = cli("lab", "paper", "-o", "out")
     assert status == 0, err
     found = verdicts(tmp_path / "out")
-    assert {name.partition(".")[0] for name, verdict in found.items() if verdict != "not run"} == set(
-        EXPERIMENTS
-    )
+    assert {name.partition(".")[0] for name, verdict in found.items() if verdict != "not run"} == set(EXPERIMENTS)
     assert len(EXPERIMENTS) == 13
     assert {found[name] for name in ("interpolation.paper", "neighbours.paper", "noise.timit")} == {"not run"}
     # These follow from the mathematics, whatever the data.
@@ -51,11 +49,7 @@ def test_the_whole_paper_runs_offline_and_gives_verdicts(cli, tmp_path):
     for name in EXPERIMENTS:
         assert pd.read_csv(tmp_path / f"out/{name}.csv")["n"].max() >= 1000
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    assert (
-        page.count('src="data:image/png;base64,iVBOR')
-        == len(list((tmp_path / "out/figures").iterdir()))
-        >= 26
-    )
+    assert page.count('src="data:image/png;base64,iVBOR') == len(list((tmp_path / "out/figures").iterdir())) >= 26
     assert not re.search(r'src="(?!data:)|<script|<link', page)
     assert "digits stand in for MNIST" in page
 
@@ -77,9 +71,7 @@ def test_every_experiment_takes_the_users_data(small, y):
 def test_the_labs_fits_are_the_dense_ones():
     task = Task.of(datasets.load("digits")).draw(300, 100, seed=0)
     labellings = [task.labels, task.noisy_labels(0.5, 0)]
-    gram, cross = (
-        reference.gram("laplace", x, task.x, task.bandwidth("laplace")) for x in (task.x, task.x_test)
-    )
+    gram, cross = (reference.gram("laplace", x, task.x, task.bandwidth("laplace")) for x in (task.x, task.x_test))
     for labels, exact, overfitted in zip(
         labellings,
         fits.interpolate(task, "laplace", labellings),
@@ -100,9 +92,7 @@ def test_the_labs_fits_are_the_dense_ones():
 
 def test_a_verdict_follows_the_table(small):
     claim = next(claim for claim in EXPERIMENTS["epochs"].claims if claim.id == "epochs.settles")
-    table = pd.DataFrame(
-        {"dataset": "d", "model": "m", "n": 9, "n_test": 10_000, "test_error": [0.2, 0.1, 0.105]}
-    )
+    table = pd.DataFrame({"dataset": "d", "model": "m", "n": 9, "n_test": 10_000, "test_error": [0.2, 0.1, 0.105]})
     assert claim.judge(table)["verdict"] == "holds"
     assert claim.judge(table.replace(0.105, 0.115))["measured"] == "d, m: 11.50% against 10.00%"
     assert claim.judge(table.replace(0.105, 0.115))["verdict"] == "fails"
@@ -110,9 +100,7 @@ def test_a_verdict_follows_the_table(small):
 
 
 def test_published_numbers_need_the_papers_data_and_size():
-    task = replace(
-        Task.of(datasets.load("digits")), source="mnist", drawn=60_000, x_test=np.empty((10_000, 0))
-    )
+    task = replace(Task.of(datasets.load("digits")), source="mnist", drawn=60_000, x_test=np.empty((10_000, 0)))
     assert published.by_epoch(task, "laplace", "test_ce", None) == pytest.approx(0.0157)
     assert published.epochs_to_overfit(task, "gaussian", "random") == 873
     assert published.neighbours(replace(task, drawn=15_000), "1-NN", 0.1) == pytest.approx(0.2121)

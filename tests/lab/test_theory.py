@@ -49,6 +49,4 @@ def test_one_neighbour_attains_the_cover_hart_bound_under_uniform_noise(classes)
     x = np.random.default_rng(0).random((40_000, 1))
     y = datasets.with_label_noise((x[:, 0] * classes).astype(int), 0.3)
     error = 1 - KNeighborsClassifier(1).fit(x[:20_000], y[:20_000]).score(x[20_000:], y[20_000:])
-    assert error == pytest.approx(
-        theory.cover_hart_bound(datasets.noisy_risk(0, 0.3, classes), classes), abs=0.01
-    )
+    assert error == pytest.approx(theory.cover_hart_bound(datasets.noisy_risk(0, 0.3, classes), classes), abs=0.01)

@@ -61,9 +61,7 @@ def test_the_compiled_loop_matches_a_dense_product_on_any_number_of_threads(monk
     fallbacks = []
     monkeypatch.setattr(thin, "matmul", lambda a, b: fallbacks.append(a.shape) or a @ b)
     rng = np.random.default_rng(0)
-    dense, v = (
-        torch.from_numpy(rng.standard_normal(s, dtype=np.float32)) for s in [(101, 101), (101, columns)]
-    )
+    dense, v = (torch.from_numpy(rng.standard_normal(s, dtype=np.float32)) for s in [(101, 101), (101, columns)])
     terms = []
     for row, col in product(range(0, 101, 32), repeat=2):
         tile = dense[row : row + 32, col : col + 32]

@@ -13,9 +13,7 @@ from ridgeless.operators.matrix import KernelMatrix
 
 CPU = torch.device("cpu")
 BORDERS = [0, 16, 32, 48, 64, 70]
-SLICES = st.lists(st.sampled_from(BORDERS), min_size=2, max_size=2, unique=True).map(
-    lambda b: slice(*sorted(b))
-)
+SLICES = st.lists(st.sampled_from(BORDERS), min_size=2, max_size=2, unique=True).map(lambda b: slice(*sorted(b)))
 
 
 @given(name=st.sampled_from(reference.NAMES), stored=st.sampled_from(BORDERS), rows=SLICES, cols=SLICES)
@@ -23,9 +21,7 @@ def test_any_storage_gives_the_dense_product(name, stored, rows, cols):
     x, v, _ = reference.problem(70, 6, targets=3)
     ridges, v = np.linspace(0, 1, 70), torch.tensor(v)
     dense = torch.tensor(reference.gram(name, x, x, 2.0) + np.diag(ridges))
-    matrix = KernelMatrix(
-        KERNELS[name], to_points(x, KERNELS[name], 2.0, CPU), torch.tensor(ridges), 16, stored
-    )
+    matrix = KernelMatrix(KERNELS[name], to_points(x, KERNELS[name], 2.0, CPU), torch.tensor(ridges), 16, stored)
 
     np.testing.assert_allclose(matrix.product(v), dense @ v, atol=1e-7)
     np.testing.assert_allclose(matrix.product(v[cols], rows, cols), dense[rows, cols] @ v[cols], atol=1e-7)

@@ -34,9 +34,7 @@ def test_first_choice(shape, machine, expected):
 
 
 def test_sweeps_where_k_is_stored_and_symmetric_passes_where_it_is_not():
-    sweeps = [
-        plan_fit(MNIST, replace(LAPTOP, memory=m), None, None)[0].layout.solver.sweep for m in (2**34, 2**30)
-    ]
+    sweeps = [plan_fit(MNIST, replace(LAPTOP, memory=m), None, None)[0].layout.solver.sweep for m in (2**34, 2**30)]
     assert sweeps == [True, False]
 
 

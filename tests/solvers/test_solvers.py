@@ -20,9 +20,7 @@ SOLVERS = [Direct(), CG(sweep=True), CG(sweep=False), EigenPro(damping=0.95)]
 def test_matches_a_dense_solve(solver, intercept, ridge, dtype):
     x, y, new = reference.problem(400, 20, targets=3)
     tol = 1e-4 if dtype == "float32" else 1e-9
-    model = KernelRegressor(
-        bandwidth=4, ridge=ridge, fit_intercept=intercept, solver=solver, dtype=dtype, tol=tol
-    )
+    model = KernelRegressor(bandwidth=4, ridge=ridge, fit_intercept=intercept, solver=solver, dtype=dtype, tol=tol)
     model.fit(x, y + 1)
     gram = reference.gram("laplace", x, x, 4)
     coef, bias = reference.solve(gram + ridge * np.eye(400), y + 1, intercept)
@@ -35,9 +33,7 @@ def test_matches_a_dense_solve(solver, intercept, ridge, dtype):
     )
     assert model.residual_ <= tol
     assert model.residual_ == pytest.approx(reference.residual(model, y + 1), rel=1e-3, abs=1e-13)
-    np.testing.assert_allclose(
-        model.predict(new), reference.gram("laplace", new, x, 4) @ coef + bias, atol=10 * tol
-    )
+    np.testing.assert_allclose(model.predict(new), reference.gram("laplace", new, x, 4) @ coef + bias, atol=10 * tol)
     assert model.rkhs_norm_ == pytest.approx(np.sum(coef * (gram @ coef)) ** 0.5, rel=10 * tol)
 
 
@@ -72,9 +68,7 @@ def test_dependent_constant_and_badly_scaled_columns(solver):
 def test_sweeps_save_passes():
     x, y, _ = reference.problem(3000, 30)
     labels = np.digitize(y, [-0.5, 0, 0.5])
-    passes = {
-        sweep: KernelClassifier(solver=CG(sweep=sweep)).fit(x, labels).n_iter_ for sweep in (True, False)
-    }
+    passes = {sweep: KernelClassifier(solver=CG(sweep=sweep)).fit(x, labels).n_iter_ for sweep in (True, False)}
     assert passes[True] <= 15
     assert passes[True] <= 0.7 * passes[False]
 

@@ -39,8 +39,6 @@ def fused_works(kernel: Kernel, device: torch.device) -> bool:
 
         torch.testing.assert_close(fused.product(*arguments), tiled.product(*arguments), rtol=1e-4, atol=1e-4)
     except Exception as error:
-        warnings.warn(
-            f"The fused GPU product is unusable, so tiled torch runs instead: {error}", stacklevel=2
-        )
+        warnings.warn(f"The fused GPU product is unusable, so tiled torch runs instead: {error}", stacklevel=2)
         return False
     return True

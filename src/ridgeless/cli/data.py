@@ -18,9 +18,7 @@ def open_data(source: str, test_source: str | None = None) -> Dataset:
     if data.x_test is not None and data.y_test is not None:
         where = test_source or source
         for name, train, held_out in (("x", data.x_train, data.x_test), ("y", data.y_train, data.y_test)):
-            if train.shape[1:] != held_out.shape[1:] or (train.dtype.kind == "U") != (
-                held_out.dtype.kind == "U"
-            ):
+            if train.shape[1:] != held_out.shape[1:] or (train.dtype.kind == "U") != (held_out.dtype.kind == "U"):
                 raise ValueError(
                     f"{where}: the test {name} is {held_out.dtype} {held_out.shape}, but the training {name} "
                     f"is {train.dtype} {train.shape}. Give both the same columns."
@@ -34,6 +32,4 @@ def _open(source: str) -> Dataset:
         return read_npz(path)
     if source.lower() in LOADERS:
         return load(source.lower())
-    raise ValueError(
-        f"{source!r} is neither a file nor a data set. Give an .npz file, or {', '.join(LOADERS)}."
-    )
+    raise ValueError(f"{source!r} is neither a file nor a data set. Give an .npz file, or {', '.join(LOADERS)}.")

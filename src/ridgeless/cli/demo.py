@@ -15,9 +15,7 @@ def demo() -> None:
         wrong = np.mean(labels != data.y_train)
         train_error = 1 - model.score(data.x_train, labels)
         test_error = 1 - model.score(data.x_test, data.y_test)
-        print(
-            f"{wrong:12.1%}{train_error:16.1%}{test_error:12.1%}{model.rkhs_norm_:11.1f}{model.residual_:10.0e}"
-        )
+        print(f"{wrong:12.1%}{train_error:16.1%}{test_error:12.1%}{model.rkhs_norm_:11.1f}{model.residual_:10.0e}")
     print(
         f"\nThe second model learned {wrong:.0%} wrong labels by heart, yet it gets "
         f"{1 - test_error:.0%} of unseen digits right."

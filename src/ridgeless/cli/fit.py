@@ -20,12 +20,8 @@ class Task(StrEnum):
 
 
 def fit(
-    data: Annotated[
-        str, Argument(metavar="DATA", help="An .npz file, or a data set such as digits or mnist.")
-    ],
-    test: Annotated[
-        str | None, Option(metavar="DATA", help="Test on this instead of DATA's test part.")
-    ] = None,
+    data: Annotated[str, Argument(metavar="DATA", help="An .npz file, or a data set such as digits or mnist.")],
+    test: Annotated[str | None, Option(metavar="DATA", help="Test on this instead of DATA's test part.")] = None,
     task: Annotated[Task, Option(help="By default it follows from the target.")] = Task.auto,
     kernel: Annotated[str, Option(help="laplace, gaussian, matern32, matern52, cauchy or ntk.")] = "laplace",
     bandwidth: Annotated[float | None, Option(help="σ. By default it follows the data's scale.")] = None,

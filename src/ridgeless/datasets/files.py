@@ -25,9 +25,7 @@ class MissingDataError(OSError):
 def find(path: str) -> Path | None:
     """Look under $RIDGELESS_DATA, then in the cache."""
     own = [Path(folder).expanduser()] if (folder := os.environ.get("RIDGELESS_DATA")) else []
-    return next(
-        (found for root in (*own, user_cache_path("ridgeless")) if (found := root / path).exists()), None
-    )
+    return next((found for root in (*own, user_cache_path("ridgeless")) if (found := root / path).exists()), None)
 
 
 def locate(file: Download, download: bool = True) -> Path:
@@ -54,6 +52,4 @@ def reading(path: object) -> Iterator[None]:
     except (MemoryError, ImportError):
         raise
     except Exception as error:
-        raise ValueError(
-            f"{path} is damaged, or not the expected format ({error}). Delete or replace it."
-        ) from None
+        raise ValueError(f"{path} is damaged, or not the expected format ({error}). Delete or replace it.") from None

@@ -80,11 +80,7 @@ def svhn(download: bool) -> Dataset:
             planes = content["X"].transpose(3, 2, 0, 1).reshape(len(content["y"]), 3, 1024)
             parts.append((_grey(planes), content["y"][:, 0].astype(np.int64) % 10))  # 10 is the digit 0
     (x, y), test = parts
-    note = (
-        ""
-        if len(x) == _SVHN_OFFICIAL_ROWS
-        else f"a copy with {len(x):,} training images, not the official split"
-    )
+    note = "" if len(x) == _SVHN_OFFICIAL_ROWS else f"a copy with {len(x):,} training images, not the official split"
     drawn = np.random.default_rng(0).permutation(len(x))[:_SVHN_SAMPLE]
     return Dataset("svhn", x[drawn], y[drawn], *test, note=note)
 

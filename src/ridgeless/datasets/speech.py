@@ -32,18 +32,12 @@ def timit() -> Dataset:
         transcript = files[_transcript(name)]
         with reading(transcript):
             _, ends, phones = np.loadtxt(transcript.read_text().splitlines(), str, comments=None, ndmin=2).T
-            segment = np.searchsorted(
-                ends[:-1].astype(int), np.arange(len(x)) * audio.HOP + audio.WINDOW // 2, "right"
-            )
+            segment = np.searchsorted(ends[:-1].astype(int), np.arange(len(x)) * audio.HOP + audio.WINDOW // 2, "right")
         y = np.array([_FOLDED.get(phone, phone) for phone in phones])[segment]
         return x[y != "q"], y[y != "q"]
 
     # Every speaker reads the two "sa" sentences, so they would leak into the test part.
-    names = [
-        n
-        for n in _recordings(files)
-        if _transcript(n) in files and not PurePosixPath(n).name.startswith("sa")
-    ]
+    names = [n for n in _recordings(files) if _transcript(n) in files and not PurePosixPath(n).name.startswith("sa")]
     note = f"our own features and 39 phones, from {len(names):,} recordings; the paper's are not public"
     return Dataset("timit", *_by_speaker(names, frames, 50_000, "timit"), note=note)
 
@@ -83,9 +77,7 @@ def _timit_files() -> dict[str, audio.File]:
 
 def _recordings(files: dict[str, audio.File]) -> list[str]:
     """One file for each recording, though it may be there in two formats."""
-    return list(
-        {_transcript(name): name for name in files if name.endswith((".flac", ".sph", ".wav"))}.values()
-    )
+    return list({_transcript(name): name for name in files if name.endswith((".flac", ".sph", ".wav"))}.values())
 
 
 def _transcript(name: str) -> str:
@@ -99,9 +91,7 @@ def _by_speaker(
     speaker = {name: PurePosixPath(name).parent for name in names}
     speakers = sorted(set(speaker.values()))
     if len(speakers) < 2:
-        raise MissingDataError(
-            f"$RIDGELESS_DATA/{folder} needs recordings of two speakers or more, a folder each."
-        )
+        raise MissingDataError(f"$RIDGELESS_DATA/{folder} needs recordings of two speakers or more, a folder each.")
     held_out = {s for s in speakers if "test" in s.parts} or set(speakers[::4])
 
     rng, parts = np.random.default_rng(0), []

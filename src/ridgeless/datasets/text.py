@@ -34,9 +34,7 @@ def newsgroups(download: bool) -> Dataset:
         parts, groups = np.array([PurePosixPath(name).parts[-3:-1] for name in names]).T
 
     words, vectors = _glove(download)
-    counts = CountVectorizer(vocabulary=words, token_pattern=r"[a-z]+").transform(
-        posts[name] for name in names
-    )
+    counts = CountVectorizer(vocabulary=words, token_pattern=r"[a-z]+").transform(posts[name] for name in names)
     x = normalize(counts @ vectors.astype(np.float64))
     test = np.strings.endswith(parts, "test")
     note = "the split by date, and rows of unit length; the paper states neither its split nor its scaling"

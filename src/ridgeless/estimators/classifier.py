@@ -33,9 +33,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
 
     def _encode(self, y: Array) -> Array:
         if y.dtype == object and len({isinstance(label, str) for label in y.flat}) > 1:
-            raise ValueError(
-                "y mixes text with numbers or missing labels. Drop those rows, or make all text."
-            )
+            raise ValueError("y mixes text with numbers or missing labels. Drop those rows, or make all text.")
         check_classification_targets(y)
         self._indicator = None  # for a multilabel y, its values for "absent" and "present"
         if y.ndim == 2 and y.shape[1] > 1:
@@ -51,9 +49,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
 
         self.classes_, index = np.unique(column_or_1d(y, warn=True), return_inverse=True)
         if len(self.classes_) == 1:
-            raise ValueError(
-                f"y holds only one class, {self.classes_.tolist()[0]!r}. Give rows of at least two."
-            )
+            raise ValueError(f"y holds only one class, {self.classes_.tolist()[0]!r}. Give rows of at least two.")
         if len(self.classes_) == 2:
             return 2.0 * index - 1
         return (index[:, None] == np.arange(len(self.classes_))).astype(np.float64)

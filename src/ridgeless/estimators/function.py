@@ -27,9 +27,7 @@ def evaluate(
     scores = np.empty((len(x), columns.shape[1]))
     with full_precision(machine.device):
         for rows in spans(len(x), chunk):
-            queries = replace(centres, source=torch.from_numpy(x[rows].astype(np.float64, order="C"))).held(
-                tile
-            )
+            queries = replace(centres, source=torch.from_numpy(x[rows].astype(np.float64, order="C"))).held(tile)
             scores[rows] = product(kernel, queries, centres, weights, tile).cpu().numpy()
     if not np.isfinite(scores).all():
         raise ValueError("X has values too large for the kernel at the model's bandwidth. Check its units.")

@@ -25,9 +25,7 @@ class KernelUnits(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         scaled = (x.to(self.rows.dtype).reshape(-1, x.shape[-1]) - self.centre) / self.bandwidth
         # Kernels work in place, so autograd keeps copies of what it needs.
-        with torch.autograd.graph.saved_tensors_hooks(
-            lambda saved: saved.detach().clone(), lambda saved: saved
-        ):
+        with torch.autograd.graph.saved_tensors_hooks(lambda saved: saved.detach().clone(), lambda saved: saved):
             return self.kernel.tile(scaled, self.rows).reshape(*x.shape[:-1], len(self.rows))
 
 

@@ -24,9 +24,7 @@ class KernelRegressor(RegressorMixin, KernelMachine):
         try:
             return check_array(y, dtype=np.float64, order="C", ensure_2d=False, copy=True, input_name="y")
         except ValueError as error:
-            raise ValueError(
-                f"y must hold finite numbers; for classes, use KernelClassifier. {error}"
-            ) from None
+            raise ValueError(f"y must hold finite numbers; for classes, use KernelClassifier. {error}") from None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

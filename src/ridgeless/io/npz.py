@@ -29,9 +29,7 @@ def read_npz(path: Path) -> Dataset:
             _targets(arrays[f"y_{part}"], f"{path}: y_{part}"),
         )
         if len(x) != len(y):
-            raise ValueError(
-                f"{path}: x_{part} has {len(x)} rows but y_{part} has {len(y)}. They must match."
-            )
+            raise ValueError(f"{path}: x_{part} has {len(x)} rows but y_{part} has {len(y)}. They must match.")
         x_and_y += [x, y]
     return Dataset(str(path), *x_and_y)
 
@@ -41,9 +39,7 @@ def _arrays(path: Path) -> dict[str, NDArray[Any]]:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
             if size > psutil.virtual_memory().available:
-                raise MemoryError(
-                    f"{path} unpacks to {size:,} bytes, more than the free memory. Use fewer rows."
-                )
+                raise MemoryError(f"{path} unpacks to {size:,} bytes, more than the free memory. Use fewer rows.")
         with np.load(path) as archive:
             # Other arrays are listed but not read: they may be large, or pickled.
             names = {name.lower(): name for name in archive.files}
@@ -59,18 +55,14 @@ def _arrays(path: Path) -> dict[str, NDArray[Any]]:
 
 def _features(x: NDArray[Any], where: str) -> NDArray[Any]:
     if x.dtype.kind not in "biuf":
-        raise ValueError(
-            f"{where} holds {x.dtype}, and must hold real numbers. Encode text as numbers first."
-        )
+        raise ValueError(f"{where} holds {x.dtype}, and must hold real numbers. Encode text as numbers first.")
     _check_rows(x, where)
     return x.reshape(len(x), -1).astype(np.result_type(x.dtype, np.float32), copy=False)
 
 
 def _targets(y: NDArray[Any], where: str) -> NDArray[Any]:
     if y.dtype.kind not in "biufSU" or y.ndim > 2:
-        raise ValueError(
-            f"{where} must be one or more columns of numbers or text; it is {y.dtype} {y.shape}."
-        )
+        raise ValueError(f"{where} must be one or more columns of numbers or text; it is {y.dtype} {y.shape}.")
     _check_rows(y, where)
     y = np.strings.decode(y, errors="backslashreplace") if y.dtype.kind == "S" else y
     return y[:, 0] if y.shape[1:] == (1,) else y
@@ -79,10 +71,5 @@ def _targets(y: NDArray[Any], where: str) -> NDArray[Any]:
 def _check_rows(array: NDArray[Any], where: str) -> None:
     if array.ndim == 0 or array.size == 0:
         raise ValueError(f"{where} has shape {array.shape}, so no rows. It needs one row for each example.")
-    if (
-        array.dtype.kind == "f"
-        and not (finite := np.isfinite(array).reshape(len(array), -1).all(axis=1)).all()
-    ):
-        raise ValueError(
-            f"{where}[{finite.argmin()}] contains NaN or infinity. Drop such rows, or fill them in."
-        )
+    if array.dtype.kind == "f" and not (finite := np.isfinite(array).reshape(len(array), -1).all(axis=1)).all():
+        raise ValueError(f"{where}[{finite.argmin()}] contains NaN or infinity. Drop such rows, or fill them in.")

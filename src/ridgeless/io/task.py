@@ -20,9 +20,7 @@ def prepare_task(data: Dataset, task: str = "auto") -> tuple[Dataset, str, str]:
         reason += " (--task overrules)"
     if task == "regression":
         if data.y_train.dtype.kind == "U":
-            raise ValueError(
-                f"{data.name}: the target is text, and regression needs numbers. Leave out --task."
-            )
+            raise ValueError(f"{data.name}: the target is text, and regression needs numbers. Leave out --task.")
         return data, task, reason
     if data.y_test is None:
         return replace(data, y_train=_as_labels(data.y_train)), task, reason

@@ -48,9 +48,7 @@ SCALES = {
 
 
 class Bench:
-    def __init__(
-        self, scale: str, seed: int, data: str | Dataset | None = None, cells: Path | None = None
-    ) -> None:
+    def __init__(self, scale: str, seed: int, data: str | Dataset | None = None, cells: Path | None = None) -> None:
         """`data` replaces every experiment's own sets. Finished cells are saved in the folder `cells`."""
         if scale not in SCALES:
             raise ValueError(f"There is no scale {scale!r}. Choose from {', '.join(SCALES)}.")
@@ -102,9 +100,7 @@ class Bench:
         ]
         return pd.DataFrame([row for cell in self.track(cells) for row in self._cell(measure, *cell)])
 
-    def _cell(
-        self, measure: Measure, task: Task, rows: int, test_rows: int, seed: int, settings: Row
-    ) -> list[Row]:
+    def _cell(self, measure: Measure, task: Task, rows: int, test_rows: int, seed: int, settings: Row) -> list[Row]:
         key = {
             "format": FORMAT,
             "ridgeless": ridgeless.__version__,
@@ -115,9 +111,7 @@ class Bench:
             "seed": seed,
             "settings": settings,
         }
-        path = (
-            self._cells and self._cells / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]}.json"
-        )
+        path = self._cells and self._cells / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]}.json"
         if path and path.exists():
             try:
                 cell = json.loads(path.read_text(encoding="utf-8"))

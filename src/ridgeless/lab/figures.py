@@ -62,9 +62,7 @@ def _plot(axes: Axes, chart: Chart, rows: pd.DataFrame) -> list[Line2D]:
             spread = line.groupby(chart.x, sort=not words)[chart.y].agg(["mean", "min", "max"]).astype(float)
             marker = "o" if len(spread) < 25 else ""
             axes.plot(spread["mean"], color=colours[model], linestyle=dash, marker=marker, markersize=3.5)
-            axes.fill_between(
-                spread.index, spread["min"], spread["max"], color=colours[model], alpha=0.15, lw=0
-            )
+            axes.fill_between(spread.index, spread["min"], spread["max"], color=colours[model], alpha=0.15, lw=0)
             if chart.reference and (known := line.dropna(subset=chart.reference)).size:
                 # A reference that differs between the models takes each one's colour.
                 shared = styled.groupby(chart.x)[chart.reference].nunique().max() <= 1

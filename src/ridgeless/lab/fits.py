@@ -66,9 +66,7 @@ def descend(task: Task, name: str, epochs: int, seed: int) -> list[Function]:
     return _functions(task, model, snapshots, [task.labels] * len(snapshots))
 
 
-def overfit(
-    task: Task, name: str, labellings: list[Array], epochs: int, seed: int, **settings: Any
-) -> list[Function]:
+def overfit(task: Task, name: str, labellings: list[Array], epochs: int, seed: int, **settings: Any) -> list[Function]:
     """EigenPro-SGD on each labelling, stopped once it misclassifies no training row, or after `epochs`."""
     latest, done = {}, set()
 
@@ -80,9 +78,7 @@ def overfit(
                     done.add(i)
         return len(done) == len(labellings) or state.n_iter == epochs
 
-    model = _eigenpro(task, name, epochs, seed, callback=record, **settings).fit(
-        task.x, _targets(task, labellings)
-    )
+    model = _eigenpro(task, name, epochs, seed, callback=record, **settings).fit(task.x, _targets(task, labellings))
     return _functions(task, model, list(latest.values()), labellings)
 
 
@@ -115,15 +111,11 @@ def _split(state: FitState, parts: int) -> list[tuple[Array, Array]]:
     return list(zip(np.hsplit(state.dual_coef, parts), np.hsplit(state.train_scores, parts), strict=True))
 
 
-def _functions(
-    task: Task, model: KernelRegressor, snapshots: list[Any], labellings: list[Array]
-) -> list[Function]:
+def _functions(task: Task, model: KernelRegressor, snapshots: list[Any], labellings: list[Array]) -> list[Function]:
     tests = scores_with(model, [coef for coef, _, _ in snapshots], task.x_test)
     functions = []
     for (coef, train, epoch), test, labels in zip(snapshots, tests, labellings, strict=True):
         targets = task.encode(labels)
         residual = np.linalg.norm(train + model.ridge * coef - targets) / np.linalg.norm(targets)
-        functions.append(
-            Function(train, test, float(np.sqrt(max(np.vdot(coef, train), 0))), float(residual), epoch)
-        )
+        functions.append(Function(train, test, float(np.sqrt(max(np.vdot(coef, train), 0))), float(residual), epoch))
     return functions

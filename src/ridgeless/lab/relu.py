@@ -16,17 +16,13 @@ def overfit_network(task: Task, labels: Array, depth: int, epochs: int, seed: in
     """Adam on the cross-entropy, stopped once no training row is misclassified, or after `epochs`."""
     centre = task.x.mean(axis=0)
     spread = np.std(task.x - centre) or 1.0
-    x, x_test = (
-        torch.tensor((rows - centre) / spread, dtype=torch.float32) for rows in (task.x, task.x_test)
-    )
+    x, x_test = (torch.tensor((rows - centre) / spread, dtype=torch.float32) for rows in (task.x, task.x_test))
     targets = torch.tensor(task.encode(labels).clip(min=0), dtype=torch.float32)
     loss = nn.BCEWithLogitsLoss() if task.classes == 2 else nn.CrossEntropyLoss()
 
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
-        hidden = [
-            m for a, b in pairwise([x.shape[1], *[WIDTH] * depth]) for m in (nn.Linear(a, b), nn.ReLU())
-        ]
+        hidden = [m for a, b in pairwise([x.shape[1], *[WIDTH] * depth]) for m in (nn.Linear(a, b), nn.ReLU())]
         network = nn.Sequential(*hidden, nn.Linear(WIDTH, targets.shape[1])).float()
         optimiser = torch.optim.Adam(network.parameters(), RATE)
         epoch, train_error = 0, 1.0

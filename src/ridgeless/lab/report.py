@@ -61,8 +61,6 @@ def _write_report(folder: Path, found: dict[str, Any]) -> None:
         path = folder / "figures" / Path(name).name
         return base64.b64encode(path.read_bytes()).decode() if path.exists() else ""
 
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("ridgeless.lab", "."), autoescape=True, trim_blocks=True
-    )
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("ridgeless.lab", "."), autoescape=True, trim_blocks=True)
     page = pages.get_template("report.html.jinja").render(experiments=experiments, claims=claims, embed=embed)
     write_atomically(folder / "report.html", page)

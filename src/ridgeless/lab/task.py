@@ -60,9 +60,7 @@ class Task:
             notes.append("the target is numbers, so the classes are above and below its median")
         values, labels = np.unique(both, return_inverse=True)
         if len(x) < FEWEST_ROWS or len(np.unique(labels[: len(x)])) < 2:
-            raise ValueError(
-                f"{data.name}: the lab needs {FEWEST_ROWS} training rows or more, of two classes or more."
-            )
+            raise ValueError(f"{data.name}: the lab needs {FEWEST_ROWS} training rows or more, of two classes or more.")
 
         if source in _BANDWIDTHS:
             bandwidths = _BANDWIDTHS[source]
@@ -75,9 +73,7 @@ class Task:
 
     @cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(
-            repr((self.name, self.source, self.x.shape, self.bandwidths, self.bayes_risk)).encode()
-        )
+        digest = hashlib.sha256(repr((self.name, self.source, self.x.shape, self.bandwidths, self.bayes_risk)).encode())
         for array in (self.x, self.labels, self.x_test, self.test_labels):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
@@ -111,9 +107,7 @@ class Task:
         return (labels[:, None] == np.arange(self.classes)).astype(float)
 
     def decode(self, scores: Array) -> Array:
-        return (
-            (scores > 0).reshape(-1, *self.labels.shape[1:]) if self.classes == 2 else scores.argmax(axis=1)
-        )
+        return (scores > 0).reshape(-1, *self.labels.shape[1:]) if self.classes == 2 else scores.argmax(axis=1)
 
     def error(self, scores: Array, labels: Array) -> float:
         return float(np.mean(self.decode(scores) != labels))

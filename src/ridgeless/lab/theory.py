@@ -31,9 +31,7 @@ def rademacher_bound(norm: ArrayLike, n: ArrayLike, margin: float = 1.0) -> Arra
     return 2 * np.asarray(norm) / (margin * np.sqrt(n))
 
 
-def norm_bound(
-    norm: ArrayLike, n: ArrayLike, a: float = 2, b: float = 1, c1: float = 0, c2: float = 1
-) -> Array:
+def norm_bound(norm: ArrayLike, n: ArrayLike, a: float = 2, b: float = 1, c1: float = 0, c2: float = 1) -> Array:
     """C₁ + C₂‖f‖ᵃ/nᵇ, the form that most bounds for kernel machines take. The defaults are a shape."""
     return c1 + c2 * np.power(norm, a, dtype=float) / np.power(n, b, dtype=float)
 

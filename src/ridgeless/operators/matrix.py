@@ -37,9 +37,7 @@ class KernelMatrix:
 
     def kernel_diagonal(self) -> Tensor:
         """K's diagonal, without the ridges."""
-        return torch.cat(
-            [self.kernel.diagonal(self.points[part].load()) for part in spans(len(self), self.tile)]
-        )
+        return torch.cat([self.kernel.diagonal(self.points[part].load()) for part in spans(len(self), self.tile)])
 
     def block(self, rows: slice, cols: slice) -> Tensor:
         """One tile of A on or below the diagonal, as a new tensor."""

@@ -30,9 +30,7 @@ class Attempt:
     patience: float
 
 
-def plan_fit(
-    shape: Shape, machine: Machine, solver: Solver | None, dtype: torch.dtype | None
-) -> list[Attempt]:
+def plan_fit(shape: Shape, machine: Machine, solver: Solver | None, dtype: torch.dtype | None) -> list[Attempt]:
     """The quickest layout, then those that take over if it stalls or crawls. None means any."""
     solvers = [solver] if solver else [Direct(), CG()]
     small = shape.rows**2 * (shape.rows / 3 + 2 * shape.features) < SMALL_FLOPS
@@ -96,9 +94,7 @@ def _largest_layout(shape: Shape, machine: Machine, solver: Solver, dtype: torch
     def over_budget(layout: Layout) -> bool:
         return costs.memory(shape, layout, machine.device) > machine.memory
 
-    layout = next(
-        (bare for bare in _bare_layouts(shape, machine, solver, dtype) if not over_budget(bare)), None
-    )
+    layout = next((bare for bare in _bare_layouts(shape, machine, solver, dtype) if not over_budget(bare)), None)
     if layout is None:
         return None
     if not over_budget(held := replace(layout, hold_points=True)):
@@ -158,9 +154,7 @@ def _describe(shape: Shape, layout: Layout, machine: Machine, reason: str) -> Pl
 
 
 def _refusal(shape: Shape, machine: Machine, solver: Solver, dtype: torch.dtype) -> str:
-    needed = min(
-        costs.memory(shape, bare, machine.device) for bare in _bare_layouts(shape, machine, solver, dtype)
-    )
+    needed = min(costs.memory(shape, bare, machine.device) for bare in _bare_layouts(shape, machine, solver, dtype))
     alternative = "" if isinstance(solver, CG) else ", or use solver 'cg' or 'auto', which need not store K"
     return (
         f"The {solver.name} solver needs {format_bytes(needed)} of memory for {shape.rows:,} rows, but only "

@@ -84,9 +84,7 @@ class EigenPro(Solver):
         return iterate(system, epoch, start, monitor)
 
 
-def _top_eigenpairs(
-    matrix: KernelMatrix, size: int, count: int, rng: np.random.Generator
-) -> tuple[Tensor, Tensor]:
+def _top_eigenpairs(matrix: KernelMatrix, size: int, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
     """Subspace iteration on A[:size, :size]. Eigenvalues come largest first, and none is below round-off."""
     image = torch.from_numpy(rng.standard_normal((size, min(size, count * 3 // 2)))).to(matrix.device)
     for _ in range(4):

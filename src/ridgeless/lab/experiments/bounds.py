@@ -53,9 +53,7 @@ def run(bench: Bench) -> pd.DataFrame:
     growth = growth.astype({"norm": float}).dropna(subset="norm").assign(growth=np.nan)
     if growth["n"].nunique() >= 3:
         d = growth["features"].iloc[0]
-        growth["growth"] = theory.norm_growth(
-            growth["n"], d, *theory.fit_norm_growth(growth["n"], growth["norm"], d)
-        )
+        growth["growth"] = theory.norm_growth(growth["n"], d, *theory.fit_norm_growth(growth["n"], growth["norm"], d))
     return pd.concat([*parts, growth], ignore_index=True).replace(np.inf, np.nan)
 
 

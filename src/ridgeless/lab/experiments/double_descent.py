@@ -55,9 +55,7 @@ def measure(task: Task, seed: int, ratios: tuple[float, ...], ridge: float) -> I
 def run(bench: Bench) -> pd.DataFrame:
     rows = [min(bench.scale.rows, MOST_ROWS)]
     test_rows = min(bench.scale.test_rows, MOST_ROWS)
-    return bench.table(
-        measure, bench.tasks("mnist"), rows, test_rows=test_rows, ratios=[RATIOS], ridge=[RIDGE]
-    )
+    return bench.table(measure, bench.tasks("mnist"), rows, test_rows=test_rows, ratios=[RATIOS], ridge=[RIDGE])
 
 
 def _peaks_at_n(rows: pd.DataFrame) -> tuple[bool, str]:

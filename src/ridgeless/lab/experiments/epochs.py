@@ -28,9 +28,7 @@ def measure(task: Task, seed: int, kernel: str, epochs: int) -> Iterator[Row]:
 
 
 def run(bench: Bench) -> pd.DataFrame:
-    limits = interpolation.run(bench).rename(
-        columns={"test_error": "interpolant_error", "test_mse": "interpolant_mse"}
-    )
+    limits = interpolation.run(bench).rename(columns={"test_error": "interpolant_error", "test_mse": "interpolant_mse"})
     table = bench.table(measure, bench.tasks(*SIX_SETS), kernel=fits.KERNELS, epochs=[20])
     return table.merge(limits[["dataset", "model", "interpolant_error", "interpolant_mse"]])
 

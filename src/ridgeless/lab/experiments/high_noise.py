@@ -29,9 +29,7 @@ def run(bench: Bench) -> pd.DataFrame:
 
 def _laplace_copes_better(rows: pd.DataFrame) -> tuple[bool, str]:
     excess = mean_by(rows, "model", "excess_error")
-    return excess["laplace"] < excess[
-        "gaussian"
-    ], f"{points(excess['laplace'])} against {points(excess['gaussian'])}"
+    return excess["laplace"] < excess["gaussian"], f"{points(excess['laplace'])} against {points(excess['gaussian'])}"
 
 
 EXPERIMENT = Experiment(
@@ -41,9 +39,7 @@ EXPERIMENT = Experiment(
     paper="Both kernels, overfitted or interpolated, track the Bayes risk even at high noise, and the Laplace "
     "kernel copes better than the Gaussian.",
     run=run,
-    charts=[
-        Chart("noise", "test_error", ("dataset", "fit"), "bandwidth_factor", "", noise.FINISHED, "bayes_risk")
-    ],
+    charts=[Chart("noise", "test_error", ("dataset", "fit"), "bandwidth_factor", "", noise.FINISHED, "bayes_risk")],
     claims=[
         Claim(
             "high-noise.tracks",

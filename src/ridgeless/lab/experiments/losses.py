@@ -57,9 +57,7 @@ def measure(task: Task, seed: int) -> Iterator[Row]:
 
     # Another interpolant of the same labels: it also passes through random values between the rows.
     rng = np.random.default_rng(seed)
-    between = (task.x + task.x[rng.permutation(len(y))]) / 2 + 0.01 * task.x.std() * rng.standard_normal(
-        task.x.shape
-    )
+    between = (task.x + task.x[rng.permutation(len(y))]) / 2 + 0.01 * task.x.std() * rng.standard_normal(task.x.shape)
     extra = between[: len(y) // 4]
     other = fits.machine(task, "laplace", random_state=seed)
     other.fit(np.r_[task.x, extra], np.r_[y, rng.choice([-10.0, 10.0], (len(extra), 1))])
@@ -71,9 +69,7 @@ def _descend(task: Task, y: Tensor) -> Iterator[tuple[str, int, Array, Array]]:
     """Nesterov's gradient descent in the RKHS from 0, all losses at once: (loss, step, α, Kα) now and then."""
     n, tile = len(y), 1024
     rows = to_points(task.x, Laplace(), task.bandwidth("laplace"), torch.device("cpu"))
-    matrix = KernelMatrix(
-        Laplace(), replace(rows, dtype=torch.float32).held(tile), y.new_zeros(n), tile, stored=n
-    )
+    matrix = KernelMatrix(Laplace(), replace(rows, dtype=torch.float32).held(tile), y.new_zeros(n), tile, stored=n)
     top = float(matrix.product(torch.ones_like(y)).max())  # no eigenvalue is above the largest row sum
     rate = math.sqrt(_LEAST_EIGENVALUE / top)
     shown = set(np.geomspace(1, 10 / rate, 16).astype(int).tolist())
@@ -81,15 +77,11 @@ def _descend(task: Task, y: Tensor) -> Iterator[tuple[str, int, Array, Array]]:
     coef = ahead = y.new_zeros(n, len(SLOPES))
     for step in range(1, max(shown) + 1):
         scores = matrix.product(ahead)
-        gradient = torch.stack(
-            [slope(f, y[:, 0]) for slope, f in zip(SLOPES.values(), scores.T, strict=True)], 1
-        )
+        gradient = torch.stack([slope(f, y[:, 0]) for slope, f in zip(SLOPES.values(), scores.T, strict=True)], 1)
         previous, coef = coef, ahead - gradient / top
         ahead = coef + (1 - rate) / (1 + rate) * (coef - previous)
         if step in shown:
-            for loss, alpha, f in zip(
-                SLOPES, coef.split(1, 1), matrix.product(coef).split(1, 1), strict=True
-            ):
+            for loss, alpha, f in zip(SLOPES, coef.split(1, 1), matrix.product(coef).split(1, 1), strict=True):
                 yield loss, step, alpha.numpy(), f.numpy()
 
 

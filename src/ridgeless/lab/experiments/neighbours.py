@@ -29,9 +29,7 @@ def measure(task: Task, seed: int, levels: tuple[float, ...]) -> Iterator[Row]:
         # One search serves all labellings, as columns.
         voters = KNeighborsClassifier(min(k, len(task.x))).fit(task.x, np.column_stack(labellings))
         votes = np.hsplit(voters.predict(task.x_test), len(levels))
-        errors[f"{k}-NN"] = [
-            float(np.mean(v.reshape(task.test_labels.shape) != task.test_labels)) for v in votes
-        ]
+        errors[f"{k}-NN"] = [float(np.mean(v.reshape(task.test_labels.shape) != task.test_labels)) for v in votes]
 
     for model, by_level in errors.items():
         for level, error in zip(levels, by_level, strict=True):

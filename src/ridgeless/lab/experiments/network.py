@@ -48,9 +48,7 @@ def measure_export(task: Task, seed: int) -> Iterator[Row]:
 
 def run(bench: Bench) -> pd.DataFrame:
     tasks, scale = bench.tasks("mnist"), bench.scale
-    curves = bench.table(
-        measure, tasks, scale.sizes, levels=[LEVELS], deep=[DEEP], epochs=[scale.most_epochs]
-    )
+    curves = bench.table(measure, tasks, scale.sizes, levels=[LEVELS], deep=[DEEP], epochs=[scale.most_epochs])
     return pd.concat([curves, bench.table(measure_export, tasks, scale.sizes[-1:])], ignore_index=True)
 
 

@@ -18,9 +18,7 @@ from ridgeless.lab.task import Task
 LEVELS = (0.0, 0.01, 0.1)
 
 
-def measure(
-    task: Task, seed: int, kernel: str, levels: tuple[float, ...], epochs: int, factor: float
-) -> Iterator[Row]:
+def measure(task: Task, seed: int, kernel: str, levels: tuple[float, ...], epochs: int, factor: float) -> Iterator[Row]:
     """Both kinds of fit at each level of noise, with the bandwidth times `factor`."""
     labellings = [task.noisy_labels(level, seed) for level in levels]
     bandwidth = factor * task.bandwidth(kernel)
@@ -49,9 +47,7 @@ def measure(
 def curves(bench: Bench, *names: str) -> pd.DataFrame:
     scale = bench.scale
     grid = {"kernel": fits.KERNELS, "levels": [LEVELS], "epochs": [scale.most_epochs], "factor": [1.0]}
-    return note_unfinished(
-        bench, bench.table(measure, bench.tasks(*names), scale.sizes, scale.seeds, None, **grid)
-    )
+    return note_unfinished(bench, bench.table(measure, bench.tasks(*names), scale.sizes, scale.seeds, None, **grid))
 
 
 def note_unfinished(bench: Bench, table: pd.DataFrame) -> pd.DataFrame:

@@ -38,18 +38,14 @@ def run(bench: Bench) -> pd.DataFrame:
     tasks, limit = bench.tasks("mnist", "svhn", "timit"), bench.scale.most_epochs
     table = bench.table(measure, tasks, kernel=[*BY_SMOOTHNESS, NETWORK], epochs=[limit])
     if table["train_error"].any():
-        bench.note(
-            f"A run that is shown at {limit} epochs, with a training error, was stopped there and needs more."
-        )
+        bench.note(f"A run that is shown at {limit} epochs, with a training error, was stopped there and needs more.")
     return table
 
 
 def _epochs(rows: pd.DataFrame, by: str) -> tuple[pd.Series, pd.Series]:
     """The epochs as lower bounds, and as text."""
     rows = rows.set_index(by)
-    return rows["epochs"], rows["train_error"].gt(0).map({True: "over ", False: ""}) + rows["epochs"].astype(
-        str
-    )
+    return rows["epochs"], rows["train_error"].gt(0).map({True: "over ", False: ""}) + rows["epochs"].astype(str)
 
 
 def _fits_easily(rows: pd.DataFrame) -> tuple[bool, str]:
@@ -71,9 +67,7 @@ def _rises_with_smoothness(rows: pd.DataFrame) -> tuple[bool, str]:
 
 def _similar_test_error(rows: pd.DataFrame) -> tuple[bool, str]:
     laplace, gaussian = mean_by(rows, "model")[["laplace", "gaussian"]]
-    return abs(laplace - gaussian) <= max(
-        0.02, near(laplace, rows)
-    ), f"Laplace {laplace:.1%}, Gaussian {gaussian:.1%}"
+    return abs(laplace - gaussian) <= max(0.02, near(laplace, rows)), f"Laplace {laplace:.1%}, Gaussian {gaussian:.1%}"
 
 
 EXPERIMENT = Experiment(
