@@ -93,10 +93,8 @@ def _run(
 
     points, ridges = problem.points[order], problem.ridges[order]
     working = replace(points, dtype=layout.dtype)
-    if layout.hold_points:
-        working = working.held(layout.tile)
     system = System(
-        matrix=KernelMatrix(problem.kernel, working, ridges, layout.tile, layout.stored),
+        matrix=KernelMatrix(problem.kernel, working, ridges, layout.tile, layout.stored, layout.hold_points),
         exact=KernelMatrix(problem.kernel, points, ridges, layout.tile),
         targets=((problem.targets - offset) / unit)[order],
         fit_intercept=problem.fit_intercept,

@@ -57,7 +57,7 @@ def run(
     open_folder(folder)
 
     options = [*(["--data", data] if data else []), "--scale", scale, "--seed", str(seed)]
-    told = set()
+    told: set[str] = set()
     for name in dict.fromkeys(experiments):
         bench.track = partial(
             track,

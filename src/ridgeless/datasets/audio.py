@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from scipy.signal import resample_poly
 
 from ridgeless.datasets.files import reading
 
@@ -31,8 +32,7 @@ def list_files(source: Path) -> dict[str, File]:
 
 def read_speech(file: File) -> NDArray[Any]:
     """WAV, FLAC or PCM SPHERE, as one channel at 16 kHz and at least one frame long."""
-    import soundfile
-    from scipy.signal import resample_poly
+    import soundfile  # part of the lab extra
 
     with reading(file):
         samples, rate = soundfile.read(io.BytesIO(file.read_bytes()), always_2d=True)

@@ -61,14 +61,15 @@ def cifar10(download: bool) -> Dataset:
                 raise ValueError("it has no x_test")
         return Dataset("cifar10", grey.x_train / 255, grey.y_train, grey.x_test / 255, grey.y_test)
 
-    path, parts = locate(CIFAR_FILE, download), []
+    path = locate(CIFAR_FILE, download)
+    parts: list[Any] = []
     with reading(path), tarfile.open(path) as archive:
         batches = {Path(m.name).name: file.read() for m in archive if (file := archive.extractfile(m))}
         for names in ([f"data_batch_{i}.bin" for i in range(1, 6)], ["test_batch.bin"]):
             # A record is the label, then the red, green and blue planes.
             records = np.frombuffer(b"".join(batches[name] for name in names), np.uint8).reshape(-1, 3073)
             parts += [_grey(records[:, 1:].reshape(-1, 3, 1024)), records[:, 0].astype(np.int64)]
-    return Dataset("cifar10", parts[0], parts[1], parts[2], parts[3])
+    return Dataset("cifar10", *parts)
 
 
 def svhn(download: bool) -> Dataset:

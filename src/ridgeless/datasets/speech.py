@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.signal import welch
 from sklearn.preprocessing import StandardScaler
 
 from ridgeless.datasets import audio
@@ -54,11 +55,18 @@ def hint_s_stand_in() -> Dataset:
         ) from None
     rng, names = np.random.default_rng(0), _recordings(files)
 
-    def frames(name: str) -> Frames:
+    def levelled(name: str) -> NDArray[Any]:
         speech = audio.read_speech(files[name])
-        # The recording's own long-term spectrum with random phases: steady noise of the same power.
-        spectrum = np.abs(np.fft.rfft(speech))
-        noise = np.fft.irfft(spectrum * np.exp(2j * np.pi * rng.random(len(spectrum))), len(speech))
+        return speech / (speech.std() or 1)
+
+    # One steady noise for all recordings, with the long-term spectrum of speech.
+    sample = np.concatenate([levelled(name) for name in names[:: len(names) // 40 + 1]] or [np.zeros(audio.WINDOW)])
+    frequencies, power = welch(sample, nperseg=audio.WINDOW)
+
+    def frames(name: str) -> Frames:
+        speech = levelled(name)
+        shape = np.sqrt(np.interp(np.fft.rfftfreq(len(speech)), frequencies, power) / 2)
+        noise = np.fft.irfft(shape * np.fft.rfft(rng.standard_normal(len(speech))), len(speech))
         mask = audio.mel_energies(speech, 64) > 10**-0.5 * audio.mel_energies(noise, 64)
         return audio.log_mel_in_context(speech + noise, bands=85, context=5), mask.astype(np.int64)
 

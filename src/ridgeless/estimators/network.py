@@ -31,7 +31,7 @@ class KernelUnits(nn.Module):
 
 def two_layers(kernel: Kernel, points: Points, coef: Array, intercept: Array | float) -> nn.Sequential:
     weight = torch.tensor(coef.reshape(len(coef), -1).T.copy())
-    output = nn.Linear(*weight.T.shape, device="meta")  # on "meta", it draws no random numbers
+    output = nn.Linear(len(coef), len(weight), device="meta")  # on "meta", it draws no random numbers
     output.weight = nn.Parameter(weight, requires_grad=False)
     output.bias = nn.Parameter(torch.tensor(np.atleast_1d(intercept)), requires_grad=False)
     return nn.Sequential(KernelUnits(kernel, points), output)

@@ -19,7 +19,7 @@ def read_npz(path: Path) -> Dataset:
     """Names may be in any letter case. Images, or any rows of several axes, are flattened."""
     arrays = _arrays(path)
     parts = ["train", "test"] if {"x_test", "y_test"} & arrays.keys() else ["train"]
-    x_and_y = []
+    x_and_y: list[Any] = []
     for part in parts:
         for name in (f"x_{part}", f"y_{part}"):
             if name not in arrays:

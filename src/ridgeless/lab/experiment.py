@@ -40,7 +40,7 @@ class Claim:
     where: str = ""
 
     def judge(self, table: pd.DataFrame) -> dict[str, Any]:
-        cases = [
+        cases: list[dict[str, Any]] = [
             {
                 "case": ", ".join(names),
                 "holds": bool(found[0]),

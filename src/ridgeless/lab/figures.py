@@ -41,7 +41,7 @@ def draw(experiment: Experiment, table: pd.DataFrame, folder: Path) -> Iterator[
     for number, (chart, title, rows) in enumerate(panels, 1):
         figure = Figure(figsize=(4.4, 3.7), layout="constrained")
         axes = figure.subplots()
-        legend = _plot(axes, chart, rows)
+        legend = (_bars if _is_text(rows[chart.x]) else _lines)(axes, chart, rows)
         _style_axes(axes, chart, rows)
         axes.set_title(title if len(title) < 50 else f"…{title[-48:]}", fontsize=10, parse_math=False)
         figure.legend(handles=legend, loc="outside lower center", ncols=3, frameon=False, fontsize=8)
@@ -50,16 +50,35 @@ def draw(experiment: Experiment, table: pd.DataFrame, folder: Path) -> Iterator[
         yield {"file": name, "description": f"{label(chart.y)} against {label(chart.x)}: {title}"}
 
 
-def _plot(axes: Axes, chart: Chart, rows: pd.DataFrame) -> list[Line2D]:
-    """The mean over the seeds as a line, and their range as a band. Returns the legend's entries."""
+def _is_text(column: pd.Series) -> bool:
+    return isinstance(column.iloc[0], str)
+
+
+def _colours(rows: pd.DataFrame) -> dict[str, str]:
     others = cycle(_OTHER_COLOURS)
-    colours = {model: _COLOURS.get(model) or next(others) for model in rows["model"].unique()}
+    return {model: _COLOURS.get(model) or next(others) for model in rows["model"].unique()}
+
+
+def _bars(axes: Axes, chart: Chart, rows: pd.DataFrame) -> list[Any]:
+    """A group of bars for each value of x. Returns the legend's entries."""
+    names, colours = list(rows[chart.x].unique()), _colours(rows)
+    width = 0.8 / len(colours)
+    for position, (model, colour) in enumerate(colours.items()):
+        heights = rows[rows["model"] == model].groupby(chart.x)[chart.y].mean().reindex(names).astype(float)
+        axes.bar(np.arange(len(names)) + (position + 0.5) * width - 0.4, heights, width, color=colour, label=model)
+    slant: dict[str, Any] = {"rotation": 25, "ha": "right"} if len(names) > 2 else {}
+    axes.set_xticks(range(len(names)), [name[-24:] for name in names], parse_math=False, **slant)
+    return list(axes.containers)
+
+
+def _lines(axes: Axes, chart: Chart, rows: pd.DataFrame) -> list[Any]:
+    """The mean over the seeds as a line, and their range as a band. Returns the legend's entries."""
+    colours = _colours(rows)
     legend = [Line2D([], [], color=colour, label=model) for model, colour in colours.items()]
-    words = isinstance(rows[chart.x].iloc[0], str)
     for (names, styled), dash in zip(groups(rows, (chart.style,) if chart.style else ()), cycle(_DASHES)):
         legend += [Line2D([], [], color="black", linestyle=dash, linewidth=1, label=name) for name in names]
         for model, line in styled.groupby("model", sort=False):
-            spread = line.groupby(chart.x, sort=not words)[chart.y].agg(["mean", "min", "max"]).astype(float)
+            spread = line.groupby(chart.x)[chart.y].agg(["mean", "min", "max"]).astype(float)
             marker = "o" if len(spread) < 25 else ""
             axes.plot(spread["mean"], color=colours[model], linestyle=dash, marker=marker, markersize=3.5)
             axes.fill_between(spread.index, spread["min"], spread["max"], color=colours[model], alpha=0.15, lw=0)
@@ -77,8 +96,7 @@ def _plot(axes: Axes, chart: Chart, rows: pd.DataFrame) -> list[Line2D]:
 def _style_axes(axes: Axes, chart: Chart, rows: pd.DataFrame) -> None:
     for name, column, axis in (("x", chart.x, axes.xaxis), ("y", chart.y, axes.yaxis)):
         axis.set_label_text(label(column))
-        if isinstance(rows[column].iloc[0], str):
-            axes.margins(x=0.15)
+        if _is_text(rows[column]):
             continue
         values = rows[column].to_numpy(float)
         positive = values[np.isfinite(values) & (values > 0)]
@@ -88,6 +106,8 @@ def _style_axes(axes: Axes, chart: Chart, rows: pd.DataFrame) -> None:
                 axes.set_xlim(left=-positive.min() / 3)
             else:
                 axes.set(**{f"{name}scale": "log"})
+                if _is_text(rows[chart.x]):  # bars start well below the least of them
+                    axes.set_ylim(bottom=positive.min() / 3)
                 if positive.max() < 50 * positive.min():
                     axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axis.set_minor_formatter(NullFormatter())

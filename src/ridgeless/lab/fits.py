@@ -38,7 +38,7 @@ class Function:
 
 def machine(task: Task, name: str, **settings: Any) -> KernelRegressor:
     """The paper's kernel machine: its bandwidth, and no intercept."""
-    usual = {"kernel": name, "bandwidth": task.bandwidth(name), "fit_intercept": False, "tol": TOL}
+    usual: dict[str, Any] = {"kernel": name, "bandwidth": task.bandwidth(name), "fit_intercept": False, "tol": TOL}
     return KernelRegressor(**usual | settings)
 
 

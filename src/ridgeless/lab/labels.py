@@ -13,6 +13,7 @@ _LABELS = {
     "bayes_risk": "Bayes risk",
     "cover_hart": "Cover–Hart bound",
     "noise": "label noise",
+    "value": "gap or bound",
     "margin": "margin t",
     "feature_ratio": "features per training row",
     "distance": "distance to the interpolant",

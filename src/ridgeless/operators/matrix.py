@@ -19,9 +19,12 @@ class KernelMatrix:
     Stored tiles hold K less a typical entry, which keeps float32 sums accurate.
     """
 
-    def __init__(self, kernel: Kernel, points: Points, ridges: Tensor, tile: int, stored: int = 0) -> None:
+    def __init__(
+        self, kernel: Kernel, points: Points, ridges: Tensor, tile: int, stored: int = 0, hold: bool = False
+    ) -> None:
+        """With `hold`, the points are kept in the kernel's coordinates for as long as passes need them."""
         self.kernel = kernel
-        self.points = points
+        self.points = points.held(tile) if hold else points
         self.ridges = ridges
         self.tile = tile
         self.dtype = points.dtype
@@ -31,12 +34,16 @@ class KernelMatrix:
         self._level = typical_entry(self._compute(slice(0, tile), slice(0, tile))) if stored else 0.0
         for (row, col), storage in self._tiles.items():
             torch.sub(self._compute(slice(row, row + tile), slice(col, col + tile)), self._level, out=storage)
+        if stored == len(self):
+            self.points = points
 
     def __len__(self) -> int:
         return len(self.points)
 
     def kernel_diagonal(self) -> Tensor:
         """K's diagonal, without the ridges."""
+        if self._stored == len(self):
+            return torch.cat([self._tiles[i, i].diagonal() for i in range(0, len(self), self.tile)]) + self._level
         return torch.cat([self.kernel.diagonal(self.points[part].load()) for part in spans(len(self), self.tile)])
 
     def block(self, rows: slice, cols: slice) -> Tensor:

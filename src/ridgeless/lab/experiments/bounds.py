@@ -84,7 +84,7 @@ EXPERIMENT = Experiment(
     charts=[
         Chart("n", "value", style="quantity", log="xy", where=_BOUNDS),
         Chart("n", "value", ("dataset", "quantity"), log="xy", where="quantity == 'fat-shattering shape'"),
-        Chart("n", "norm", log="xy", where="quantity == 'growth'", reference="growth"),
+        Chart("n", "norm", ("dataset", "quantity"), log="xy", where="quantity == 'growth'", reference="growth"),
     ],
     claims=[
         Claim(

@@ -48,6 +48,7 @@ EXPERIMENT = Experiment(
     run=run,
     charts=[
         Chart("epoch", "test_error", reference="interpolant_error"),
+        Chart("epoch", "test_mse", reference="interpolant_mse"),
         Chart("epoch", "train_mse", log="xy"),
     ],
     claims=[

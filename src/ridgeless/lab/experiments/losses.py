@@ -69,7 +69,7 @@ def _descend(task: Task, y: Tensor) -> Iterator[tuple[str, int, Array, Array]]:
     """Nesterov's gradient descent in the RKHS from 0, all losses at once: (loss, step, α, Kα) now and then."""
     n, tile = len(y), 1024
     rows = to_points(task.x, Laplace(), task.bandwidth("laplace"), torch.device("cpu"))
-    matrix = KernelMatrix(Laplace(), replace(rows, dtype=torch.float32).held(tile), y.new_zeros(n), tile, stored=n)
+    matrix = KernelMatrix(Laplace(), replace(rows, dtype=torch.float32), y.new_zeros(n), tile, stored=n, hold=True)
     top = float(matrix.product(torch.ones_like(y)).max())  # no eigenvalue is above the largest row sum
     rate = math.sqrt(_LEAST_EIGENVALUE / top)
     shown = set(np.geomspace(1, 10 / rate, 16).astype(int).tolist())

@@ -46,9 +46,10 @@ def measure(task: Task, seed: int, levels: tuple[float, ...]) -> Iterator[Row]:
 
 def run(bench: Bench) -> pd.DataFrame:
     tasks = bench.tasks("mnist", "synthetic2")
-    if bench.scale.name == "quick":
-        return bench.table(measure, tasks, bench.scale.sizes, levels=[LEVELS])
-    return bench.table(measure, tasks, PAPER_SIZES, test_rows=ALL, levels=[LEVELS])
+    sizes, test_rows = (bench.scale.sizes, None) if bench.scale.name == "quick" else (PAPER_SIZES, ALL)
+    table = bench.table(measure, tasks, sizes, test_rows=test_rows, levels=[LEVELS])
+    # With no noise and no known Bayes risk there is no bound to show.
+    return table.replace({"cover_hart": {0.0: np.nan}})
 
 
 def _one_neighbour_is_worse(rows: pd.DataFrame) -> tuple[bool, str]:
