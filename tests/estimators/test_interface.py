@@ -1,6 +1,8 @@
+import re
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 import reference
 import torch
@@ -179,3 +181,40 @@ def test_mnist_error_is_the_papers_at_7500_rows(real_data, kernel, bandwidth, pu
     model.fit(data.x_train[:7500], data.y_train[:7500])
     assert model.solver_ == "cg"
     assert 100 * (1 - model.score(data.x_test, data.y_test)) == pytest.approx(published, abs=0.4)
+
+
+@pytest.mark.parametrize("rows", [1, 100, 300])
+@pytest.mark.parametrize("outlier", [1e15, 9.97e36])
+def test_fill_values_erase_no_other_rows_digits(rows, outlier):
+    x = X.copy()
+    x[:rows, 0] = outlier
+    assert reference.residual(KernelRegressor(bandwidth=4).fit(x, Y), Y) < 1e-10
+
+
+@pytest.mark.parametrize("solver", ["direct", "cg"])
+@pytest.mark.parametrize("dtype", ["auto", "float32"])
+def test_vanishing_weights_are_as_good_as_zero(solver, dtype):
+    weights = np.exp(-np.arange(400.0) * 1.85)
+    model = KernelRegressor(bandwidth=4, ridge=1, solver=solver, dtype=dtype).fit(X, Y, weights)
+    expected = KernelRegressor(bandwidth=4, ridge=1).fit(X[:30], Y[:30], weights[:30])
+    np.testing.assert_allclose(model.predict(NEW), expected.predict(NEW), atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(1, 2000, 1), (5, 2, 1), (100, 784, 10)])
+def test_the_least_budget_for_a_fit_also_predicts(shape):
+    x, y, _ = reference.problem(*shape)
+    with pytest.raises(ValueError, match="needs") as refusal:
+        KernelRegressor(memory=1).fit(x, y)
+    model = KernelRegressor(memory=re.search(r"needs (\S+ \w+)", str(refusal.value))[1]).fit(x, y)
+    np.testing.assert_allclose(model.predict(x), y, atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "boolean", "category", object])
+def test_pandas_labels_keep_their_kind(dtype):
+    plain = Y > 0 if dtype == "boolean" else 2**60 + (Y > 0)
+    labels = pd.Series(plain).astype(dtype)
+    model = KernelClassifier().fit(X, labels)
+    np.testing.assert_array_equal(model.predict(X), plain, strict=True)
+    assert model.score(X, labels, 2.0) == 1
+    with pytest.raises(ValueError, match="missing"):
+        model.fit(X, labels.where(Y < 1))

@@ -1,4 +1,5 @@
 import json
+import math
 import sys
 import time
 from dataclasses import asdict
@@ -93,7 +94,8 @@ def _fit_and_test(model: Any, data: "Dataset", task: str) -> dict[str, Any]:
         if task == "classification":
             result["test_error"] = 1 - model.score(data.x_test, data.y_test)
         else:
-            result["test_rmse"] = float(((model.predict(data.x_test) - data.y_test) ** 2).mean() ** 0.5)
+            errors = (model.predict(data.x_test) - data.y_test).ravel()
+            result["test_rmse"] = math.hypot(*errors) / math.sqrt(len(errors))  # safe from overflow
     return result
 
 

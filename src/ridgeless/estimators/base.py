@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
@@ -18,7 +18,7 @@ from ridgeless.estimators import geometry, reports
 from ridgeless.estimators.function import evaluate
 from ridgeless.estimators.network import two_layers
 from ridgeless.estimators.progress import FitState, progress_bar
-from ridgeless.estimators.rows import Array, Rows, check_weights, find_rows, from_tensor, merge_repeats
+from ridgeless.estimators.rows import Array, Rows, check_weights, find_rows, from_tensor, merge_repeats, plain_targets
 from ridgeless.estimators.settings import Settings, check_settings, resolve_budget
 from ridgeless.kernels import Kernel
 from ridgeless.linalg.matmul import full_precision
@@ -169,11 +169,13 @@ class KernelMachine(BaseEstimator, ABC):
                 monitor.seconds,
                 *model,
                 train_scores.cpu().numpy().reshape(-1, *score_shape),
-                lambda X: function(check_array(from_tensor(X))),
+                lambda X: function(self._queries(X)),
             )
             show(state)
-            return self.callback is not None and bool(self.callback(state))
+            with torch.set_grad_enabled(callers_autograd):
+                return self.callback is not None and bool(self.callback(state))
 
+        callers_autograd = torch.is_grad_enabled()
         with full_precision(machine.device):
             problem = self._problem(rows, settings)
             geometry.check_kernel(problem.kernel, problem.points)
@@ -200,8 +202,7 @@ class KernelMachine(BaseEstimator, ABC):
 
     def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, tuple[int, ...]]:
         """The merged rows, and the shape of one row's scores."""
-        y = y.toarray() if hasattr(y, "toarray") else from_tensor(y)  # a multilabel y may come sparse
-        X, y = validate_data(self, from_tensor(X), y, dtype=_FLOATS, multi_output=True)
+        X, y = validate_data(self, from_tensor(X), plain_targets(y), dtype=_FLOATS, multi_output=True)
         weights = check_weights(sample_weight, len(X))
         if not (kept := weights > 0).all():
             X, y, weights = X[kept], y[kept], weights[kept]
@@ -216,11 +217,13 @@ class KernelMachine(BaseEstimator, ABC):
 
     def _problem(self, rows: Rows, settings: Settings) -> engine.Problem:
         bandwidth = settings.bandwidth or geometry.auto_bandwidth(rows.x, settings.kernel)
+        # A weight so small that ridge/weight would overflow is as good as zero.
+        ridges = float(self.ridge) / np.maximum(rows.weights, 1e-30 * self.ridge)
         return engine.Problem(
             kernel=settings.kernel,
             points=geometry.to_points(rows.x, settings.kernel, bandwidth, settings.device),
             targets=torch.from_numpy(rows.targets).to(settings.device),
-            ridges=torch.from_numpy(float(self.ridge) / rows.weights).to(settings.device),
+            ridges=torch.from_numpy(ridges).to(settings.device),
             fit_intercept=bool(self.fit_intercept),
             tol=float(self.tol),
             coef_dtype=settings.dtype or torch.float64,
@@ -235,9 +238,12 @@ class KernelMachine(BaseEstimator, ABC):
         position = find_rows(rows.x, among=self.X_fit_)
         return torch.from_numpy(np.where(position[:, None] >= 0, last[position], 0)).to(machine.device)
 
+    def _queries(self, X: Any) -> Array:
+        return validate_data(self, from_tensor(X), dtype="numeric", reset=False)
+
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
-        X = validate_data(self, from_tensor(X), dtype="numeric", reset=False)
+        X = self._queries(X)
         # A model that was fitted on a GPU still predicts on a machine without that GPU.
         machine = Machine.detect(resolve_device(self.device, fall_back=True), resolve_budget(self.memory))
         centres = geometry.to_points(self.X_fit_, self._kernel, self.bandwidth_, machine.device)

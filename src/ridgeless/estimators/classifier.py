@@ -6,7 +6,7 @@ from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 
 from ridgeless.estimators.base import SHARED_DOCS, KernelMachine
-from ridgeless.estimators.rows import Array, from_tensor
+from ridgeless.estimators.rows import Array, check_weights, plain_targets
 
 
 class KernelClassifier(ClassifierMixin, KernelMachine):
@@ -29,7 +29,8 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy."""
-        return super().score(X, from_tensor(y), from_tensor(sample_weight))
+        y = plain_targets(y)
+        return super().score(X, y, check_weights(sample_weight, len(y)))
 
     def _encode(self, y: Array) -> Array:
         if y.dtype == object and len({isinstance(label, str) for label in y.flat}) > 1:

@@ -19,8 +19,7 @@ _ISOLATED = 0.1
 
 def to_points(x: Array, kernel: Kernel, bandwidth: float, device: torch.device) -> Points:
     """Radial kernels are centred, which moves no distance and keeps the norms small."""
-    sample = _spread(x, _SAMPLE_ROWS)
-    centre = sample.mean(0, dtype=np.float64) if isinstance(kernel, RadialKernel) else np.zeros(x.shape[1])
+    centre = _centre(x, bandwidth) if isinstance(kernel, RadialKernel) else np.zeros(x.shape[1])
     source = torch.from_numpy(np.require(x, requirements="W"))
     return Points(source, torch.from_numpy(centre).to(device), bandwidth, torch.float64, device)
 
@@ -76,6 +75,17 @@ def warn_if_nearly_identity(kernel: Kernel, points: Points, tile: int) -> None:
         "bandwidth or 'auto', or rescale X.",
         stacklevel=4,
     )
+
+
+def _centre(x: Array, bandwidth: float) -> Array:
+    """A trimmed mean, except in columns where subtracting it would erase the digits of smaller values."""
+    sample = np.sort(_spread(x, _SAMPLE_ROWS), axis=0)
+    trimmed = len(sample) // 10
+    centre = sample[trimmed : len(sample) - trimmed].mean(0, dtype=np.float64)
+    for column in np.flatnonzero(np.abs(centre) > 1e4 * bandwidth):
+        if np.abs(x[:, column]).min() < abs(centre[column]) / 2:
+            centre[column] = 0
+    return centre
 
 
 def _spread(items: Array, count: int) -> Array:

@@ -5,7 +5,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, check_array
 
 from ridgeless.estimators.base import SHARED_DOCS, KernelMachine
-from ridgeless.estimators.rows import Array, from_tensor
+from ridgeless.estimators.rows import Array, check_weights, plain_targets
 
 
 class KernelRegressor(RegressorMixin, KernelMachine):
@@ -18,7 +18,8 @@ class KernelRegressor(RegressorMixin, KernelMachine):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², the coefficient of determination."""
-        return super().score(X, from_tensor(y), from_tensor(sample_weight))
+        y = plain_targets(y)
+        return super().score(X, y, check_weights(sample_weight, len(y)))
 
     def _encode(self, y: Array) -> Array:
         try:

@@ -22,15 +22,15 @@ def warn_of_shortfalls(fit: Fit, tol: float) -> None:
     if fit.jitter:
         warnings.warn(
             f"The kernel matrix is singular in {fit.plan.dtype}, so it was factored with a jitter of "
-            f"{fit.jitter:.1e}; the residual without it is {fit.residual:.1e}. A ridge, a smaller bandwidth "
-            f"or the Laplace kernel avoids this.{advice}",
+            f"{fit.jitter:.1e}; the residual without it is {fit.residual:.1e}. Nearly repeated rows "
+            f"or a wide, smooth kernel cause this, and a ridge avoids it.{advice}",
             stacklevel=4,
         )
     if fit.status not in (Status.CONVERGED, Status.CALLBACK):
         warnings.warn(
             f"The {fit.plan.solver} solver stopped at residual {fit.residual:.1e}, above tol={tol:g}, "
             f"because {fit.status.value}.{advice if fit.status is Status.STALLED else ''} "
-            "The best iterate is kept.",
+            + ("The best iterate is kept." if fit.residual < 0.9 else "The model is little better than a constant."),
             ConvergenceWarning,
             stacklevel=4,
         )

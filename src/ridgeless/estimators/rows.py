@@ -1,6 +1,7 @@
 """From the caller's arrays to distinct, weighted rows that the model owns."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,19 @@ def from_tensor(data: Any) -> Any:
         return data
     narrow = data.is_floating_point() and data.dtype.itemsize < 4  # NumPy has no bfloat16
     return (data.float() if narrow else data).numpy(force=True)
+
+
+def plain_targets(y: Any) -> Any:
+    """Sparse, nullable, categorical or boxed targets as an array of their own kind: integers stay integers."""
+    if hasattr(y, "toarray"):
+        return y.toarray()
+    if hasattr(y, "isna"):
+        if np.any(y.isna()):
+            raise ValueError("y contains NaN or missing values. Drop those rows.")
+        y = y.to_numpy(dtype=object)
+    if isinstance(y, np.ndarray) and y.dtype == object and all(isinstance(v, Real | np.bool_) for v in y.flat):
+        return np.array(y.tolist())
+    return from_tensor(y)
 
 
 def check_weights(sample_weight: Any, n: int) -> Array:

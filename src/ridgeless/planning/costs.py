@@ -37,7 +37,7 @@ def memory(shape: Shape, layout: Layout, device: torch.device) -> int:
             doubles += (2 * n + 10 * s) * (q + 1)
         case _:
             entries += triangle_entries(n, tile, n)
-    return layout.dtype.itemsize * entries + 8 * doubles + scratch_bytes(tile, shape.features, device)
+    return layout.dtype.itemsize * entries + 8 * doubles + scratch_bytes(max(tile, 2), shape.features, device)
 
 
 def seconds(shape: Shape, layout: Layout, machine: Machine) -> float:

@@ -61,7 +61,7 @@ def plan_fit(shape: Shape, machine: Machine, solver: Solver | None, dtype: torch
 
 def plan_prediction(features: int, columns: int, machine: Machine) -> tuple[int, int]:
     """The tile, and the rows to predict at a time."""
-    for tile in _tiles(machine.largest_tile):
+    for tile in _tiles(machine.largest_tile, smallest=1):  # any budget that served the fit must serve here
         scratch = costs.scratch_bytes(tile, features, machine.device)
         per_tile = 8 * tile * (2 * features + 4 * columns)
         if scratch + per_tile <= machine.memory:
@@ -136,8 +136,8 @@ def _bare_layouts(shape: Shape, machine: Machine, solver: Solver, dtype: torch.d
     return layouts
 
 
-def _tiles(largest: int) -> list[int]:
-    return [largest >> halvings for halvings in range((largest // SMALLEST_TILE).bit_length())]
+def _tiles(largest: int, smallest: int = SMALLEST_TILE) -> list[int]:
+    return [largest >> halvings for halvings in range((largest // smallest).bit_length())]
 
 
 def _describe(shape: Shape, layout: Layout, machine: Machine, reason: str) -> Plan:

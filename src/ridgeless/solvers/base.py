@@ -24,7 +24,7 @@ class Status(Enum):
     CALLBACK = "the callback stopped it"
     MAX_ITER = "it reached max_iter. Raise max_iter or tol"
     MAX_TIME = "it reached max_time. Raise max_time or tol"
-    STALLED = "round-off stalled it. Raise tol or ridge, or use a smaller bandwidth or the Laplace kernel"
+    STALLED = "round-off stalled it. Raise tol, or add a ridge if rows nearly repeat or the kernel is smooth"
     SLOW = (
         "it was converging too slowly to get there. Raise ridge or tol, allow the memory for the direct "
         "solver, or set max_iter to go on regardless"
