@@ -2,6 +2,7 @@ import json
 import re
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -151,6 +152,17 @@ def test_a_folder_keeps_earlier_experiments_with_their_settings(small, cli, tmp_
     }
     assert "torch" in results["experiments"]["losses"]["versions"]
     assert {"losses.same", "interpolation.training"} <= verdicts(tmp_path / "ridgeless-lab").keys()
+
+
+def test_a_folder_of_format_1_opens_whole(small, cli, tmp_path):
+    stored = Path(__file__).with_name("results-format-1.json").read_text()
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old/results.json").write_text(stored)
+    assert cli("lab", "run", "interpolation", "-o", "old")[0] == 0
+    now = json.loads((tmp_path / "old/results.json").read_text())
+    assert now["experiments"]["double-descent"] == json.loads(stored)["experiments"]["double-descent"]
+    assert verdicts(tmp_path / "old")["double-descent.peak"] == "holds"
+    assert "error 85.3% at 1·n" in (tmp_path / "old/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs < in a file's name")

@@ -39,7 +39,7 @@ def timit() -> Dataset:
 
     # Every speaker reads the two "sa" sentences, so they would leak into the test part.
     names = [n for n in _recordings(files) if _transcript(n) in files and not PurePosixPath(n).name.startswith("sa")]
-    note = f"our own features and 39 phones, from {len(names):,} recordings; the paper's are not public"
+    note = f"our reading of the paper's features, with 39 phones, from {len(names):,} recordings"
     return Dataset("timit", *_by_speaker(names, frames, 50_000, "timit"), note=note)
 
 

@@ -37,7 +37,7 @@ def newsgroups(download: bool) -> Dataset:
     counts = CountVectorizer(vocabulary=words, token_pattern=r"[a-z]+").transform(posts[name] for name in names)
     x = normalize(counts @ vectors.astype(np.float64))
     test = np.strings.endswith(parts, "test")
-    note = "the split by date, and rows of unit length; the paper states neither its split nor its scaling"
+    note = "the split by date, which is not the paper's, and rows of unit length"
     return Dataset("20news", x[~test], groups[~test], x[test], groups[test], note=note)
 
 

@@ -64,8 +64,8 @@ EXPERIMENT = Experiment(
     method="A kernel machine is a two-layer network whose first layer is fixed. Beside the Laplace interpolant are "
     "ReLU networks with one and three hidden layers of 256 units, trained until they overfit, and the "
     "interpolants of their neural tangent kernels (NTK), which describe very wide networks.",
-    paper="Generalising while overfitting is not special to depth: shallow kernel machines do it too. The paper "
-    "cites others' networks and trains none, and the NTK is later work.",
+    paper="Generalising while overfitting is not special to depth: shallow kernel machines do it too. The NTK is later "
+    "work.",
     run=run,
     charts=[Chart("n", "test_error", ("dataset", "noise"), reference="bayes_risk")],
     claims=[

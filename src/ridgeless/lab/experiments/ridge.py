@@ -59,8 +59,7 @@ EXPERIMENT = Experiment(
     question="How much regularisation is best?",
     method="A ridge penalty trades training fit for a smaller norm; at 0 the fit interpolates. For comparison, "
     "AdaBoost and a random forest go on adding trees after their training error has reached zero.",
-    paper="Regularisation brings at most a small gain, and boosting and forests are known to behave alike. The "
-    "paper gives no table for this.",
+    paper="Regularisation brings at most a small gain, and boosting and forests are known to behave alike.",
     run=run,
     charts=[
         Chart("ridge", "test_error", where="ridge.notna()"),
