@@ -118,8 +118,8 @@ def _run(
 
     direct = isinstance(layout.solver, Direct)
     start = system.start(None if guess is None or direct else guess[order] / unit)
-    monitor.observe = show
-    solution = layout.solver.solve(system, start, monitor)
+    with monitor.observed_by(show):
+        solution = layout.solver.solve(system, start, monitor)
 
     final = solution.iterate
     assert final.verified_in is not None

@@ -1,4 +1,6 @@
+import gc
 import re
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from ridgeless import KernelClassifier, KernelRegressor, datasets
 from ridgeless.kernels import Kernel, RadialKernel
+from ridgeless.operators.matrix import KernelMatrix
 
 X, Y, NEW = reference.problem(400, 12)
 
@@ -218,3 +221,27 @@ def test_pandas_labels_keep_their_kind(dtype):
     assert model.score(X, labels, 2.0) == 1
     with pytest.raises(ValueError, match="missing"):
         model.fit(X, labels.where(Y < 1))
+
+
+@pytest.mark.filterwarnings("ignore:The kernel matrix is singular", "ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("solver", ["auto", "cg", "eigenpro"])
+def test_k_is_freed_before_a_hand_over_and_after_the_fit_without_the_garbage_collector(monkeypatch, solver):
+    matrices, alive_at_start = weakref.WeakSet(), []
+
+    def tracked(*arguments):
+        alive_at_start.append(len(matrices))
+        matrices.add(matrix := KernelMatrix(*arguments))
+        return matrix
+
+    monkeypatch.setattr("ridgeless.engine.KernelMatrix", tracked)
+    monkeypatch.setattr("ridgeless.planning.planner.SMALL_FLOPS", 0)
+    states = []
+    gc.disable()
+    try:
+        KernelRegressor("gaussian", solver=solver, max_iter=20, callback=states.append).fit(X[:, :1], Y)
+    finally:
+        alive = len(matrices)
+        gc.enable()
+    # Each attempt makes a working matrix, then a float64 one.
+    assert (alive, set(alive_at_start[::2])) == (0, {0})
+    assert solver != "auto" or len(alive_at_start) > 2

@@ -2,7 +2,8 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
 from numbers import Integral
@@ -44,7 +45,7 @@ class Monitor:
 
     max_iter: int | None = None
     max_time: float | None = None
-    observe: Callable[[Iterate], bool] = lambda iterate: False
+    observe: Callable[[Iterate], bool] | None = None
     patience: float = float("inf")  # a solver gives up when it expects to need more passes than this
     passes: int = 0
     started: float = field(default_factory=time.perf_counter)
@@ -53,9 +54,18 @@ class Monitor:
     def seconds(self) -> float:
         return time.perf_counter() - self.started
 
+    @contextmanager
+    def observed_by(self, observe: Callable[[Iterate], bool]) -> Iterator[None]:
+        """An observer refers to its solve's matrix, so keeping it any longer would keep K in memory."""
+        self.observe = observe
+        try:
+            yield
+        finally:
+            self.observe = None
+
     def record(self, iterate: Iterate) -> Status | None:
         self.passes += 1
-        if self.observe(iterate):
+        if self.observe and self.observe(iterate):
             return Status.CALLBACK
         if self.max_iter is not None and self.passes >= self.max_iter:
             return Status.MAX_ITER
