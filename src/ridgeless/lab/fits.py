@@ -1,6 +1,7 @@
 """The paper's two kinds of fit, on the engine. Several labellings of the same rows share one K."""
 
 import copy
+from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,13 +45,11 @@ def machine(task: Task, name: str, **settings: Any) -> KernelRegressor:
 
 def interpolate(task: Task, name: str, labellings: list[Array], **settings: Any) -> list[Function]:
     """The interpolant of least norm for each labelling, or the ridge fit if `settings` has a ridge."""
-    best: list[FitState] = []
-
-    def keep_best(state: FitState) -> None:
-        best[:] = [min([state, *best], key=lambda seen: seen.residual)]
-
-    model = machine(task, name, callback=keep_best, **settings).fit(task.x, _targets(task, labellings))
-    snapshots = [(coef, scores, None) for coef, scores in _split(best[0], len(labellings))]
+    last: deque[FitState] = deque(maxlen=1)
+    model = machine(task, name, callback=last.append, **settings).fit(task.x, _targets(task, labellings))
+    # A converged fit ends on a verified pass, which saves computing its training scores again.
+    scores = last[0].train_scores if last[0].residual == model.residual_ else model.predict(task.x)
+    snapshots = [(*part, None) for part in _split(model.dual_coef_, scores, len(labellings))]
     return _functions(task, model, snapshots, labellings)
 
 
@@ -71,7 +70,7 @@ def overfit(task: Task, name: str, labellings: list[Array], epochs: int, seed: i
     latest, done = {}, set()
 
     def record(state: FitState) -> bool:
-        for i, (coef, scores) in enumerate(_split(state, len(labellings))):
+        for i, (coef, scores) in enumerate(_split(state.dual_coef, state.train_scores, len(labellings))):
             if i not in done:
                 latest[i] = coef, scores, state.n_iter
                 if task.error(scores, labellings[i]) == 0:
@@ -107,8 +106,8 @@ def _targets(task: Task, labellings: list[Array]) -> Array:
     return np.hstack([task.encode(labels) for labels in labellings])
 
 
-def _split(state: FitState, parts: int) -> list[tuple[Array, Array]]:
-    return list(zip(np.hsplit(state.dual_coef, parts), np.hsplit(state.train_scores, parts), strict=True))
+def _split(coef: Array, scores: Array, parts: int) -> list[tuple[Array, Array]]:
+    return list(zip(np.hsplit(coef, parts), np.hsplit(scores, parts), strict=True))
 
 
 def _functions(task: Task, model: KernelRegressor, snapshots: list[Any], labellings: list[Array]) -> list[Function]:
