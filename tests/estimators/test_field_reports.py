@@ -34,8 +34,8 @@ def test_any_budget_gives_the_same_predictions():
     x, y, new = reference.problem(5000, 3)
     expected = KernelRegressor().fit(x, y)
     assert expected.plan_.storage == "stored"
-    for memory, storage in [("20MB", "partly stored"), ("9MB", "streamed")]:
-        model = KernelRegressor(memory=memory).fit(x, y)
+    for memory, solver, storage in [("70MB", "cg", "partly stored"), ("20MB", "auto", "streamed")]:
+        model = KernelRegressor(memory=memory, solver=solver).fit(x, y)
         assert (model.solver_, model.plan_.storage, model.converged_) == ("cg", storage, True)
         np.testing.assert_allclose(model.predict(new), expected.predict(new), atol=1e-3)
 

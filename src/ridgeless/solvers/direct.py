@@ -16,7 +16,9 @@ class Direct(Solver):
 
     def solve(self, system: System, start: Iterate, monitor: Monitor) -> Solution:
         matrix = system.matrix
-        candidates = jitters(matrix.kernel_diagonal(), decades=4 if system.allow_jitter else 0)
+        # With the least jitter that factors, α is so large that predictions are noisy. Float64 can spare a digit.
+        margin = 10 if matrix.dtype == torch.float64 else 1
+        candidates = jitters(margin * matrix.kernel_diagonal(), decades=4 if system.allow_jitter else 0)
         factor = with_least_jitter(partial(Cholesky, matrix, len(matrix)), candidates)
 
         def refine(iterate: Iterate) -> Iterate:
