@@ -10,7 +10,7 @@ from ridgeless.cli.output import complain, print_fields, printable
 
 app = Typer(no_args_is_help=True, help="Repeat the experiments of Belkin, Ma and Mandal (2018).")
 
-Scale = Annotated[str, Option(help="quick (minutes), standard (under an hour) or paper (the paper's sizes).")]
+Scale = Annotated[str, Option(help="quick (minutes), standard (about an hour) or paper (the paper's sizes).")]
 Folder = Annotated[Path, Option("--output", "-o", help="The folder for the results. An earlier run there resumes.")]
 Seed = Annotated[int, Option(help="The first random seed.")]
 _FOLDER = Path("ridgeless-lab")
