@@ -1,0 +1,1 @@
+"""Choose the bandwidth, the ridge and the metric by left-out scores."""
