@@ -1,0 +1,148 @@
+"""What a column's cells mean: numbers, categories or dates."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ridgeless.tables.cell_dates import Order, proven_order, read_dates
+from ridgeless.tables.cell_numbers import Mark, proven_mark, read_numbers
+from ridgeless.tables.cell_values import MISSING, NO_VALUE, Values, as_date, as_label, as_number, locate
+
+Kind = Literal["number", "category", "date"]
+
+_CODE = re.compile(r"0\d{2,}")  # a postcode or an account, such as 02134
+_SAMPLE = 1000  # rows that tell a column's kind
+
+
+@dataclass(frozen=True)
+class Style:
+    """What settles an ambiguous cell. Whatever is None follows from the other cells."""
+
+    decimal: Mark | None = None  # --decimal
+    date_order: Order | None = None  # --date-order
+    doubt_point: bool = False  # whether 1.234 alone is ambiguous too, as it is between semicolons
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"{self.decimal!r} is no decimal mark. Give --decimal . or --decimal ,")
+        if self.date_order not in (None, "dmy", "mdy", "ymd"):
+            raise ValueError(f"{self.date_order!r} is no order of a date. Give --date-order dmy, mdy or ymd.")
+
+
+class AmbiguousError(ValueError):
+    """A cell has two readings, and nothing says which is meant."""
+
+
+def key(text: object) -> str:
+    """The form in which column names and categories are compared."""
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", str(text)).casefold())
+    return " ".join(folded.replace("\u200b", "").replace("\ufeff", "").split())
+
+
+def kind_of(interpreted: pd.Series) -> Kind:
+    return "number" if interpreted.dtype.kind == "f" else "date" if interpreted.dtype.kind == "M" else "category"
+
+
+def interpret(column: pd.Series, kind: Kind | None = None, style: Style = Style()) -> pd.Series:  # noqa: B008
+    """Return float64 with NaN, naive datetime64 with NaT, or trimmed text of dtype "string" with NA.
+
+    The column is text from a file, or any column of a data frame. It is held to `kind` if that is given.
+    A cell that does not fit raises a ValueError, which names its row by the column's index.
+    """
+    decided, kind = kind is None, kind or guess_kind(column)
+    if kind == "category":
+        values = Values.of(column, MISSING)
+        labels = np.array([as_label(cell) for cell in values.texts + values.typed], dtype=object)
+        return values.spread(labels, None, "string")
+    remedy = "Correct or empty the cell"
+    if decided:
+        remedy += ", or read the column as categories with --categorical, or leave it out with --ignore"
+    if kind == "date":
+        return _dates(column, style, remedy)
+    numbers = _numbers(column, style, remedy)
+    if (infinite := np.isinf(numbers.to_numpy())).any():
+        raise ValueError(f"{locate(column, infinite)} is infinite. {remedy}.")
+    return numbers
+
+
+def guess_kind(column: pd.Series) -> Kind:
+    """Numbers or dates if at least half of the cells are, so that the others are reported and not absorbed."""
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind == "b":
+        return "category"
+    if column.dtype.kind in "iufmM":
+        return "date" if column.dtype.kind == "M" else "number"
+    values = Values.of(column, NO_VALUE)
+    if not values.texts and not values.typed:
+        return "category" if Values.of(column, MISSING).texts else "number"
+    if len(rows := np.flatnonzero(values.codes >= 0)) > _SAMPLE:
+        sample = Values.of(column.iloc[np.random.default_rng(0).choice(rows, _SAMPLE, replace=False)], NO_VALUE)
+    else:
+        sample = values
+    numeric = ~np.isnan(_as_numbers(sample, "."))
+    if not numeric.all():
+        numeric |= ~np.isnan(_as_numbers(sample, ","))
+    if sample.share(numeric) >= 0.5:
+        coded = all(map(str.isdigit, values.texts)) and any(map(_CODE.fullmatch, values.texts))
+        return "category" if coded else "number"
+    dated = ~np.isnat(_as_dates(sample, "dmy")) | ~np.isnat(_as_dates(sample, "mdy"))
+    return "date" if sample.share(dated) >= 0.5 else "category"
+
+
+def evidence(column: pd.Series, kind: Kind) -> Style:
+    """The conventions that a column's own text proves."""
+    if kind == "category" or column.dtype.kind != "O":
+        return Style()
+    texts = (cell.strip() for cell in column.tolist() if isinstance(cell, str))
+    return Style(decimal=proven_mark(texts)) if kind == "number" else Style(date_order=proven_order(set(texts)))
+
+
+def _numbers(column: pd.Series, style: Style, remedy: str) -> pd.Series:
+    if column.dtype.kind in "biuf":
+        return pd.Series(column.to_numpy(np.float64, na_value=np.nan), index=column.index, name=column.name)
+    values = Values.of(column, NO_VALUE)
+    mark = style.decimal or proven_mark(values.texts)
+    numbers = _as_numbers(values, mark or ".")
+    if (stray := np.isnan(numbers)).any():
+        if not np.isnan(_as_numbers(values, "." if mark == "," else ",")[stray]).any():
+            problem = f"does not have the column's decimal mark, {mark or '.'!r}"
+            raise ValueError(f"{values.first(stray)} {problem}. Write the column in one way, or check --decimal.")
+        stray &= np.isnan(_as_numbers(values, "." if mark == "," else ","))
+        raise ValueError(f"{values.first(stray)} is not a number, in a column of numbers. {remedy}.")
+    doubted = mark is None and (style.doubt_point or any("," in text for text in values.texts))
+    if doubted and (unsure := numbers != _as_numbers(values, ",")).any():
+        raise AmbiguousError(
+            f"{values.first(unsure)} is ambiguous: its mark may separate decimals or thousands. "
+            "Name the decimal mark with --decimal . or --decimal ,"
+        )
+    return values.spread(numbers, np.nan)
+
+
+def _dates(column: pd.Series, style: Style, remedy: str) -> pd.Series:
+    if column.dtype.kind == "M":
+        return pd.to_datetime(column, utc=True, cache=False).dt.tz_localize(None).astype("datetime64[us]")
+    values = Values.of(column, NO_VALUE)
+    order = style.date_order or proven_order(values.texts)
+    dates = _as_dates(values, order or "dmy")
+    if (stray := np.isnat(dates)).any():
+        dated = f"dates in the order {order} (--date-order)" if order else "dates such as 2025-12-31"
+        raise ValueError(f"{values.first(stray)} is not a date, in a column of {dated}. {remedy}.")
+    if order is None and (unsure := dates != _as_dates(values, "mdy")).any():
+        raise AmbiguousError(
+            f"{values.first(unsure)} is ambiguous: the day or the month may come first. "
+            "Say which with --date-order dmy or --date-order mdy."
+        )
+    return values.spread(dates, "NaT")
+
+
+def _as_numbers(values: Values, mark: Mark) -> NDArray[np.float64]:
+    return np.append(read_numbers(values.texts, mark), [as_number(cell) for cell in values.typed])
+
+
+def _as_dates(values: Values, order: Order) -> NDArray[Any]:
+    typed = np.array([as_date(cell) for cell in values.typed], dtype="datetime64[us]")
+    return np.append(read_dates(values.texts, order), typed)

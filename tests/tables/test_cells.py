@@ -1,0 +1,143 @@
+import datetime
+import decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ridgeless.tables.cells import AmbiguousError, Style, interpret, key, kind_of
+
+
+def read(cells, kind=None, **style):
+    column = cells if isinstance(cells, pd.Series) else pd.Series(cells, range(2, len(cells) + 2), object, "c")
+    result = interpret(column, kind, Style(**style))
+    pd.testing.assert_series_equal(interpret(result, kind_of(result)), result)
+    assert result.index.equals(column.index)
+    return [None if pd.isna(cell) else cell for cell in result]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1", " 2.5 ", "-1e3", "+.5"], [1, 2.5, -1000, 0.5]),
+        (["1.234", "2.500"], [1.234, 2.5]),
+        (["1.234", "2,5"], [1234, 2.5]),
+        (["1,234", "2.5"], [1234, 2.5]),
+        (["1,234", "0,125"], [1.234, 0.125]),
+        (["1,234", "1,234,567", "12,34,567"], [1234, 1234567, 1234567]),
+        (["1\u00a0234,5", "1\u202f000", "2\u2009000"], [1234.5, 1000, 2000]),
+        (["1'234.50", "1’000"], [1234.5, 1000]),
+        (["$1,200.50", "-$3", "$-4", "($5.00)", "6 €", "CHF 7"], [1200.5, -3, -4, -5, 6, 7]),
+        (["7%", "12.5 %", "−3", "4-"], [0.07, 0.125, -3, -4]),
+        (["09:30", "1:15 PM", "12:00:00 am"], [9.5, 13.25, 0]),
+        (["1", "", "NA", "n/a", "None", "-", "?", "#N/A", "#DIV/0!", None], [1] + [None] * 9),
+        (["01", "12"], [1, 12]),
+        ([1, "2", 3.5, decimal.Decimal("4.5"), datetime.time(6, 30)], [1, 2, 3.5, 4.5, 6.5]),
+        (pd.Series([1, None], dtype="Int64"), [1, None]),
+        (pd.Series(pd.to_timedelta(["90min", None])), [1.5, None]),
+        (["", "NA"], [None, None]),
+    ],
+)
+def test_numbers(cells, expected):
+    assert read(cells) == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([" Male ", "male", "NA", "?", ""], ["Male", "male", None, None, None]),
+        (["None", "Brick", "+", "-"], ["None", "Brick", "+", "-"]),
+        (["a", "b", "3"], ["a", "b", "3"]),
+        (["02134", "90210"], ["02134", "90210"]),
+        (["May", "June"], ["May", "June"]),
+        (["1.2.10", "1.3.11", "3-4"], ["1.2.10", "1.3.11", "3-4"]),
+        ([True, False, None], ["True", "False", None]),
+        (pd.Series([True, None], dtype="boolean"), ["True", None]),
+        (pd.Series([1.0, 2.5, None], dtype="category"), ["1", "2.5", None]),
+    ],
+)
+def test_categories(cells, expected):
+    assert read(cells) == expected
+
+
+def test_a_known_kind_holds():
+    assert read([1.0, "2.0", 3, "x", np.nan], "category") == ["1", "2", "3", "x", None]
+    assert read(["007"], "number") == [7]
+    assert read(["20250403", ""], "date") == [pd.Timestamp("2025-04-03"), None]
+    assert read(pd.Series([np.nan]), "date") == [None]
+    with pytest.raises(ValueError, match="row 2, column 'c': 'a' is not a number"):
+        read(["a", "b"], "number")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *["2025-04-23", "2025/4/23", "23/04/2025", "4/23/25", "23.04.2025", "23-Apr-25", "23rd April 2025"],
+        *["Wednesday, April 23, 2025", "4/23/2025 12:00 AM", "2025-04-23T02:00:00+02:00", "2025-04-23 00:00 UTC"],
+        *[datetime.date(2025, 4, 23), pd.Timestamp("2025-04-23 09:00", tz="Asia/Tokyo")],
+    ],
+)
+def test_dates(cell):
+    assert read([cell, "NA"]) == read(pd.Series([cell, None])) == [pd.Timestamp("2025-04-23"), None]
+
+
+def test_other_cells_or_an_option_settle_the_order():
+    assert (
+        read(["03/04/2025", "13/04/2025"])[0] == read(["03/04/2025"], date_order="dmy")[0] == pd.Timestamp(2025, 4, 3)
+    )
+    assert read(["03/04/2025", "04/13/2025"])[0] == read(["25/03/04"], date_order="ymd")[0] == pd.Timestamp(2025, 3, 4)
+
+
+@pytest.mark.parametrize(
+    ("cells", "style", "option"),
+    [
+        (["1,234"], {}, "--decimal"),
+        (["1.234"], {"doubt_point": True}, "--decimal"),
+        (["03/04/2025"], {}, "--date-order"),
+    ],
+)
+def test_ambiguity_names_the_option(cells, style, option):
+    with pytest.raises(AmbiguousError, match=f"row 2, column 'c'.*{option}"):
+        read(cells, **style)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["1", "2", "tall"], "row 4, column 'c': 'tall' is not a number.*--categorical"),
+        (["1", "2", "1_000"], "row 4.*not a number"),
+        (["1", "2", "(3"], "row 4.*not a number"),
+        (["1.5", "2,5", "3.5"], "row 3.*decimal mark"),
+        (["1", "-inf"], "row 3.*infinite"),
+        (["1", "1e999"], "row 3.*infinite"),
+        (pd.Series([0, np.inf]), "row 1.*infinite"),
+        (["2025-01-01", "2025-02-30"], "row 3.*not a date"),
+        (["2025-01-01", "2025-13-01"], "row 3.*not a date"),
+        (["13/01/2025", "14/01/2025", "01/15/2025"], "row 4.*--date-order"),
+        ([[1], [2]], "lists"),
+    ],
+)
+def test_a_bad_cell_is_located(cells, message):
+    with pytest.raises(ValueError, match=message):
+        read(cells)
+
+
+def test_key():
+    assert key("  Cafe\u0301 \u00a0STRASSE") == key("café straße") == "café strasse"
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.sampled_from(".,"))
+def test_floats_come_back_exactly(numbers, mark):
+    assert read([repr(number).replace(".", mark) for number in numbers], decimal=mark) == numbers
+
+
+@given(st.integers(-(10**12), 10**12), st.sampled_from([",.", ".,", " ,", "'."]))
+def test_grouped_digits_come_back(cents, marks):
+    assert read([f"{cents / 100:,.2f}".translate(str.maketrans(",.", marks))]) == [cents / 100]
+
+
+@given(st.dates(datetime.date(1700, 1, 1), datetime.date(2200, 1, 1)), st.sampled_from(["%d.%m.%Y", "%b %d, %Y"]))
+def test_dates_come_back(date, form):
+    assert read([date.strftime(form)], date_order="dmy") == [pd.Timestamp(date)]
