@@ -2,22 +2,24 @@
 
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
 from ridgeless.io.dataset import Dataset
+from ridgeless.io.limits import check_memory, free_memory
+from ridgeless.io.source import Source
 
 _NAMES = ("x_train", "y_train", "x_test", "y_test")
 _LAYOUT = "Save it with numpy.savez(path, x_train=..., y_train=...), and optionally x_test and y_test."
 
 
-def read_npz(path: Path) -> Dataset:
+def read_npz(source: Source | str | Path) -> Dataset:
     """Names may be in any letter case. Images, or any rows of several axes, are flattened."""
-    arrays = _arrays(path)
+    arrays, path = _arrays(source, lambda names: [name for name in names if name in _NAMES]), _name(source)
     parts = ["train", "test"] if {"x_test", "y_test"} & arrays.keys() else ["train"]
     x_and_y: list[Any] = []
     for part in parts:
@@ -25,25 +27,43 @@ def read_npz(path: Path) -> Dataset:
             if name not in arrays:
                 raise ValueError(f"{path} has no array {name}; it has {sorted(arrays)}. {_LAYOUT}")
         x, y = (
-            _features(arrays[f"x_{part}"], f"{path}: x_{part}"),
-            _targets(arrays[f"y_{part}"], f"{path}: y_{part}"),
+            as_features(arrays[f"x_{part}"], f"{path}: x_{part}"),
+            as_targets(arrays[f"y_{part}"], f"{path}: y_{part}"),
         )
         if len(x) != len(y):
             raise ValueError(f"{path}: x_{part} has {len(x)} rows but y_{part} has {len(y)}. They must match.")
         x_and_y += [x, y]
-    return Dataset(str(path), *x_and_y)
+    return Dataset(path, *x_and_y)
 
 
-def _arrays(path: Path) -> dict[str, NDArray[Any]]:
+def npz_features(source: Source) -> NDArray[Any]:
+    """The rows to predict: x_test, or else x_train, or else the only array."""
+
+    def choose(names: list[str]) -> list[str]:
+        return [name for name in ("x_test", "x_train") if name in names][:1] or names[: len(names) == 1]
+
+    arrays = _arrays(source, choose)
+    if not (chosen := choose(list(arrays))):
+        raise ValueError(f"{source.name} has no array x_test or x_train; it has {sorted(arrays)}. {_LAYOUT}")
+    return arrays[chosen[0]]
+
+
+def _name(source: Source | str | Path) -> str:
+    return source.name if isinstance(source, Source) else str(source)
+
+
+def _arrays(source: Source | str | Path, choose: Callable[[list[str]], list[str]]) -> dict[str, NDArray[Any]]:
+    file, path = source.path if isinstance(source, Source) else source, _name(source)
     try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-            if size > psutil.virtual_memory().available:
-                raise MemoryError(f"{path} unpacks to {size:,} bytes, more than the free memory. Use fewer rows.")
-        with np.load(path) as archive:
-            # Other arrays are listed but not read: they may be large, or pickled.
+        with zipfile.ZipFile(file) as archive:
+            check_memory(path, sum(member.file_size for member in archive.infolist()), free_memory())
+        with np.load(file) as archive:
             names = {name.lower(): name for name in archive.files}
-            return {key: archive[name] if key in _NAMES else np.empty(0) for key, name in names.items()}
+            if "x_train" not in names:
+                names = {{"x": "x_train", "y": "y_train"}.get(key, key): name for key, name in names.items()}
+            # Other arrays are listed but not read: they may be large, or pickled.
+            chosen = choose(list(names))
+            return {key: np.asarray(archive[name]) if key in chosen else np.empty(0) for key, name in names.items()}
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise ValueError(f"{path} is damaged, or is not an .npz file ({error}). {_LAYOUT}") from None
     except ValueError as error:
@@ -53,14 +73,14 @@ def _arrays(path: Path) -> dict[str, NDArray[Any]]:
         ) from None
 
 
-def _features(x: NDArray[Any], where: str) -> NDArray[Any]:
+def as_features(x: NDArray[Any], where: str, start: int = 0) -> NDArray[Any]:
     if x.dtype.kind not in "biuf":
         raise ValueError(f"{where} holds {x.dtype}, and must hold real numbers. Encode text as numbers first.")
-    _check_rows(x, where)
+    _check_rows(x, where, start)
     return x.reshape(len(x), -1).astype(np.result_type(x.dtype, np.float32), copy=False)
 
 
-def _targets(y: NDArray[Any], where: str) -> NDArray[Any]:
+def as_targets(y: NDArray[Any], where: str) -> NDArray[Any]:
     if y.dtype.kind not in "biufSU" or y.ndim > 2:
         raise ValueError(f"{where} must be one or more columns of numbers or text; it is {y.dtype} {y.shape}.")
     _check_rows(y, where)
@@ -68,8 +88,9 @@ def _targets(y: NDArray[Any], where: str) -> NDArray[Any]:
     return y[:, 0] if y.shape[1:] == (1,) else y
 
 
-def _check_rows(array: NDArray[Any], where: str) -> None:
+def _check_rows(array: NDArray[Any], where: str, start: int = 0) -> None:
     if array.ndim == 0 or array.size == 0:
         raise ValueError(f"{where} has shape {array.shape}, so no rows. It needs one row for each example.")
     if array.dtype.kind == "f" and not (finite := np.isfinite(array).reshape(len(array), -1).all(axis=1)).all():
-        raise ValueError(f"{where}[{finite.argmin()}] contains NaN or infinity. Drop such rows, or fill them in.")
+        row = start + finite.argmin()
+        raise ValueError(f"{where}[{row}] contains NaN or infinity. Drop such rows, or fill them in.")

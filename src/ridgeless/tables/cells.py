@@ -48,7 +48,7 @@ def kind_of(interpreted: pd.Series) -> Kind:
     return "number" if interpreted.dtype.kind == "f" else "date" if interpreted.dtype.kind == "M" else "category"
 
 
-def interpret(column: pd.Series, kind: Kind | None = None, style: Style = Style()) -> pd.Series:  # noqa: B008
+def interpret(column: pd.Series, kind: Kind | None = None, style: Style = Style()) -> pd.Series:
     """Return float64 with NaN, naive datetime64 with NaT, or trimmed text of dtype "string" with NA.
 
     The column is text from a file, or any column of a data frame. It is held to `kind` if that is given.

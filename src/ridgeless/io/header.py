@@ -1,0 +1,79 @@
+"""Tell a table's header from a title above it, and from a first row of data."""
+
+from typing import Any
+
+import numpy as np
+
+from ridgeless.tables.cell_dates import read_dates
+from ridgeless.tables.cell_numbers import read_numbers
+from ridgeless.tables.cell_values import NO_VALUE, as_label
+
+Row = tuple[int, list[Any]]  # the number that the user sees, and the cells
+
+
+def filled_cells(cells: list[Any]) -> list[Any]:
+    return [cell for cell in cells if str(cell).strip()]
+
+
+def is_value(cell: Any) -> bool:
+    """Whether a cell is a number or a date, which a heading seldom is."""
+    if not isinstance(cell, str):
+        return True
+    texts = [cell.strip()]
+    if not any(map(str.isdigit, cell)):
+        return False
+    if not (np.isnan(read_numbers(texts, ".")[0]) and np.isnan(read_numbers(texts, ",")[0])):
+        return True
+    return len(cell) >= 8 and not (np.isnat(read_dates(texts, "dmy")[0]) and np.isnat(read_dates(texts, "mdy")[0]))
+
+
+def header_place(head: list[Row]) -> int:
+    """The first row that is not a title. A title fills fewer cells than the table does."""
+    filled = [filled_cells(cells) for _, cells in head]
+    counts = sorted(len(cells) for cells in filled if cells)
+    usual = counts[-1] if len(counts) < 10 else counts[len(counts) * 3 // 4]
+    if usual == 1:  # one column: only a blank line after it, and none among the rest, tells a title
+        titled = len(head) > 3 and not filled[1] and all(filled[2:5]) and not is_value(filled[2][0])
+        return 2 if titled and is_value(filled[3][0]) else 0
+    for place, cells in enumerate(filled):
+        if not cells:
+            continue
+        row_names = len(cells) == usual - 1 and len(head[place][1]) == usual and not str(head[place][1][0]).strip()
+        if len(cells) >= usual or row_names or (all(map(is_value, cells[:20])) and place == 0 and len(cells) > 1):
+            return place
+        # A line such as "Exported, 2025-01-31" can be nearly as wide as a narrow table.
+        fuller = next((other for other in filled[place + 1 :] if len(other) >= usual), [])
+        outdone = not any(map(is_value, fuller[:20])) and (
+            any(map(is_value, cells[:20])) or not filled[place + 1] or not _repeats(fuller, filled)
+        )
+        if 2 * len(cells) > usual and not outdone and not str(cells[0]).startswith("# "):
+            return place
+    return 0
+
+
+def _repeats(cells: list[Any], rows: list[list[Any]]) -> bool:
+    """Whether other rows have some of these cells too, as they do for categories and not for headings."""
+    return any(other is not cells and set(cells) & set(other) for other in rows)
+
+
+def is_data(head: list[Row]) -> bool:
+    """Whether the first row looks like the others: it has numbers, and no word that they lack."""
+    first = head[0][1]
+    labels = [as_label(cell).strip() for cell in filled_cells(first)]
+    if len(labels) > 2 and labels == [str(place) for place in range(len(labels))]:
+        return False  # pandas's names for the columns of an array
+    numbers = False
+    for place, cell in enumerate(first):
+        if is_value(cell):
+            numbers = True
+        elif cell.strip().lower() not in NO_VALUE and not any(
+            cells[place : place + 1] == [cell] for _, cells in head[1:] if cells != first
+        ):
+            return False
+    return numbers
+
+
+def has_row_names(header: list[str], body: list[list[Any]]) -> bool:
+    """R's write.table gives the row names no heading. A separator that ends each line looks similar."""
+    longer = all(len(cells) == len(header) + 1 for cells in body)
+    return longer and any(cells[-1].strip() for cells in body) and len({cells[0] for cells in body}) == len(body)

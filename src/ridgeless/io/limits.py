@@ -1,0 +1,36 @@
+"""Sizes past which a file is refused."""
+
+import psutil
+
+MOST_COLUMNS = 100_000
+MOST_SPARSE_COLUMNS = 100_000_000
+LONGEST_LINE = 2**24  # characters
+
+# Real tables pack 3 to 50 times. Below the first size, any ratio is harmless.
+_ALWAYS_UNPACKED = 2**28
+_MOST_PACKING = 200
+
+
+def check_columns(name: str, count: int) -> None:
+    if count > MOST_COLUMNS:
+        raise ValueError(
+            f"{name} has {count:,} columns, and the limit for a table is {MOST_COLUMNS:,}. "
+            "Save it as an .npy, .npz or LIBSVM file."
+        )
+
+
+def check_unpacked(name: str, unpacked: int, packed: int) -> None:
+    if unpacked > max(_ALWAYS_UNPACKED, _MOST_PACKING * packed):
+        raise ValueError(
+            f"{name} unpacks to over {_ALWAYS_UNPACKED >> 20} MB and over {_MOST_PACKING} times its size, "
+            "which is the limit. If you trust it, unpack it, or save it as plain CSV."
+        )
+
+
+def free_memory() -> int:
+    return int(psutil.virtual_memory().available)
+
+
+def check_memory(name: str, size: int, free: int) -> None:
+    if size > free:
+        raise MemoryError(f"{name} unpacks to at least {size:,} bytes, more than the free memory. Use fewer rows.")

@@ -1,0 +1,75 @@
+"""The rows of a Parquet file, with the types that it records."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from ridgeless.io.limits import check_columns, check_unpacked
+from ridgeless.io.names import unique_names
+from ridgeless.io.source import Source
+
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+
+
+def read_blocks(source: Source, cells: int, notes: list[str]) -> Iterator[pd.DataFrame]:
+    """Blocks of about so many cells. A column of equally long lists of numbers, an embedding, becomes columns."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    # With NumPy's types, a gap would make whole numbers floats in one block and not in the next.
+    nullable = {pa.bool_(): pd.BooleanDtype()} | dict.fromkeys(
+        [pa.int8(), pa.int16(), pa.int32(), pa.int64()], pd.Int64Dtype()
+    )
+    with (
+        source.damage(pa.ArrowException, OSError),
+        pq.ParquetFile(source.path, buffer_size=2**16, pre_buffer=False) as file,
+    ):
+        check_columns(source.name, file.metadata.num_columns)
+        groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
+        values = sum(group.column(place).num_values for group in groups for place in range(group.num_columns))
+        # A run of one value is stored in a few bytes, so the recorded size alone says little.
+        unpacked = max(values, sum(group.total_byte_size for group in groups))
+        check_unpacked(source.name, unpacked, source.path.stat().st_size)
+        names: list[str] = []
+        widths: dict[int, int] = {}
+        start = 1
+        for batch in file.iter_batches(max(1, cells * file.metadata.num_rows // max(1, values))):
+            if not names:
+                widths = {place: width for place, column in enumerate(batch.columns) if (width := _width(column))}
+                check_columns(source.name, batch.num_columns + sum(widths.values()) - len(widths))
+                names = unique_names(_headings(batch.schema.names, widths), notes)
+            columns = []
+            for place, column in enumerate(batch.columns):
+                columns += _entries(column, widths[place]) if place in widths else [column]
+            block = pa.table(columns, names=names).to_pandas(date_as_object=False, types_mapper=nullable.get)
+            block.index += start
+            start += len(block)
+            yield block
+
+
+def _width(column: Any) -> int:
+    import pyarrow as pa
+
+    lists = isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    if not lists or not pa.types.is_floating(column.type.value_type):
+        return 0
+    lengths = column.value_lengths().drop_null().unique().to_pylist()
+    return lengths[0] if len(lengths) == 1 else 0
+
+
+def _headings(names: list[str], widths: dict[int, int]) -> list[str]:
+    headings = []
+    for place, name in enumerate(names):
+        name = "" if _PANDAS_INDEX.fullmatch(name) else name.strip()
+        headings += [f"{name}[{entry}]" for entry in range(widths[place])] if place in widths else [name]
+    return headings
+
+
+def _entries(column: Any, width: int) -> list[Any]:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    column = column.cast(pa.list_(column.type.value_type, width))  # refuses a later list of another length
+    return [pc.list_element(column, entry) for entry in range(width)]

@@ -1,0 +1,144 @@
+"""A user's input as a plain file that can be read twice, and its format."""
+
+import bz2
+import gzip
+import lzma
+import re
+import shutil
+import sys
+import tempfile
+import weakref
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, Literal
+
+import charset_normalizer
+
+from ridgeless.io.limits import LONGEST_LINE, check_unpacked
+
+Format = Literal["csv", "xlsx", "parquet", "npy", "npz", "libsvm"]
+TABLES = ("csv", "xlsx", "parquet")
+
+_BLOCK = 2**20
+_PACKED: dict[bytes, Callable[[IO[bytes]], Any]] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_BY_SUFFIX: dict[str, Format] = {
+    ".xlsx": "xlsx",
+    ".parquet": "parquet",
+    ".npy": "npy",
+    ".npz": "npz",
+    ".libsvm": "libsvm",
+    ".svm": "libsvm",
+}
+_LIBSVM_LINE = re.compile(rb"(?:[-+\d.eE: \t]|qid)*")
+_FORMATS = "Save it as CSV, xlsx, Parquet, .npy, .npz or LIBSVM."
+
+
+class Source:
+    """A path, or "-" for standard input. Pipes and packed files are copied to a temporary file, unpacked.
+
+    A pipe can be read only once, so make one Source and hand that to every reader.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.name = "standard input" if path == "-" else str(path)
+        self.path = Path(path)
+        if path == "-":
+            self.path = self._copy(sys.stdin.buffer)
+        elif not self.path.exists():
+            raise FileNotFoundError(f"{self.name} does not exist. Check the path.")
+        elif self.path.is_dir():
+            raise IsADirectoryError(f"{self.name} is a folder. Name a file.")
+        elif not self.path.is_file():
+            with self.path.open("rb") as pipe:
+                self.path = self._copy(pipe)
+        self._unpack()
+        self.format: Format = self._format(Path(path).suffix.lower())
+
+    @classmethod
+    def of(cls, source: "Source | str | Path") -> "Source":
+        return source if isinstance(source, Source) else cls(source)
+
+    def encoding(self) -> str:
+        with self.path.open("rb") as file:
+            # Judge by the first block that is not plain ASCII, completed so that it ends on a whole character.
+            while (block := file.read(_BLOCK)) and block.isascii():
+                pass
+            block += b"" if b"\0" in block else file.readline(_BLOCK)
+        best = charset_normalizer.from_bytes(block, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        if best is None:
+            raise ValueError(f"{self.name} is not UTF-8, UTF-16 or Windows-1252 text. Name its --encoding. {_FORMATS}")
+        return best.encoding
+
+    def lines(self, encoding: str) -> Iterator[str]:
+        try:
+            with self.path.open(encoding=encoding) as file:
+                for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE), ""), 1):
+                    if len(line) == LONGEST_LINE:
+                        raise ValueError(f"{self.name}, row {number} is past the limit of {len(line):,} characters.")
+                    if "\0" in line:
+                        raise UnicodeError(f"row {number} has a zero byte")
+                    yield line.removeprefix("\ufeff")
+        except UnicodeError as error:
+            raise ValueError(f"{self.name} is not {encoding} text ({error}). Name its --encoding.") from None
+        except LookupError:
+            raise ValueError(f"--encoding {encoding} is unknown. Give one such as utf-8, cp1250 or gbk.") from None
+
+    @contextmanager
+    def damage(self, *errors: type[Exception]) -> Iterator[None]:
+        """Turn a parser's errors into one that names the file."""
+        try:
+            yield
+        except (zipfile.BadZipFile, zlib.error, EOFError, *errors) as error:
+            raise ValueError(f"{self.name} is damaged or cut short ({error}). Save or copy it again.") from None
+
+    def _temporary(self) -> Path:
+        folder = tempfile.mkdtemp(prefix="ridgeless-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return Path(folder, "input")
+
+    def _copy(self, stream: IO[bytes]) -> Path:
+        with (path := self._temporary()).open("wb") as copy:
+            shutil.copyfileobj(stream, copy)
+        return path
+
+    def _start(self) -> bytes:
+        with self.path.open("rb") as file:
+            return file.read(2**16)
+
+    def _unpack(self) -> None:
+        start = self._start()
+        if unpacker := next((unpacker for magic, unpacker in _PACKED.items() if start.startswith(magic)), None):
+            packed, self.path = self.path, self._temporary()
+            damage = self.damage(gzip.BadGzipFile, lzma.LZMAError)
+            with damage, packed.open("rb") as file, unpacker(file) as stream, self.path.open("wb") as copy:
+                while copy.write(stream.read(_BLOCK)):
+                    check_unpacked(self.name, copy.tell(), file.tell())
+
+    def _format(self, suffix: str) -> Format:
+        """Contents outrank the name, because pipes have none and exports often have the wrong one."""
+        if not (start := self._start()):
+            raise ValueError(f"{self.name} is empty. It needs one row for each example.")
+        if start.startswith((b"PAR1\x15", b"\x93NUMPY")):
+            return "parquet" if start.startswith(b"PAR1") else "npy"
+        if start.startswith(b"PK\x03\x04"):
+            with self.damage(), zipfile.ZipFile(self.path) as archive:
+                names = archive.namelist()
+            if "xl/workbook.xml" in names or any(name.endswith(".npy") for name in names):
+                return "xlsx" if "xl/workbook.xml" in names else "npz"
+            raise ValueError(f"{self.name} is an archive, or a workbook of another kind. Unpack it. {_FORMATS}")
+        if start.startswith(b"\xd0\xcf\x11\xe0"):
+            raise ValueError(f"{self.name} is an .xls workbook, or one with a password. {_FORMATS}")
+        if suffix in _BY_SUFFIX:
+            return _BY_SUFFIX[suffix]
+        # Times such as 12:30 look like LIBSVM's pairs, but then there is a header above them.
+        lines = [line.split(b"#")[0].strip() for line in start.removeprefix(b"\xef\xbb\xbf").splitlines()[:20]]
+        pairs = any(b":" in line for line in lines)
+        return "libsvm" if pairs and all(map(_LIBSVM_LINE.fullmatch, lines[:1] + lines[1:-1])) else "csv"
+
+
+def file_format(source: Source | str | Path) -> Format:
+    """Any delimited text is "csv", whatever its separator."""
+    return Source.of(source).format

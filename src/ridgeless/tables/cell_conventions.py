@@ -1,0 +1,50 @@
+"""One decimal mark and one date order for each column of a table, however the table is cut into chunks."""
+
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+import pandas as pd
+
+from ridgeless.tables.cells import AmbiguousError, Kind, Style, evidence, guess_kind, interpret
+
+
+class Conventions:
+    """The user's options come first, then the column's own cells, then the other columns if they agree.
+
+    `chunks` reads the whole table again. It is called only if a cell needs it, and at most once.
+    """
+
+    def __init__(self, chunks: Callable[[], Iterable[pd.DataFrame]], style: Style) -> None:
+        self._chunks, self._given = chunks, style
+        self._own: dict[Hashable, Style] = {}
+        self._shared: Style | None = None
+
+    def interpret(self, column: pd.Series, kind: Kind | None = None) -> pd.Series:
+        self._learn(column, kind)
+        if self._shared is None:
+            with suppress(AmbiguousError):  # even 1.234 waits for what the rest of the table says
+                return interpret(column, kind, replace(self._own[column.name], doubt_point=True))
+            self._shared = self._survey()
+        return interpret(column, kind, _fill(self._own[column.name], self._shared))
+
+    def _learn(self, column: pd.Series, kind: Kind | None) -> None:
+        known = self._own.setdefault(column.name, self._given)
+        if kind is None or not (known.decimal if kind == "number" else known.date_order):
+            self._own[column.name] = _fill(known, evidence(column, kind or guess_kind(column)))
+
+    def _survey(self) -> Style:
+        for chunk in self._chunks():
+            for _, column in chunk.items():
+                with suppress(ValueError):  # a column that nobody asked for may hold anything
+                    self._learn(column, None)
+        marks = {style.decimal for style in self._own.values() if style.decimal}
+        orders = {style.date_order for style in self._own.values() if style.date_order}
+        disputed = len(marks) > 1
+        return Style(marks.pop() if len(marks) == 1 else None, orders.pop() if len(orders) == 1 else None, disputed)
+
+
+def _fill(style: Style, other: Style) -> Style:
+    return Style(
+        style.decimal or other.decimal, style.date_order or other.date_order, style.doubt_point or other.doubt_point
+    )
