@@ -4,9 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ridgeless.estimators import KernelClassifier, KernelRegressor
+    from ridgeless.estimators import (
+        KernelClassifier,
+        KernelClassifierCV,
+        KernelRegressor,
+        KernelRegressorCV,
+        KernelRidge,
+    )
 
-__all__ = ["KernelClassifier", "KernelRegressor"]
+__all__ = ["KernelClassifier", "KernelClassifierCV", "KernelRegressor", "KernelRegressorCV", "KernelRidge"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,7 @@
-"""Run a planned fit. Takes and returns tensors in the user's row order."""
+"""Plan a fit and run it. Takes and returns tensors in the user's row order."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,10 +12,11 @@ from ridgeless.backends.points import Points
 from ridgeless.kernels import Kernel
 from ridgeless.linalg.cholesky import NotPositiveDefiniteError
 from ridgeless.operators.matrix import KernelMatrix
-from ridgeless.planning.plan import Plan
-from ridgeless.planning.planner import Attempt
+from ridgeless.planning.machine import Machine
+from ridgeless.planning.plan import Plan, Shape
+from ridgeless.planning.planner import Attempt, plan_fit
 from ridgeless.solvers import Direct
-from ridgeless.solvers.base import Monitor, Status
+from ridgeless.solvers.base import Monitor, Solver, Status
 from ridgeless.solvers.system import Iterate, System
 
 
@@ -29,7 +30,16 @@ class Problem:
     ridges: Tensor
     fit_intercept: bool
     tol: float
-    coef_dtype: torch.dtype
+    coef_dtype: torch.dtype = torch.float64
+
+    @property
+    def shape(self) -> Shape:
+        columns = self.targets.shape[1] + self.fit_intercept
+        return Shape(len(self.points), self.points.width, columns, self.kernel, not self.ridges.any(), self.tol)
+
+    def matrix(self, tile: int) -> KernelMatrix:
+        """In float64, with nothing stored."""
+        return KernelMatrix(self.kernel, self.points, self.ridges, tile)
 
 
 @dataclass(frozen=True)
@@ -49,15 +59,19 @@ class Fit:
 Observer = Callable[[Tensor, Tensor, Tensor, float], bool]
 
 
-def fit(
+def solve(
     problem: Problem,
-    attempts: list[Attempt],
-    guess: Tensor | None,
-    monitor: Monitor,
-    observe: Observer,
-    rng: np.random.Generator,
+    machine: Machine,
+    solver: Solver | None = None,
+    dtype: torch.dtype | None = None,
+    monitor: Monitor | None = None,
+    guess: Tensor | None = None,
+    observe: Observer | None = None,
+    seed: int = 0,
 ) -> Fit:
-    """Go down the attempts until one neither stalls nor crawls, and return the best fit of all."""
+    """Go down the plan's attempts until one neither stalls nor crawls, and return the best fit of all."""
+    attempts = plan_fit(problem.shape, machine, solver, dtype)
+    monitor, rng = monitor or Monitor(), np.random.default_rng(seed)
     best = None
     for attempt in attempts:
         last = attempt is attempts[-1]
@@ -76,19 +90,42 @@ def fit(
     return best
 
 
+def split_by_ridge(problem: Problem, ridges: Tensor) -> Iterator[tuple[Tensor, Problem]]:
+    """Multiply the problem's ridges by one number for each target. Targets that agree share a problem."""
+    for ridge in ridges.unique():
+        columns = (ridges == ridge).nonzero()[:, 0]
+        # A weight so small that ridge/weight would overflow is as good as zero.
+        scaled = (problem.ridges * float(ridge)).nan_to_num(0).clamp(max=1e30)
+        yield columns, replace(problem, targets=problem.targets[:, columns], ridges=scaled)
+
+
+def fit_by_ridge(solve: Callable[[Problem], Fit], problem: Problem, ridges: Tensor) -> Fit:
+    """One fit from those of `split_by_ridge`. It reports the worst of them."""
+    columns, fits = zip(*[(columns, solve(part)) for columns, part in split_by_ridge(problem, ridges)], strict=True)
+    restore = torch.cat(columns).argsort()
+    return replace(
+        max(fits, key=lambda fit: fit.residual),
+        coef=torch.cat([fit.coef for fit in fits], dim=1)[:, restore],
+        intercept=torch.cat([fit.intercept for fit in fits])[restore],
+        rkhs_norm=math.hypot(*(fit.rkhs_norm for fit in fits)),
+        dtype=torch.float32 if all(fit.dtype == torch.float32 for fit in fits) else torch.float64,
+        jitter=max(fit.jitter for fit in fits),
+    )
+
+
 def _run(
     problem: Problem,
     attempt: Attempt,
     last: bool,
     guess: Tensor | None,
     monitor: Monitor,
-    observe: Observer,
+    observe: Observer | None,
     rng: np.random.Generator,
 ) -> Fit:
     layout = attempt.layout
     order = layout.solver.row_order(problem.kernel, problem.points, layout.tile, rng)
     restore = order.argsort()
-    offset, scale = _standardise(problem.targets, problem.fit_intercept)
+    offset, scale = standardise(problem.targets, problem.fit_intercept)
     unit = scale.where(scale > 0, math.inf)  # a column with nothing to fit becomes zeros
 
     points, ridges = problem.points[order], problem.ridges[order]
@@ -113,6 +150,8 @@ def _run(
         return system.targets - iterate.intercept - residual - ridges[:, None] * coef
 
     def show(iterate: Iterate) -> bool:
+        if observe is None:
+            return False
         coef, intercept = in_user_units(iterate)
         return observe(coef, intercept, kernel_part(iterate)[restore] * scale + intercept, iterate.error)
 
@@ -136,7 +175,7 @@ def _run(
     )
 
 
-def _standardise(targets: Tensor, fit_intercept: bool) -> tuple[Tensor, Tensor]:
+def standardise(targets: Tensor, fit_intercept: bool) -> tuple[Tensor, Tensor]:
     """Each column's offset and the norm of what is left, exactly 0 for a constant and safe from overflow."""
     offset = targets[0] + (targets - targets[0]).mean(0) if fit_intercept else torch.zeros_like(targets[0])
     centred = targets - offset

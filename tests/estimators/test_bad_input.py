@@ -25,7 +25,7 @@ class Formula(Kernel):
 
 @pytest.fixture
 def no_solving(monkeypatch):
-    monkeypatch.setattr(engine, "fit", lambda *_: pytest.fail("heavy work began"))
+    monkeypatch.setattr(engine, "_run", lambda *_: pytest.fail("heavy work began"))
 
 
 @pytest.mark.parametrize(

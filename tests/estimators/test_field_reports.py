@@ -62,7 +62,7 @@ def test_a_fit_stays_inside_its_budget(python, problem, settings, budget):
 
 
 def test_a_direct_solve_that_cannot_fit_is_refused(monkeypatch):
-    monkeypatch.setattr("ridgeless.engine.fit", lambda *_: pytest.fail("heavy work began"))
+    monkeypatch.setattr("ridgeless.engine._run", lambda *_: pytest.fail("heavy work began"))
     x, y, _ = reference.problem(175_000, 3)
     with pytest.raises(ValueError, match=r"needs 61\.\d GB.*'cg'"):
         KernelRegressor(solver="direct", memory="8GB").fit(x, y)

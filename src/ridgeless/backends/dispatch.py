@@ -18,6 +18,7 @@ def product(kernel: Kernel, x: Points, z: Points, v: Tensor, tile: int) -> Tenso
     v = v.to(x.dtype)
     # The exact type: a subclass may have another profile.
     fusable = x.device.type == "cuda" and x.dtype == torch.float32 and type(kernel) in FUSED_KERNELS
+    fusable &= not x.stays_sparse
     if fusable and torch.cuda.get_device_capability(x.device) >= (8, 0) and fused_works(kernel, x.device):
         from ridgeless.backends import fused
 

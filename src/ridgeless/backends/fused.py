@@ -26,7 +26,7 @@ FEW_COLUMNS = 8
 def product(kernel: Kernel, x: Points, z: Points, v: Tensor, tile: int) -> Tensor:
     """Return K(x, z) @ v in float64, for float32 points and a built-in radial kernel."""
     out = v.new_zeros(len(x), v.shape[1], dtype=torch.float64)
-    d = x.source.shape[1]
+    d = x.width
     for cols in spans(len(z), LAUNCH_TILES * tile):
         z_parts = _split(z[cols].load())
         for rows in spans(len(x), LAUNCH_TILES * tile):

@@ -1,6 +1,8 @@
 """scikit-learn's interface: the one place where NumPy meets torch."""
 
 from ridgeless.estimators.classifier import KernelClassifier
+from ridgeless.estimators.cv import KernelClassifierCV, KernelRegressorCV
+from ridgeless.estimators.kernel_ridge import KernelRidge
 from ridgeless.estimators.regressor import KernelRegressor
 
-__all__ = ["KernelClassifier", "KernelRegressor"]
+__all__ = ["KernelClassifier", "KernelClassifierCV", "KernelRegressor", "KernelRegressorCV", "KernelRidge"]

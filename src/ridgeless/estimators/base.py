@@ -1,30 +1,43 @@
 """What the regressor and the classifier share: all but the meaning of y."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import torch
+from scipy import sparse
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
 from ridgeless import engine
+from ridgeless.backends.points import Points
 from ridgeless.estimators import geometry, reports
 from ridgeless.estimators.function import evaluate
 from ridgeless.estimators.network import two_layers
 from ridgeless.estimators.progress import FitState, progress_bar
-from ridgeless.estimators.rows import Array, Rows, check_weights, find_rows, from_tensor, merge_repeats, plain_targets
+from ridgeless.estimators.rows import (
+    Array,
+    Examples,
+    Rows,
+    check_weights,
+    find_rows,
+    from_tensor,
+    merge_repeats,
+    plain_targets,
+)
 from ridgeless.estimators.settings import Settings, check_settings, resolve_budget
+from ridgeless.estimators.spread import Process
 from ridgeless.kernels import Kernel
 from ridgeless.linalg.matmul import full_precision
 from ridgeless.planning.machine import Machine, resolve_device
-from ridgeless.planning.plan import Plan, Shape
-from ridgeless.planning.planner import Attempt, plan_fit
+from ridgeless.planning.plan import Plan
+from ridgeless.planning.planner import plan_fit
 from ridgeless.solvers.base import Monitor, Solver, Status
 
 _FLOATS = [np.float64, np.float32]
@@ -61,7 +74,7 @@ SHARED_DOCS = """
 
     Attributes
     ----------
-    X_fit_ : ndarray of shape (n_rows, n_features)
+    X_fit_ : ndarray or CSR array of shape (n_rows, n_features)
         The distinct training rows of positive weight.
     dual_coef_ : ndarray of shape (n_rows,) or (n_rows, n_columns)
     intercept_ : float or ndarray of shape (n_columns,)
@@ -121,19 +134,29 @@ class KernelMachine(BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit arrays, data frames or tensors. `sample_weight` is one number, or one for each row."""
-        before = vars(self).copy()
-        try:
-            self._fit(X, y, sample_weight)
-        except BaseException:
-            self.__dict__ = before  # a failed or interrupted fit leaves the last one whole
-            raise
+        with self._all_or_nothing():
+            settings = check_settings(self.get_params(deep=False))
+            examples = self._examples(X, y, sample_weight)
+            rows, score_shape = merge_repeats(examples), examples.score_shape
+            del examples  # it may hold a converted copy of X
+            problem = self._problem(rows, settings)
+            if rows.conflicts and self.ridge == 0:
+                reports.warn_of_conflicts(rows.conflicts)
+            if settings.bandwidth is not None:
+                machine = Machine.detect(settings.device, settings.budget)
+                with full_precision(machine.device):
+                    geometry.warn_if_nearly_identity(problem.kernel, problem.points, machine)
+            self._solve(problem, self._fixed_ridges(rows), rows, score_shape, settings)
         return self
 
     def plan(self, X: Any, y: Any, sample_weight: Any = None) -> Plan:
-        """Say how `fit` would begin, without fitting."""
+        """Say how the fit of all rows would begin, without fitting."""
         settings = check_settings(self.get_params(deep=False))
-        rows, _ = clone(self)._training_rows(X, y, sample_weight)
-        return self._attempts(rows, settings, Machine.detect(settings.device, settings.budget))[0].plan
+        rows = merge_repeats(clone(self)._examples(X, y, sample_weight))
+        problem = self._problem(rows, settings)
+        _, first = next(engine.split_by_ridge(problem, self._fixed_ridges(rows)))
+        machine = Machine.detect(settings.device, settings.budget)
+        return plan_fit(first.shape, machine, settings.solver, settings.dtype)[0].plan
 
     def to_module(self) -> torch.nn.Sequential:
         """Return the fitted scores as a two-layer float64 network, differentiable in its input.
@@ -141,49 +164,90 @@ class KernelMachine(BaseEstimator, ABC):
         The first layer has one kernel unit for each row of `X_fit_`, and the second is linear.
         """
         check_is_fitted(self)
-        points = geometry.to_points(self.X_fit_, self._kernel, self.bandwidth_, torch.device("cpu"))
+        points = self._centres(torch.device("cpu"))
+        if points.stays_sparse:
+            raise ValueError("A network's layers are dense, and this model's rows are sparse. Fit X.toarray().")
         return two_layers(self._kernel, points, self.dual_coef_, self.intercept_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "dual_coef_")
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
-        settings = check_settings(self.get_params(deep=False))
-        monitor = Monitor(self.max_iter, self.max_time)
-        rows, score_shape = self._training_rows(X, y, sample_weight)
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """A failed or interrupted fit leaves the last one whole."""
+        before = vars(self).copy()
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _examples(self, X: Any, y: Any, sample_weight: Any) -> Examples:
+        X, y = validate_data(
+            self, from_tensor(X), plain_targets(y), accept_sparse="csr", dtype=_FLOATS, multi_output=True
+        )
+        X, weights = sparse.csr_array(X) if sparse.issparse(X) else X, check_weights(sample_weight, len(y))
+        if not (kept := weights > 0).all():
+            X, y, weights = X[kept], y[kept], weights[kept]
+        targets = self._encode(y)
+        return Examples(X, targets.reshape(len(y), -1), weights, kept, targets.shape[1:])
+
+    def _fixed_ridges(self, rows: Rows) -> Tensor:
+        return torch.full(rows.targets.shape[1:], float(self.ridge), dtype=torch.float64, device="cpu")
+
+    def _problem(self, rows: Rows, settings: Settings) -> engine.Problem:
+        """With a ridge of 1."""
+        bandwidth = settings.bandwidth or geometry.auto_bandwidth(rows.x, settings.kernel)
+        problem = engine.Problem(
+            kernel=settings.kernel,
+            points=geometry.to_points(rows.x, settings.kernel, bandwidth, settings.device),
+            targets=torch.from_numpy(rows.targets).to(settings.device),
+            ridges=torch.tensor(rows.weights, device=settings.device).reciprocal(),
+            fit_intercept=bool(self.fit_intercept),
+            tol=float(self.tol),
+            coef_dtype=settings.dtype or torch.float64,
+        )
+        with full_precision(settings.device):
+            geometry.check_kernel(problem.kernel, problem.points)
+        return problem
+
+    def _solve(
+        self, problem: engine.Problem, ridges: Tensor, rows: Rows, score_shape: tuple[int, ...], settings: Settings
+    ) -> None:
+        """Fit all rows, with one ridge for each target, and set the attributes."""
         machine = Machine.detect(settings.device, settings.budget)
-        attempts = self._attempts(rows, settings, machine)
-        if rows.conflicts and self.ridge == 0:
-            reports.warn_of_conflicts(rows.conflicts)
+        seed = check_random_state(self.random_state).randint(2**31)
+        callers_autograd = torch.is_grad_enabled()
 
         def to_numpy(coef: Tensor, intercept: Tensor) -> tuple[Array, Array | float]:
             bias = intercept.cpu().numpy() if score_shape else float(intercept)
-            return coef.cpu().numpy().reshape(-1, *score_shape), bias
+            return coef.cpu().numpy().reshape(len(coef), *[-1] * len(score_shape)), bias
 
-        def observe(coef: Tensor, intercept: Tensor, train_scores: Tensor, residual: float) -> bool:
-            model = to_numpy(coef, intercept)
-            function = partial(evaluate, problem.kernel, problem.points, *model, machine=machine)
-            state = FitState(
-                monitor.passes,
-                residual,
-                monitor.seconds,
-                *model,
-                train_scores.cpu().numpy().reshape(-1, *score_shape),
-                lambda X: function(self._queries(X)),
-            )
-            show(state)
-            with torch.set_grad_enabled(callers_autograd):
-                return self.callback is not None and bool(self.callback(state))
+        def solve(part: engine.Problem) -> engine.Fit:
+            def observe(coef: Tensor, intercept: Tensor, train_scores: Tensor, residual: float) -> bool:
+                model = to_numpy(coef, intercept)
+                function = partial(evaluate, part.kernel, part.points, *model, machine=machine)
+                scores = to_numpy(train_scores, intercept)[0]
+                state = FitState(
+                    monitor.passes, residual, monitor.seconds, *model, scores, lambda X: function(self._queries(X))
+                )
+                show(state)
+                with torch.set_grad_enabled(callers_autograd):
+                    return self.callback is not None and bool(self.callback(state))
 
-        callers_autograd = torch.is_grad_enabled()
-        with full_precision(machine.device):
-            problem = self._problem(rows, settings)
-            geometry.check_kernel(problem.kernel, problem.points)
-            if settings.bandwidth is not None:
-                geometry.warn_if_nearly_identity(problem.kernel, problem.points, attempts[0].layout.tile)
-            rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+            monitor = Monitor(self.max_iter, self.max_time)
+            watched = observe if self.verbose or self.callback else None
+            guess = self._guess(rows, machine)
             with progress_bar(self.tol, self.verbose) as show:
-                fit = engine.fit(problem, attempts, self._guess(rows, machine), monitor, observe, rng)
+                return engine.solve(part, machine, settings.solver, settings.dtype, monitor, guess, watched, seed)
+
+        with full_precision(machine.device):
+            fit = engine.fit_by_ridge(solve, problem, ridges)
 
         reports.warn_of_shortfalls(fit, self.tol)
         self.X_fit_ = rows.x
@@ -198,55 +262,34 @@ class KernelMachine(BaseEstimator, ABC):
         self.n_merged_ = rows.merged
         self.plan_ = fit.plan
         self._kernel = problem.kernel
+        self._root = None if problem.points.root is None else problem.points.root.cpu().numpy()
         self._float32_suffices = fit.dtype == torch.float32
-
-    def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, tuple[int, ...]]:
-        """The merged rows, and the shape of one row's scores."""
-        X, y = validate_data(self, from_tensor(X), plain_targets(y), dtype=_FLOATS, multi_output=True)
-        weights = check_weights(sample_weight, len(X))
-        if not (kept := weights > 0).all():
-            X, y, weights = X[kept], y[kept], weights[kept]
-        targets = self._encode(y)
-        return merge_repeats(X, targets.reshape(len(X), -1), weights), targets.shape[1:]
-
-    def _attempts(self, rows: Rows, settings: Settings, machine: Machine) -> list[Attempt]:
-        n, d = rows.x.shape
-        columns = rows.targets.shape[1] + int(self.fit_intercept)
-        shape = Shape(n, d, columns, settings.kernel, self.ridge == 0, float(self.tol))
-        return plan_fit(shape, machine, settings.solver, settings.dtype)
-
-    def _problem(self, rows: Rows, settings: Settings) -> engine.Problem:
-        bandwidth = settings.bandwidth or geometry.auto_bandwidth(rows.x, settings.kernel)
-        # A weight so small that ridge/weight would overflow is as good as zero.
-        ridges = float(self.ridge) / np.maximum(rows.weights, 1e-30 * self.ridge)
-        return engine.Problem(
-            kernel=settings.kernel,
-            points=geometry.to_points(rows.x, settings.kernel, bandwidth, settings.device),
-            targets=torch.from_numpy(rows.targets).to(settings.device),
-            ridges=torch.from_numpy(ridges).to(settings.device),
-            fit_intercept=bool(self.fit_intercept),
-            tol=float(self.tol),
-            coef_dtype=settings.dtype or torch.float64,
-        )
+        self._process = Process.of(problem, fit, ridges)
 
     def _guess(self, rows: Rows, machine: Machine) -> Tensor | None:
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             return None
-        last = self.dual_coef_.reshape(len(self.X_fit_), -1)
+        last = self.dual_coef_.reshape(len(self.dual_coef_), -1)
         if (self.X_fit_.shape[1], last.shape[1]) != (rows.x.shape[1], rows.targets.shape[1]):
             return None
         position = find_rows(rows.x, among=self.X_fit_)
         return torch.from_numpy(np.where(position[:, None] >= 0, last[position], 0)).to(machine.device)
 
     def _queries(self, X: Any) -> Array:
-        return validate_data(self, from_tensor(X), dtype="numeric", reset=False)
+        return validate_data(self, from_tensor(X), accept_sparse="csr", dtype="numeric", reset=False)
+
+    def _machine(self) -> Machine:
+        """A model that was fitted on a GPU still predicts on a machine without that GPU."""
+        return Machine.detect(resolve_device(self.device, fall_back=True), resolve_budget(self.memory))
+
+    def _centres(self, device: torch.device) -> Points:
+        root = None if self._root is None else torch.tensor(self._root, device=device)
+        return replace(geometry.to_points(self.X_fit_, self._kernel, self.bandwidth_, device), root=root)
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
-        X = self._queries(X)
-        # A model that was fitted on a GPU still predicts on a machine without that GPU.
-        machine = Machine.detect(resolve_device(self.device, fall_back=True), resolve_budget(self.memory))
-        centres = geometry.to_points(self.X_fit_, self._kernel, self.bandwidth_, machine.device)
+        X, machine = self._queries(X), self._machine()
+        centres = self._centres(machine.device)
         if self._float32_suffices:
             centres = replace(centres, dtype=torch.float32)
         return evaluate(self._kernel, centres, self.dual_coef_, self.intercept_, X, machine)

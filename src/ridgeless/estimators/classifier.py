@@ -22,15 +22,17 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
 
     def predict(self, X: Any) -> Array:
         """Return the class of the highest score, or each label whose score is above 0."""
-        scores = self._scores(X)
-        if self._indicator is not None:
-            return self._indicator[(scores > 0).astype(int)]
-        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+        return self._labels(self._scores(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy."""
         y = plain_targets(y)
         return super().score(X, y, check_weights(sample_weight, len(y)))
+
+    def _labels(self, scores: Array) -> Array:
+        if self._indicator is not None:
+            return self._indicator[(scores > 0).astype(int)]
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
 
     def _encode(self, y: Array) -> Array:
         if y.dtype == object and len({isinstance(label, str) for label in y.flat}) > 1:

@@ -1,7 +1,5 @@
 """The fitted function, evaluated in bounded memory."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 
@@ -22,15 +20,15 @@ def evaluate(
     columns = coef.reshape(len(coef), -1)
     peak = np.abs(columns).max(axis=0).clip(min=np.finfo(np.float64).tiny)  # keeps float32 in range
     weights = torch.from_numpy(columns / peak).to(machine.device, centres.dtype)
-    tile, chunk = plan_prediction(x.shape[1], columns.shape[1], machine)
+    tile, chunk = plan_prediction(centres.width, columns.shape[1], machine)
 
-    scores = np.empty((len(x), columns.shape[1]))
+    scores = np.empty((x.shape[0], columns.shape[1]))
     with full_precision(machine.device):
-        for rows in spans(len(x), chunk):
-            queries = replace(centres, source=torch.from_numpy(x[rows].astype(np.float64, order="C"))).held(tile)
+        for rows in spans(x.shape[0], chunk):
+            queries = centres.with_rows(x[rows]).held(tile)
             scores[rows] = product(kernel, queries, centres, weights, tile).cpu().numpy()
     if not np.isfinite(scores).all():
         raise ValueError("X has values too large for the kernel at the model's bandwidth. Check its units.")
     scores *= peak
     scores += intercept
-    return scores.reshape(len(x), *coef.shape[1:])
+    return scores.reshape(x.shape[0], *coef.shape[1:])

@@ -4,9 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ridgeless.backends.points import Points
+from ridgeless.backends.points import Points, apply_root
 from ridgeless.estimators.rows import Array
 from ridgeless.kernels import Kernel
+from ridgeless.kernels.base import copies_for_autograd
 
 
 class KernelUnits(nn.Module):
@@ -14,6 +15,7 @@ class KernelUnits(nn.Module):
 
     rows: Tensor
     centre: Tensor
+    root: Tensor | None
 
     def __init__(self, kernel: Kernel, points: Points) -> None:
         super().__init__()
@@ -21,12 +23,12 @@ class KernelUnits(nn.Module):
         self.bandwidth = points.bandwidth
         self.register_buffer("rows", points.load())
         self.register_buffer("centre", points.centre)
+        self.register_buffer("root", points.root)
 
     def forward(self, x: Tensor) -> Tensor:
         scaled = (x.to(self.rows.dtype).reshape(-1, x.shape[-1]) - self.centre) / self.bandwidth
-        # Kernels work in place, so autograd keeps copies of what it needs.
-        with torch.autograd.graph.saved_tensors_hooks(lambda saved: saved.detach().clone(), lambda saved: saved):
-            return self.kernel.tile(scaled, self.rows).reshape(*x.shape[:-1], len(self.rows))
+        with copies_for_autograd():
+            return self.kernel.tile(apply_root(scaled, self.root), self.rows).reshape(*x.shape[:-1], len(self.rows))
 
 
 def two_layers(kernel: Kernel, points: Points, coef: Array, intercept: Array | float) -> nn.Sequential:

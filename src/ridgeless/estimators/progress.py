@@ -42,6 +42,16 @@ class FitState:
 
 
 @contextmanager
+def status_line(visible: bool) -> Iterator[Callable[[str], None]]:
+    """One passing line on standard error, for work of unknown length."""
+    columns = TextColumn("{task.description}"), TimeElapsedColumn()
+    console = Console(stderr=True, quiet=not visible)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not visible) as progress:
+        task = progress.add_task("setting up", total=None)
+        yield lambda text: progress.update(task, description=text)
+
+
+@contextmanager
 def progress_bar(tol: float, visible: bool) -> Iterator[Callable[[FitState], None]]:
     """A bar on standard error that fills as the residual falls from 1 to `tol`, on a log scale."""
     if not visible:

@@ -12,9 +12,17 @@ class KernelRegressor(RegressorMixin, KernelMachine):
     __doc__ = f"""Kernel interpolation or kernel ridge regression, for one target or many.
     {SHARED_DOCS}"""
 
-    def predict(self, X: Any) -> Array:
-        """Return K(X, X_fit_) @ dual_coef_ + intercept_."""
-        return self._scores(X)
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Return K(X, X_fit_) @ dual_coef_ + intercept_, and with `return_std` its Gaussian-process spread too.
+
+        The spread is that of the function, without the noise, in y's units. Each call solves with K again.
+        """
+        scores = self._scores(X)
+        if not return_std:
+            return scores
+        machine = self._machine()
+        centres = self._centres(machine.device)
+        return scores, self._process.spread(self._kernel, centres, self._queries(X), machine).reshape(scores.shape)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², the coefficient of determination."""

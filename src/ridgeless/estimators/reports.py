@@ -12,7 +12,7 @@ def warn_of_conflicts(conflicts: int) -> None:
     warnings.warn(
         f"{conflicts:,} repeated row(s) of X have conflicting targets, so no function fits them all. "
         "Each is fitted to the weighted mean of its targets.",
-        stacklevel=4,
+        stacklevel=3,
     )
 
 

@@ -1,14 +1,35 @@
 """From the caller's arrays to distinct, weighted rows that the model owns."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy import sparse
 
 Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The caller's rows of positive weight."""
+
+    x: Array  # or a CSR array
+    targets: Array  # (n, c)
+    weights: Array
+    kept: Array  # for each of the caller's rows, whether it is here
+    score_shape: tuple[int, ...]  # of one row's scores
+
+    def without_zero_weights(self) -> "Examples":
+        if (positive := self.weights > 0).all():
+            return self
+        kept = self.kept.copy()
+        kept[kept] = positive
+        return Examples(self.x[positive], self.targets[positive], self.weights[positive], kept, self.score_shape)
 
 
 @dataclass(frozen=True)
@@ -16,6 +37,7 @@ class Rows:
     x: Array
     targets: Array
     weights: Array
+    group: Array  # for each example, its row here
     merged: int  # rows that were folded into an earlier copy
     conflicts: int  # distinct rows whose copies had different targets
 
@@ -24,6 +46,9 @@ def from_tensor(data: Any) -> Any:
     """A tensor of any device, precision or autograd state as an array; anything else as it is."""
     if not isinstance(data, torch.Tensor):
         return data
+    if data.layout != torch.strided:
+        data = data.detach().to_sparse_coo().coalesce()
+        return sparse.coo_array((from_tensor(data.values()), tuple(from_tensor(data.indices()))), shape=data.shape)
     narrow = data.is_floating_point() and data.dtype.itemsize < 4  # NumPy has no bfloat16
     return (data.float() if narrow else data).numpy(force=True)
 
@@ -54,25 +79,43 @@ def check_weights(sample_weight: Any, n: int) -> Array:
     return np.broadcast_to(weights, n)
 
 
-def merge_repeats(x: Array, targets: Array, weights: Array) -> Rows:
+def merge_repeats(examples: Examples) -> Rows:
     """Fold the copies of a row into its first, with their total weight and their weighted mean target."""
-    x = np.add(x, 0.0, order="C")  # the model's own copy, in which −0.0 has become 0.0
-    first = find_rows(x, among=x)
-    kept, group = np.unique(first, return_inverse=True)
-    if len(kept) == len(x):
-        return Rows(x, targets, weights, merged=0, conflicts=0)
+    x = _own_copy(examples.x)
+    kept, group = np.unique(find_rows(x, among=x), return_inverse=True)
+    if len(kept) == len(group):
+        return Rows(x, examples.targets, examples.weights, group, merged=0, conflicts=0)
+    _, means, totals = pool(group, examples.targets, examples.weights)
+    conflicts = len(np.unique(group[(examples.targets != examples.targets[kept[group]]).any(axis=1)]))
+    return Rows(x[kept], means, totals, group, merged=len(group) - len(kept), conflicts=conflicts)
 
+
+def pool(group: Array, targets: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """The distinct groups, with the weighted mean target and the total weight of each."""
+    groups, first, member = np.unique(group, return_index=True, return_inverse=True)
+    totals, means = np.bincount(member, weights), targets[first]
     # Averaging the differences from the first copy keeps targets that agree exact.
-    differences = targets - targets[first]
-    totals = np.bincount(group, weights)
-    means = targets[kept]
-    np.add.at(means, group, differences * (weights / totals[group])[:, None])
-    conflicts = len(np.unique(group[differences.any(axis=1)]))
-    return Rows(x[kept], means, totals, merged=len(x) - len(kept), conflicts=conflicts)
+    np.add.at(means, member, (targets - means[member]) * (weights / totals[member])[:, None])
+    return groups, means, totals
+
+
+def _own_copy(x: Any) -> Array:
+    """Equal rows become equal bytes: no −0.0, and no stored zeros or repeated indices."""
+    if not sparse.issparse(x):
+        return np.add(x, 0.0, order="C")
+    x = x.copy()
+    x.sum_duplicates()
+    x.eliminate_zeros()
+    return x
 
 
 def find_rows(x: Array, among: Array) -> Array:
     """For each row of `x`, the position of its first copy in `among`, or −1."""
+    if sparse.issparse(x) or sparse.issparse(among):
+        positions: dict[bytes, int] = {}
+        for position, row in enumerate(_sparse_bytes(among)):
+            positions.setdefault(row, position)
+        return np.array([positions.get(row, -1) for row in _sparse_bytes(x)])
     wanted, known = _as_bytes(x), _as_bytes(among.astype(x.dtype, copy=False))
     order = np.argsort(known, kind="stable")
     start = np.searchsorted(known, wanted, sorter=order)
@@ -85,3 +128,9 @@ def find_rows(x: Array, among: Array) -> Array:
 def _as_bytes(x: Array) -> Array:
     """One opaque item for each row, so that sorting compares whole rows."""
     return np.ascontiguousarray(x).view(f"V{x.itemsize * x.shape[1]}")[:, 0]
+
+
+def _sparse_bytes(x: Any) -> Iterator[bytes]:
+    x = sparse.csr_array(x)
+    entries = np.column_stack([x.indices.astype(np.float64), x.data])
+    return (entries[start:stop].tobytes() for start, stop in pairwise(x.indptr))

@@ -1,6 +1,7 @@
 """Check an estimator's parameters, and turn them into the engine's values."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -37,11 +38,11 @@ class Settings:
 
 def check_settings(params: dict[str, Any]) -> Settings:
     for name, (is_valid, expected) in _RULES.items():
-        if not is_valid(params[name]):
+        if name in params and not is_valid(params[name]):
             raise ValueError(f"{name} must be {expected}; got {params[name]!r}.")
     return Settings(
         kernel=resolve_kernel(params["kernel"]),
-        bandwidth=None if _is_auto(params["bandwidth"]) else float(params["bandwidth"]),
+        bandwidth=None if _is_auto(params.get("bandwidth", "auto")) else float(params["bandwidth"]),
         solver=_SOLVERS.get(params["solver"], params["solver"]),
         dtype=_DTYPES[params["dtype"]],
         device=resolve_device(params["device"]),
@@ -51,6 +52,15 @@ def check_settings(params: dict[str, Any]) -> Settings:
 
 def resolve_budget(memory: object) -> int | None:
     return None if _is_auto(memory) else parse_bytes(memory)
+
+
+def grid_values(grid: Any) -> tuple[float, ...] | None:
+    return None if _is_auto(grid) else tuple(np.unique(np.asarray(grid, dtype=np.float64)).tolist())
+
+
+def _is_grid(grid: Any, is_valid: Callable[[object], bool]) -> bool:
+    values = np.atleast_1d(np.asarray(grid, dtype=object))
+    return _is_auto(grid) or (len(values) > 0 and all(map(is_valid, values)))
 
 
 def _is_auto(value: object) -> bool:
@@ -73,6 +83,18 @@ _FLAG = (lambda v: isinstance(v, bool | np.bool_), "True or False")
 _RULES = {
     "bandwidth": (lambda v: _is_auto(v) or _is_positive(v), "'auto' or a finite number above 0"),
     "ridge": (_is_not_negative, "a finite number, 0 or more"),
+    "bandwidths": (lambda v: _is_grid(v, _is_positive), "'auto', or one or more finite numbers above 0"),
+    "ridges": (lambda v: _is_grid(v, _is_not_negative), "'auto', or one or more finite numbers from 0 up"),
+    "ridge_per_target": _FLAG,
+    "learn_features": (
+        lambda v: isinstance(v, bool | np.bool_) or (isinstance(v, str) and v in ("diagonal", "full")),
+        "True, False, 'diagonal' or 'full'",
+    ),
+    "search_rows": (lambda v: _is_positive(v, Integral) and 10 <= v <= 10_000, "a whole number from 10 to 10,000"),
+    "class_weight": (
+        lambda v: all(map(_is_not_negative, v.values())) if isinstance(v, dict) else v is None or str(v) == "balanced",
+        "None, 'balanced', or a dict from labels to finite numbers from 0 up",
+    ),
     "fit_intercept": _FLAG,
     "solver": (
         lambda v: _is_key(v, _SOLVERS) or isinstance(v, Solver),

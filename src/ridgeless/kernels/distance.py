@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ridgeless.kernels.sparse import SparseRows
 from ridgeless.linalg.matmul import matmul
 from ridgeless.linalg.tiles import spans
 
@@ -15,6 +16,8 @@ FEW_COLUMNS = 4
 
 def squared_distances(x: Tensor, z: Tensor) -> Tensor:
     """Return ‖xᵢ − zⱼ‖² for x (m, d) and z (n, d). Equal rows give exactly 0."""
+    if isinstance(x, SparseRows):
+        return x.squared_distances(z, NEAR[torch.float64])
     if torch.is_grad_enabled() and (x.requires_grad or z.requires_grad):
         return _differentiable(x, z)
     if x.shape[1] <= FEW_COLUMNS:

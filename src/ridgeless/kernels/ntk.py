@@ -1,12 +1,15 @@
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
+import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from ridgeless.kernels.base import Kernel
 from ridgeless.kernels.distance import squared_distances
+from ridgeless.kernels.sparse import SparseRows
 
 
 @dataclass(frozen=True)
@@ -46,10 +49,14 @@ class NTK(Kernel):
         return tangent
 
     def diagonal(self, x: Tensor) -> Tensor:
-        return (self.depth + 1) * (x.square().sum(1) + 1 + self.depth / 2)
+        return (self.depth + 1) * (_direction_and_variance(x)[1][:, 0] + self.depth / 2)
 
 
 def _direction_and_variance(x: Tensor) -> tuple[Tensor, Tensor]:
+    if isinstance(x, SparseRows):
+        variance = x.squared_norms()[:, None] + 1
+        unit = sparse.hstack([x.matrix, sparse.csr_array(np.ones((len(x), 1)))]).multiply(variance.rsqrt().numpy())
+        return replace(x, matrix=unit.tocsr()), variance.to(x.device, x.dtype)
     with_bias = torch.cat([x, x.new_ones(len(x), 1)], dim=1)
     variance = with_bias.square().sum(1, keepdim=True)
     return with_bias.div_(variance.sqrt()), variance

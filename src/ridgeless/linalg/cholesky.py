@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.linalg import solve_triangular
 
 from ridgeless.linalg.matmul import matmul
-from ridgeless.linalg.tiles import allocate_triangle, spans
+from ridgeless.linalg.tiles import allocate_triangle, length, spans
 
 Result = TypeVar("Result")
 
@@ -74,6 +74,20 @@ class Cholesky:
             for cols in self._done[:position]:
                 x[cols] -= matmul(self._tiles[rows.start, cols.start].T, x[rows])
         return x
+
+    def inverse_diagonal(self) -> Tensor:
+        """Return the diagonal of (L Lᵀ)⁻¹: the squared norms of the columns of L⁻¹, a strip at a time."""
+        norms = []
+        for position, strip in enumerate(self._done):
+            solved: list[Tensor] = []
+            for rows in self._done[position:]:
+                pivot = self._tiles[rows.start, rows.start]
+                block = pivot.new_zeros(len(pivot), length(strip)).fill_diagonal_(rows == strip)
+                for cols, earlier in zip(self._done[position:], solved, strict=False):
+                    block -= matmul(self._tiles[rows.start, cols.start], earlier)
+                solved.append(solve_triangular(pivot, block, upper=False))
+            norms.append(torch.stack([block.square().sum(0) for block in solved]).sum(0))
+        return torch.cat(norms)
 
 
 def factor_tile(matrix: Tensor, jitter: float) -> Tensor:

@@ -24,6 +24,11 @@ def scratch_bytes(tile: int, features: int, device: torch.device) -> int:
     return 8 * tile * (10 * tile + row_tiles * features)
 
 
+def column_bytes(rows: int) -> int:
+    """For each right-hand side."""
+    return 8 * _VECTORS * rows
+
+
 def memory(shape: Shape, layout: Layout, device: torch.device) -> int:
     n, tile = shape.rows, min(layout.tile, shape.rows)
     entries = triangle_entries(n, tile, layout.stored) + layout.hold_points * n * shape.features

@@ -59,6 +59,15 @@ def plan_fit(shape: Shape, machine: Machine, solver: Solver | None, dtype: torch
     return attempts
 
 
+def direct_tile(shape: Shape, machine: Machine) -> int | None:
+    """The largest tile at which a float64 Cholesky factor fits, with a few strips of columns beside it."""
+    for tile in _tiles(machine.largest_tile):
+        strips = 8 * 4 * shape.rows * min(tile, shape.rows)
+        if costs.memory(shape, Layout(Direct(), torch.float64, tile), machine.device) + strips <= machine.memory:
+            return tile
+    return None
+
+
 def plan_prediction(features: int, columns: int, machine: Machine) -> tuple[int, int]:
     """The tile, and the rows to predict at a time."""
     for tile in _tiles(machine.largest_tile, smallest=1):  # any budget that served the fit must serve here

@@ -51,7 +51,7 @@ class CG(Solver):
         if len(order) <= self.landmarks + tile:
             return order
         shuffled, arrange = points[order], clustered_order
-        if self.sweep and is_rough(kernel) and intrinsic_dimension(shuffled[:tile].load()) > _SCATTER_ABOVE:
+        if self.sweep and is_rough(kernel) and intrinsic_dimension(shuffled[:tile].load_dense()) > _SCATTER_ABOVE:
             arrange = scattered_order
         return order[arrange(shuffled, self.landmarks, tile, rng)]
 

@@ -4,6 +4,7 @@ from functools import partial
 import torch
 
 from ridgeless.linalg.cholesky import Cholesky, jitters, with_least_jitter
+from ridgeless.operators.matrix import KernelMatrix
 from ridgeless.solvers.base import Monitor, Solution, Solver, Status
 from ridgeless.solvers.system import Iterate, System
 
@@ -15,11 +16,7 @@ class Direct(Solver):
     name = "direct"
 
     def solve(self, system: System, start: Iterate, monitor: Monitor) -> Solution:
-        matrix = system.matrix
-        # With the least jitter that factors, α is so large that predictions are noisy. Float64 can spare a digit.
-        margin = 10 if matrix.dtype == torch.float64 else 1
-        candidates = jitters(margin * matrix.kernel_diagonal(), decades=4 if system.allow_jitter else 0)
-        factor = with_least_jitter(partial(Cholesky, matrix, len(matrix)), candidates)
+        factor = factorise(system.matrix, system.allow_jitter)
 
         def refine(iterate: Iterate) -> Iterate:
             step = factor.solve(iterate.residual).to(torch.float64)
@@ -35,3 +32,10 @@ class Direct(Solver):
         if status is Status.STALLED and stop in (Status.CALLBACK, Status.MAX_TIME):
             status = stop
         return Solution(best, status, factor.jitter)
+
+
+def factorise(matrix: KernelMatrix, allow_jitter: bool = True) -> Cholesky:
+    # With the least jitter that factors, α is so large that predictions are noisy. Float64 can spare a digit.
+    margin = 10 if matrix.dtype == torch.float64 else 1
+    candidates = jitters(margin * matrix.kernel_diagonal(), decades=4 if allow_jitter else 0)
+    return with_least_jitter(partial(Cholesky, matrix, len(matrix)), candidates)

@@ -82,7 +82,7 @@ class System:
         """
         coef = iterate.coef.to(self.coef_dtype).double()
         rhs = self._rhs(iterate.intercept)
-        n, d = len(coef), self.matrix.points.source.shape[1]
+        n, d = len(coef), self.matrix.points.width
         if not exactly and self.matrix.dtype == torch.float32 and n * n * d > CHEAP_PASS:
             image = self.matrix.product(coef)
             residual = rhs - image

@@ -1,0 +1,183 @@
+"""scikit-learn's KernelRidge, with K computed a tile at a time."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator, minres
+from sklearn import kernel_ridge
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import pairwise_kernels
+from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import Tensor
+
+from ridgeless import engine
+from ridgeless.backends.points import Points
+from ridgeless.estimators.function import evaluate
+from ridgeless.estimators.geometry import to_points
+from ridgeless.estimators.rows import Array, check_weights
+from ridgeless.kernels import Gaussian, Kernel
+from ridgeless.linalg.cholesky import Cholesky, NotPositiveDefiniteError
+from ridgeless.linalg.matmul import full_precision
+from ridgeless.linalg.tiles import spans
+from ridgeless.operators.matrix import KernelMatrix
+from ridgeless.planning.machine import Machine, resolve_device
+from ridgeless.planning.planner import direct_tile, plan_fit
+from ridgeless.solvers import CG
+
+# The residual of an iterative solve, near what a dense solve leaves in each precision.
+_TOL = {np.dtype(np.float64): 1e-10, np.dtype(np.float32): 1e-5}
+_TILE = 1024
+
+
+class KernelRidge(kernel_ridge.KernelRidge):
+    """`sklearn.kernel_ridge.KernelRidge`, with its parameters, attributes and answers, in less memory.
+
+    It factors K in the space of one triangle, and iterates where even that does not fit.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self._validate_params()
+        X, y = validate_data(self, X, y, accept_sparse=("csr", "csc"), multi_output=True, y_numeric=True)
+        if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
+            raise ValueError(f"A precomputed kernel matrix must be square; got shape {X.shape}.")
+        weights, targets = check_weights(sample_weight, len(y)), y.reshape(len(y), -1).astype(np.float64)
+        alphas = np.atleast_1d(np.asarray(self.alpha, dtype=np.float64))
+        if alphas.shape not in ((1,), targets.shape[1:]) or not (np.isfinite(alphas) & (alphas >= 0)).all():
+            raise ValueError(f"alpha must be one number from 0 up, or one for each target; got {self.alpha!r}.")
+
+        machine, kept = Machine.detect(resolve_device("auto"), None), np.flatnonzero(weights)
+        precision = np.dtype(np.float32 if X.dtype == np.float32 else np.float64)
+        kernel, points = self._kernel_and_points(X, machine.device)
+        values = (torch.tensor(part, device=machine.device) for part in (targets[kept], 1 / weights[kept]))
+        problem = engine.Problem(kernel, points[torch.from_numpy(kept)], *values, False, _TOL[precision])
+
+        coef = np.zeros_like(targets)
+        with full_precision(machine.device):
+            for columns, part in engine.split_by_ridge(problem, torch.tensor(alphas).expand(targets.shape[1])):
+                coef[np.ix_(kept, columns.numpy())] = _solve(part, weights[kept], machine)
+        if sample_weight is None:
+            coef = coef.astype(np.result_type(precision, y.dtype if (alphas == alphas[0]).all() else precision))
+        self.dual_coef_, self.X_fit_ = coef.reshape(y.shape), X
+        return self
+
+    def predict(self, X: Any) -> Array:
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse=("csr", "csc"), reset=False)
+        if self.kernel == "precomputed":
+            return X @ self.dual_coef_
+        X, centres = _by_rows(X), _by_rows(self.X_fit_)
+        narrow = X.dtype == centres.dtype == self.dual_coef_.dtype == np.float32
+        if self._bandwidth:
+            machine = Machine.detect(resolve_device("auto"), None)
+            kernel, points = self._kernel_and_points(centres, machine.device)
+            scores = evaluate(kernel, points, self.dual_coef_.astype(np.float64), 0.0, X, machine)
+        else:
+            scores = np.zeros((X.shape[0], *self.dual_coef_.shape[1:]))
+            for rows in spans(X.shape[0], _TILE):
+                for cols in spans(centres.shape[0], _TILE):
+                    scores[rows] += self._pairwise(X[rows], centres[cols]) @ self.dual_coef_[cols]
+        return scores.astype(np.float32) if narrow else scores
+
+    @property
+    def _bandwidth(self) -> float | None:
+        """Where the kernel is this library's Gaussian."""
+        gamma = 1 / self.n_features_in_ if self.gamma is None else self.gamma
+        return math.sqrt(0.5 / gamma) if self.kernel == "rbf" and gamma > 0 else None
+
+    def _pairwise(self, x: Any, z: Any) -> Array:
+        named = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
+        params = (self.kernel_params or {}) if callable(self.kernel) else named
+        return pairwise_kernels(x, z, metric=self.kernel, filter_params=True, **params)
+
+    def _kernel_and_points(self, X: Any, device: torch.device) -> tuple[Kernel, Points]:
+        X = _by_rows(X)
+        if self._bandwidth:
+            X = X if X.dtype in _TOL and not sparse.issparse(X) else X.astype(np.float64)
+            X = sparse.csr_array(X) if sparse.issparse(X) else np.ascontiguousarray(X)
+            return Gaussian(), to_points(X, Gaussian(), self._bandwidth, device)
+
+        def entries(i: Array, j: Array) -> Array:
+            if self.kernel == "precomputed":  # scikit-learn reads the upper triangle, and the engine the lower
+                block = X[np.ix_(j, i)].T
+                return block.toarray() if sparse.issparse(block) else block
+            return self._pairwise(X[i], None if np.array_equal(i, j) else X[j])
+
+        numbers = torch.from_numpy(np.column_stack(np.divmod(np.arange(X.shape[0], dtype=np.float64), _TILE)))
+        return _ByRowNumber(entries), Points(numbers, numbers.new_zeros(2, device=device), 1.0, torch.float64, device)
+
+
+@dataclass(frozen=True)
+class _ByRowNumber(Kernel):
+    """Any of scikit-learn's kernels. A point is a row's number, as two digits so that float32 holds it exactly."""
+
+    entries: Callable[[Array, Array], Array]
+
+    def tile(self, x: Tensor, z: Tensor) -> Tensor:
+        block = self.entries(*(digits.long().cpu().numpy() @ [_TILE, 1] for digits in (x, z)))
+        if not np.isfinite(block).all():
+            raise ValueError("The kernel matrix contains NaN or infinity. Check the kernel's parameters, or scale X.")
+        return torch.from_numpy(np.ascontiguousarray(block)).to(x)
+
+
+def _by_rows(X: Any) -> Any:
+    return X.tocsr() if sparse.issparse(X) else X
+
+
+def _solve(problem: engine.Problem, weights: Array, machine: Machine) -> Array:
+    tile = direct_tile(problem.shape, machine)
+    # Other kernels cost too much to compute again, and the planner knows nothing of their spectra.
+    iterate = (
+        isinstance(problem.kernel, Gaussian) and plan_fit(problem.shape, machine, None, None)[0].plan.solver == "cg"
+    )
+    try:
+        if tile and not iterate:
+            matrix = replace(problem, points=problem.points.held(tile)).matrix(tile)
+            return Cholesky(matrix, len(weights)).solve(problem.targets).cpu().numpy()
+        fit = engine.solve(problem, machine)
+        if fit.residual <= problem.tol or (isinstance(problem.kernel, Gaussian) and not fit.jitter):
+            _warn_if_short(fit.residual, problem.tol)
+            return fit.coef.cpu().numpy()
+    except NotPositiveDefiniteError:
+        pass
+    warnings.warn("Singular matrix in solving dual problem. Using least-squares solution instead.", stacklevel=3)
+    return _least_squares(problem, np.sqrt(weights)[:, None], machine)
+
+
+def _least_squares(problem: engine.Problem, root: Array, machine: Machine) -> Array:
+    """For a singular or indefinite A: the shortest u that best solves (√W A √W) u = √W y gives α = √W u."""
+    n, rhs = len(root), root * problem.targets.cpu().numpy()
+    room = Machine.detect(torch.device("cpu"), None).memory
+    if 3 * 8 * n * n <= room:
+        matrix, dense = problem.matrix(_TILE), np.empty((n, n))
+        for rows in spans(n, _TILE):
+            for cols in spans(rows.stop, _TILE):
+                block = matrix.block(rows, cols).cpu().numpy() * root[rows] * root[cols].T
+                dense[rows, cols], dense[cols, rows] = block, block.T
+        return root * linalg.lstsq(dense.T, rhs, overwrite_a=True, check_finite=False)[0]
+
+    layout = plan_fit(problem.shape, machine, CG(), torch.float64)[0].layout
+    matrix = KernelMatrix(problem.kernel, problem.points, problem.ridges, layout.tile, layout.stored)
+
+    def times(u: Array) -> Array:
+        return root * matrix.product(torch.from_numpy(root * u.reshape(n, -1)).to(machine.device)).cpu().numpy()
+
+    operator = LinearOperator((n, n), times, dtype=np.float64)
+    u = np.column_stack([minres(operator, column, rtol=1e-15)[0] for column in rhs.T])
+    norms = np.linalg.norm(rhs, axis=0)
+    _warn_if_short(np.max(np.linalg.norm(times(u) - rhs, axis=0) / np.where(norms > 0, norms, 1)), problem.tol)
+    return root * u
+
+
+def _warn_if_short(residual: float, tol: float) -> None:
+    if residual > 100 * tol:
+        warnings.warn(
+            f"The solve stopped at a relative residual of {residual:.1e}. A larger alpha would go further.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )

@@ -1,0 +1,201 @@
+"""What the two self-tuning estimators share: from their parameters to a selection, and on to the fit."""
+
+import warnings
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import is_classifier
+from sklearn.model_selection import check_cv
+from sklearn.utils import check_random_state
+from torch import Tensor
+
+from ridgeless import engine
+from ridgeless.backends.points import Points
+from ridgeless.estimators import geometry, reports
+from ridgeless.estimators.base import KernelMachine
+from ridgeless.estimators.progress import status_line
+from ridgeless.estimators.rows import Array, Examples, Rows, from_tensor, merge_repeats, plain_targets, pool
+from ridgeless.estimators.settings import Settings, check_settings, grid_values
+from ridgeless.kernels import Kernel, RadialKernel
+from ridgeless.linalg.matmul import full_precision
+from ridgeless.planning.machine import Machine
+from ridgeless.selection.grid import Grid
+from ridgeless.selection.procedure import Choice, select
+from ridgeless.selection.samples import Sample, Split
+from ridgeless.selection.setting import Setting
+
+# learn_features=True tries a full metric up to this many columns, and "full" is refused above the second.
+_FULL_BY_DEFAULT, _FULL_AT_MOST = 1024, 8192
+
+TUNING_DOCS = """bandwidths, ridges : "auto", a number or a list
+        The candidates. "auto" follows the data's scale, widens itself, and includes a ridge of 0.
+    cv : int, splitter or iterable of (train, test) indices, optional
+        In place of leave-one-out, for grouped or time-ordered rows.
+    learn_features : bool, "diagonal" or "full"
+        Also learn a metric, and keep it if it clearly helps on rows that it has not seen. True tries both forms.
+    search_rows : int
+        The search runs on a sample of this many rows. Its time grows with the cube.
+    kernel, fit_intercept, solver, tol, max_iter, max_time, dtype, device, memory, random_state, verbose
+        As in `KernelRegressor`. The limits bind the last fit alone.
+
+    Attributes
+    ----------
+    bandwidth_, ridge_
+        The choice. The other attributes of `KernelRegressor` describe the fit of all rows.
+    cv_results_ : dict of arrays
+        One entry for each candidate: `stage`, `metric`, `param_bandwidth`, `param_ridge`, `n_train`,
+        and `mean_test_score`, the left-out R² of the scores.
+    left_out_predictions_ : ndarray
+        Each training row's scores from a fit without it or its copies. NaN where there is no such fit.
+    left_out_score_ : float
+        What `score` gives on those.
+    metric_ : ndarray of shape (n_features,) or (n_features, n_features)
+        With `learn_features`: M, or its diagonal, in the squared distance (x − z)ᵀM(x − z).
+    feature_importances_ : ndarray of shape (n_features,)
+        With `learn_features`: a column's variance times the fit's mean squared slope along it. They sum to 1.
+"""
+
+
+class TunedMachine(KernelMachine):
+    bandwidths: Any
+    ridges: Any
+    cv: Any
+    learn_features: bool | str
+    search_rows: int
+    # Parameters of the plain estimators that these lack. A plan assumes the harder case of no ridge.
+    ridge, callback, warm_start = 0.0, None, False
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments under their own names, as scikit-learn expects."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    @abstractmethod
+    def _calibrate(self, scores: Array, targets: Array, weights: Array, distinct: int) -> None:
+        """Learn from left-out scores, of shape (n, n_columns) with so many `distinct` rows, and set `left_out_score_`."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Choose, and then fit all rows. `groups` goes to the splitter `cv`."""
+        with self._all_or_nothing():
+            settings = check_settings(self.get_params(deep=False))
+            examples = self._examples(X, y, sample_weight)
+            rows = merge_repeats(examples)
+            if len(rows.weights) < 2:
+                raise ValueError("Leaving rows out needs at least 2 distinct rows, but X has 1 sample or its copies.")
+            problem, folds = self._problem(rows, settings), self._folds(examples, y, groups)
+            choice, grid, scores = self._select(problem, examples, rows, folds, settings)
+
+            points, ridges = choice.candidate.points, choice.candidate.ridges
+            for complaint in grid.edges(points.bandwidth, ridges):
+                warnings.warn(complaint, stacklevel=2)
+            if rows.conflicts and not ridges.any():
+                reports.warn_of_conflicts(rows.conflicts)
+            self._solve(replace(problem, points=points), ridges, rows, examples.score_shape, settings)
+
+            self.ridge_ = ridges.numpy() if grid.per_target and examples.score_shape else float(ridges[0])
+            self._describe_metric(choice.importances)
+            self.left_out_predictions_ = np.full((len(examples.kept), *examples.score_shape), np.nan)
+            self.left_out_predictions_[examples.kept] = scores.reshape(-1, *examples.score_shape)
+            known = ~np.isnan(scores[:, 0])
+            distinct = len(np.unique(rows.group[known]))
+            self._calibrate(scores[known], examples.targets[known], examples.weights[known], distinct)
+        return self
+
+    def _select(
+        self, problem: engine.Problem, examples: Examples, rows: Rows, folds: Any, settings: Settings
+    ) -> tuple[Choice, Grid, Array]:
+        """Also return each example's left-out scores."""
+        device, points = settings.device, problem.points
+        offset, scale = self._target_units(problem, rows)
+        # Random, yet the same for any order of the rows.
+        rank = np.empty(len(points), dtype=np.int64)
+        rank[geometry.canonical_order(rows.x)] = check_random_state(self.random_state).permutation(len(points))
+
+        def sample(ids: Array, index: Array, targets: Array, weights: Array) -> Sample:
+            values = (torch.tensor(array, device=device) for array in ((targets - offset) / scale, weights, weights))
+            return Sample(torch.from_numpy(index), torch.from_numpy(ids), *values)
+
+        def parts(chosen: Array) -> tuple[Array, Array, Array]:
+            return rows.group[chosen], examples.targets[chosen], examples.weights[chosen]
+
+        def each(chosen: Array) -> Sample:
+            return sample(chosen, *parts(chosen))[torch.from_numpy(rank[rows.group[chosen]].argsort(kind="stable"))]
+
+        def distinct(chosen: Array) -> Sample:
+            index, *values = pool(*parts(chosen))
+            return sample(index, index, *values)[torch.from_numpy(rank[index].argsort())]
+
+        splits = [Split(distinct(train), each(test)) for train, test in folds]
+        with full_precision(device), status_line(self.verbose) as announce:
+            machine = Machine.detect(device, settings.budget)
+            setting = Setting(problem.kernel, problem.fit_intercept, machine, settings.solver, settings.dtype, announce)
+            level = float(problem.kernel.diagonal(points[torch.from_numpy(rank.argsort()[:256])].load()).mean())
+            grid = Grid(
+                grid_values(self.bandwidths),
+                grid_values(self.ridges),
+                usual_bandwidth=points.bandwidth,
+                ridge_unit=level * float(rows.weights.mean()),
+                per_target=bool(getattr(self, "ridge_per_target", False)),
+            )
+            splits = splits or [Split(distinct(np.arange(len(rows.group))))]
+            choice = select(setting, points, splits, grid, self.search_rows, self._metrics(problem.kernel, points))
+
+        self.cv_results_ = {name: np.array([entry[name] for entry in setting.results]) for name in setting.results[0]}
+        scores = np.full((len(rows.group) if folds else len(points), len(scale)), np.nan)
+        scores[choice.ids.numpy()] = choice.predictions.cpu().numpy() * scale + offset
+        return choice, grid, scores if folds else scores[rows.group]
+
+    def _target_units(self, problem: engine.Problem, rows: Rows) -> tuple[Array, Array]:
+        """An offset and a scale for each target, after which the mean squared error is 1 − R²."""
+        offset, norm = (part.cpu().numpy() for part in engine.standardise(problem.targets, True))
+        peak = np.where(norm > 0, norm, 1)
+        unit = (rows.targets - offset) / peak
+        variance = np.average((unit - np.average(unit, 0, rows.weights)) ** 2, 0, rows.weights)
+        scale = np.sqrt(variance) * peak
+        if is_classifier(self):  # the columns share their units
+            scale[:] = np.sqrt(np.mean(scale**2))
+        return offset * problem.fit_intercept, np.where(scale > 0, scale, np.abs(offset) + (offset == 0))
+
+    def _folds(self, examples: Examples, y: Any, groups: Any) -> list[tuple[Array, Array]]:
+        """The splits of `cv`, as positions among the examples. There are none for leave-one-out."""
+        if self.cv is None:
+            if groups is not None:
+                raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold().")
+            return []
+        y, n = np.asarray(plain_targets(y)), len(examples.kept)
+        splitter = check_cv(self.cv, y, classifier=is_classifier(self))
+        position = np.where(examples.kept, examples.kept.cumsum() - 1, -1)
+        try:
+            splits = splitter.split(np.empty((n, 1)), y, from_tensor(groups))
+            pairs = [(position[train], position[test]) for train, test in splits]
+        except IndexError as error:
+            raise ValueError(f"cv must give pairs of row indices, below {n}: {error}") from None
+        folds = [(train[train >= 0], test[test >= 0]) for train, test in pairs if (test >= 0).any()]
+        if not folds or not all(len(train) for train, _ in folds):
+            raise ValueError("cv must give at least one split, with training and test rows of positive weight in each.")
+        return folds
+
+    def _metrics(self, kernel: Kernel, points: Points) -> list[str]:
+        if not self.learn_features:
+            return []
+        if not isinstance(kernel, RadialKernel):
+            raise ValueError(f"learn_features needs a radial kernel, such as 'laplace'; got {self.kernel!r}.")
+        width = np.inf if points.stays_sparse else points.width
+        if self.learn_features == "full" and width > _FULL_AT_MOST:
+            raise ValueError(
+                f"A full metric needs dense rows of at most {_FULL_AT_MOST:,} columns. Use learn_features='diagonal'."
+            )
+        if isinstance(self.learn_features, str):
+            return [self.learn_features]
+        return ["diagonal", "full"] if width <= _FULL_BY_DEFAULT else ["diagonal"]
+
+    def _describe_metric(self, importances: Tensor | None) -> None:
+        for name in ("metric_", "feature_importances_"):
+            vars(self).pop(name, None)
+        if importances is not None:
+            root = np.ones(self.n_features_in_) if self._root is None else self._root
+            root = np.diag(root) if self.learn_features == "full" and root.ndim == 1 else root
+            self.metric_ = root**2 if root.ndim == 1 else root @ root
+            self.feature_importances_ = importances.cpu().numpy()

@@ -1,0 +1,63 @@
+"""Rows that are too wide to be dense even a tile at a time."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from ridgeless.linalg.tiles import spans
+
+_CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    """A CSR matrix that stands where a kernel expects a tensor of this dtype, on this device."""
+
+    matrix: sparse.csr_array
+    dtype: torch.dtype = torch.float64
+    device: torch.device = _CPU
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice | Tensor) -> "SparseRows":
+        return replace(self, matrix=self.matrix[rows.numpy() if isinstance(rows, Tensor) else rows])
+
+    def new_zeros(self, count: int) -> Tensor:
+        return torch.zeros(count, dtype=self.dtype, device=self.device)
+
+    def squared_norms(self) -> Tensor:
+        return torch.from_numpy(self.matrix.power(2).sum(axis=1))
+
+    def squared_distances(self, other: "SparseRows", near: float) -> Tensor:
+        """In float64. Pairs closer than `near` times a squared norm come from their differences."""
+        x, z = _without_empty_columns(self.matrix, other.matrix)
+        x_norms = self.squared_norms()[:, None]
+        squared = torch.from_numpy((x @ z.T).toarray()).mul_(-2).add_(x_norms).add_(other.squared_norms())
+        rows, cols = (squared < near * x_norms).nonzero(as_tuple=True)
+        for part in spans(len(rows), len(self)):
+            i, j = rows[part], cols[part]
+            squared[i, j] = SparseRows(x[i.numpy()] - z[j.numpy()]).squared_norms()
+        return squared.to(self.device, self.dtype)
+
+    def folded(self, width: int) -> "SparseRows":
+        """Columns added up at random, with random signs, which roughly keeps distances (a count sketch)."""
+        x = self.matrix
+        mixed = (x.indices.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)).astype(np.int64)
+        parts = np.where(mixed & 1, x.data, -x.data), (mixed >> 1) % width, x.indptr
+        return replace(self, matrix=sparse.csr_array(parts, shape=(len(self), width)))
+
+
+def _without_empty_columns(x: sparse.csr_array, z: sparse.csr_array) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """So that a product's cost does not grow with the width."""
+    both = sparse.vstack([x, z], format="csr")
+    used, indices = np.unique(both.indices, return_inverse=True)
+    both = sparse.csr_array((both.data, indices, both.indptr), shape=(both.shape[0], max(len(used), 1)))
+    return both[: x.shape[0]], both[x.shape[0] :]

@@ -1,0 +1,100 @@
+"""From a choice made on a sample to all the rows.
+
+The ridge is a ratio of noise to signal, so it carries over unscaled. That holds only where the kernel
+suits the target, so neighbouring choices are then fitted at full size, and replace it if they clearly win.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from ridgeless import engine
+from ridgeless.backends.dispatch import product
+from ridgeless.planning.planner import direct_tile, plan_prediction
+from ridgeless.selection.grid import Grid
+from ridgeless.selection.leave_one_out import left_out_residuals
+from ridgeless.selection.samples import Errors, Sample, Split
+from ridgeless.selection.setting import Candidate, Setting
+from ridgeless.solvers.base import Monitor
+
+# Trial fits need only rank the candidates. One that takes more passes is too ill-conditioned to use.
+_TOL, _MOST_PASSES = 1e-3, 100
+_RIDGE_STEP, _STANDARD_ERRORS = 4, 1.5
+# Up to this many rows, exact leave-one-out costs no more than the rest of the selection.
+_EXACT_ROWS = 13_000
+
+
+def carry(setting: Setting, start: Candidate, splits: list[Split], grid: Grid) -> tuple[Candidate, Errors]:
+    """The candidate for all rows, and its errors on the splits' test rows."""
+
+    def ridges_times(factor: float, candidate: Candidate) -> Candidate:
+        return replace(candidate, ridges=grid.shifted(candidate.ridges, factor))
+
+    def narrower(candidate: Candidate) -> Candidate:
+        return replace(candidate, points=replace(candidate.points, bandwidth=grid.narrower(candidate.points.bandwidth)))
+
+    def trial(candidate: Candidate) -> tuple[Errors, bool]:
+        rows = max(len(split.train) for split in splits)
+        setting.announce(f"trying ridge {candidate.ridges.median():.3g} on {rows:,} rows")
+        errors, converged = test_errors(setting, candidate, splits)
+        setting.record("carry", candidate, rows, errors.loss if converged else torch.nan)
+        return errors, converged
+
+    def walk(move: Callable[[Candidate], Candidate]) -> bool:
+        nonlocal best, errors, converged
+        origin = best
+        while not _same(candidate := move(best), best):
+            new_errors, new_converged = trial(candidate)
+            if converged and not (new_converged and new_errors.beats(errors, _STANDARD_ERRORS)):
+                break
+            best, errors, converged = candidate, new_errors, new_converged
+        return best is not origin
+
+    best, (errors, converged) = start, trial(start)
+    if not (converged and walk(partial(ridges_times, 1 / _RIDGE_STEP))):
+        walk(partial(ridges_times, _RIDGE_STEP))
+    if converged:
+        walk(narrower)
+    return best, errors
+
+
+def test_errors(setting: Setting, candidate: Candidate, splits: list[Split]) -> tuple[Errors, bool]:
+    """Fit each split's training rows and predict its test rows. Also say whether every fit converged."""
+    points, converged, residuals = candidate.points, True, []
+    tile, _ = plan_prediction(points.width, len(candidate.ridges), setting.machine)
+
+    def solve(problem: engine.Problem) -> engine.Fit:
+        return engine.solve(problem, setting.machine, setting.solver, setting.dtype, Monitor(_MOST_PASSES))
+
+    for split in splits:
+        fit = engine.fit_by_ridge(solve, _problem(setting, candidate, split.train), candidate.ridges)
+        converged &= fit.residual <= _TOL and not fit.jitter
+        scores = product(setting.kernel, points[split.scored.index], points[split.train.index], fit.coef, tile)
+        residuals.append(split.scored.targets - scores - fit.intercept)
+    return Errors(torch.cat(residuals), torch.cat([split.scored.scored for split in splits])), converged
+
+
+def exact_residuals(setting: Setting, candidate: Candidate, rows: Sample, searched: int) -> Tensor | None:
+    """The leave-one-out residual of every row, unless that is too much work or memory."""
+    problem = _problem(setting, candidate, rows)
+    tile = direct_tile(problem.shape, setting.machine)
+    if tile is None or (len(rows) > searched and len(candidate.ridges.unique()) * len(rows) ** 3 > _EXACT_ROWS**3):
+        return None
+    setting.announce(f"leaving out each of {len(rows):,} rows")
+    residuals = torch.empty_like(rows.targets)
+    for columns, part in engine.split_by_ridge(problem, candidate.ridges):
+        residuals[:, columns] = left_out_residuals(part, tile)
+    return residuals
+
+
+def _problem(setting: Setting, candidate: Candidate, rows: Sample) -> engine.Problem:
+    """With a ridge of 1."""
+    points = candidate.points[rows.index]
+    return engine.Problem(setting.kernel, points, rows.targets, 1 / rows.weights, setting.fit_intercept, _TOL)
+
+
+def _same(a: Candidate, b: Candidate) -> bool:
+    return a.points.bandwidth == b.points.bandwidth and a.ridges.equal(b.ridges)

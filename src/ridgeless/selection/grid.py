@@ -1,0 +1,59 @@
+"""The bandwidths and ridges that may be chosen."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+# The automatic ridges, in units of a typical weight times k(x, x). At the ends they are as good as 0 and infinity.
+_RIDGES = [0.0, *(10 ** (third / 3) for third in range(-30, 19))]
+# An automatic bandwidth is within this factor of the median distance.
+_WIDEST = 2.0**10
+
+
+@dataclass(frozen=True)
+class Grid:
+    bandwidths: tuple[float, ...] | None  # rising; None is any power of two times `usual_bandwidth`
+    given_ridges: tuple[float, ...] | None
+    usual_bandwidth: float
+    ridge_unit: float
+    per_target: bool
+
+    @property
+    def ridges(self) -> Tensor:
+        values = self.given_ridges or [self.ridge_unit * ridge for ridge in _RIDGES]
+        return torch.tensor(values, dtype=torch.float64, device="cpu")
+
+    def allows(self, bandwidth: float) -> bool:
+        if self.bandwidths is not None:
+            return bandwidth in self.bandwidths
+        return 1 / _WIDEST <= bandwidth / self.usual_bandwidth <= _WIDEST
+
+    def narrower(self, bandwidth: float) -> float:
+        """The next bandwidth down, or the same at the edge."""
+        options = self.bandwidths or [bandwidth / 2]
+        return max((other for other in options if other < bandwidth and self.allows(other)), default=bandwidth)
+
+    def shifted(self, ridges: Tensor, factor: float) -> Tensor:
+        """For each ridge, the nearest that is at least `factor` away, or the last in that direction."""
+        options = self.ridges
+        if factor < 1:
+            return options[(torch.searchsorted(options, ridges * factor, right=True) - 1).clamp(min=0)]
+        # From 0, ridges far below the kernel's level would change nothing.
+        wanted = (ridges * factor).where(ridges > 0, min(1e-4 * self.ridge_unit, float(options[-1])))
+        return options[torch.searchsorted(options, wanted).clamp(max=len(options) - 1)]
+
+    def edges(self, bandwidth: float, ridges: Tensor) -> list[str]:
+        """Say where a better choice may lie outside the grid."""
+        complaints = []
+        if self.given_ridges is None and (ridges == self.ridges[-1]).all():
+            return ["The largest ridge scored best, so the model is nearly constant: X says little about y."]
+        if self.bandwidths is None and not (self.allows(2 * bandwidth) and self.allows(bandwidth / 2)):
+            complaints.append(f"The best bandwidth, {bandwidth:.3g}, is at the edge of the search. Give bandwidths.")
+        for name, chosen, options in [
+            ("bandwidth", [bandwidth], self.bandwidths),
+            ("ridge", ridges, self.given_ridges),
+        ]:
+            if options and len(options) > 1 and (edge := {options[0], options[-1]} & {*map(float, chosen)} - {0}):
+                complaints.append(f"The best {name}, {max(edge):.3g}, is at the edge of {name}s. Widen that grid.")
+        return complaints

@@ -1,0 +1,67 @@
+"""The whole selection: search on a sample, learn a metric, and carry the choice to all rows."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from ridgeless.backends.points import Points
+from ridgeless.selection.carry import carry, exact_residuals, test_errors
+from ridgeless.selection.features import learn_metric
+from ridgeless.selection.grid import Grid
+from ridgeless.selection.samples import Split
+from ridgeless.selection.search import search
+from ridgeless.selection.setting import Candidate, Setting
+
+# Learning needs only Cholesky factors, so it can afford more rows than the search's eigendecompositions.
+_LEARNING_ROWS = 1.5
+# The share of the rows, and the most, that are held out to judge a metric or a trial fit.
+_HELD_OUT = 0.25, 4000
+# With fewer rows to judge a metric on, the guard could not tell it from luck.
+_FEWEST_JUDGES = 10
+
+
+@dataclass(frozen=True)
+class Choice:
+    candidate: Candidate
+    ids: Tensor  # of the rows that have a left-out prediction
+    predictions: Tensor
+    importances: Tensor | None
+
+
+def select(
+    setting: Setting, points: Points, splits: list[Split], grid: Grid, search_rows: int, metrics: list[str]
+) -> Choice:
+    columns = splits[0].train.targets.shape[1]
+    rows = setting.dense_rows(search_rows, points, columns)
+    best = Candidate(points, grid.ridges[:1].expand(columns))
+    best = search(setting, best, [split.at_most(rows) for split in splits], grid)
+
+    importances = None
+    if metrics:
+        # The last split: for time-ordered data it is the one with the most training rows.
+        learning = splits[-1].held_out(*_HELD_OUT)
+        learning = learning.at_most(setting.dense_rows(int(_LEARNING_ROWS * search_rows), points, columns))
+        enough = min(len(learning.train), len(learning.scored)) >= _FEWEST_JUDGES
+        best, importances = learn_metric(setting, best, learning, grid, metrics if enough else [])
+        if best.points.root is not None:
+            splits = [hidden for split in splits if (hidden := _hide(split, learning.train.index)).scored.scored.any()]
+            best = search(setting, best, [split.at_most(rows) for split in splits], grid)
+
+    tests, errors = [split.held_out(*_HELD_OUT) for split in splits], None
+    if max(len(split.train) for split in splits) > rows:
+        best, errors = carry(setting, best, tests, grid)
+    residuals = exact_residuals(setting, best, splits[0].train, rows) if splits[0].test is None else None
+    if residuals is None:
+        splits, residuals = tests, (errors or test_errors(setting, best, tests)[0]).residuals
+
+    tested = [split.scored for split in splits]
+    unseen = torch.cat([sample.scored for sample in tested]) > 0
+    predictions = torch.cat([sample.targets for sample in tested]) - residuals
+    return Choice(best, torch.cat([sample.ids for sample in tested])[unseen.cpu()], predictions[unseen], importances)
+
+
+def _hide(split: Split, seen: Tensor) -> Split:
+    if split.test is None:
+        return Split(split.train.unseen_first(seen))
+    return replace(split, test=split.test.unseen_first(seen))

@@ -1,0 +1,62 @@
+"""Score every ridge at each bandwidth, on samples small enough for an eigendecomposition."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ridgeless.selection.grid import Grid
+from ridgeless.selection.leave_one_out import ridge_path
+from ridgeless.selection.samples import Split
+from ridgeless.selection.setting import Candidate, Setting
+
+# Losses this close are a tie, which goes to the smaller ridge and then to the bandwidth that was tried first.
+_TIE, _NO_LOSS = 1e-8, 1e-24
+# The search for a bandwidth goes on while a step gains this share of the loss.
+_WORTH_A_STEP = 1e-3
+
+
+def search(setting: Setting, start: Candidate, splits: list[Split], grid: Grid) -> Candidate:
+    """The best candidate with the metric of `start`. An automatic grid widens from the bandwidth of `start`."""
+    tried: dict[float, tuple[float, bool, Candidate]] = {}
+    total = sum(float(split.scored.scored.sum()) for split in splits)
+    rows, ridges = max(len(split.train) for split in splits), grid.ridges
+
+    def loss_at(bandwidth: float) -> float:
+        if bandwidth not in tried:
+            setting.announce(f"trying bandwidth {bandwidth:.3g} on {rows:,} rows")
+            points = replace(start.points, bandwidth=bandwidth)
+            paths = [ridge_path(setting, points, split, ridges) for split in splits]
+            losses = torch.stack([sums for sums, _ in paths]).sum(0).div(total).nan_to_num(torch.inf)
+            singular = torch.stack([flags for _, flags in paths]).any(0)
+            if not singular.all():
+                losses[singular] = torch.inf
+            for ridge, loss in zip(ridges, losses.mean(1).nan_to_num(posinf=torch.nan), strict=True):
+                setting.record("search", Candidate(points, ridge[None], start.metric), rows, float(loss))
+            best = _first_best(losses if grid.per_target else losses.mean(1, keepdim=True).expand_as(losses))
+            loss = float(losses.gather(0, best[None]).mean())
+            tried[bandwidth] = loss, bool(singular.all()), Candidate(points, ridges[best], start.metric)
+        return tried[bandwidth][0]
+
+    def winner() -> Candidate:
+        sound = [entry for entry in tried.values() if not entry[1]] or list(tried.values())
+        return sound[int(_first_best(torch.tensor([entry[0] for entry in sound], dtype=torch.float64)))][2]
+
+    if grid.bandwidths is not None:
+        for bandwidth in grid.bandwidths:
+            loss_at(bandwidth)
+        return winner()
+
+    loss_at(centre := start.points.bandwidth)
+    for factor in (4, 2):
+        while True:
+            for bandwidth in filter(grid.allows, (centre / factor, centre * factor)):
+                loss_at(bandwidth)
+            last, centre = centre, winner().points.bandwidth
+            if loss_at(centre) >= (1 - _WORTH_A_STEP) * loss_at(last):
+                break
+    return winner()
+
+
+def _first_best(losses: Tensor) -> Tensor:
+    return (losses <= losses.amin(0) * (1 + _TIE) + _NO_LOSS).byte().argmax(0)
