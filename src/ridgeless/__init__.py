@@ -11,14 +11,23 @@ if TYPE_CHECKING:
         KernelRegressorCV,
         KernelRidge,
     )
+    from ridgeless.tables.features import TableFeatures
 
-__all__ = ["KernelClassifier", "KernelClassifierCV", "KernelRegressor", "KernelRegressorCV", "KernelRidge"]
+__all__ = [
+    "KernelClassifier",
+    "KernelClassifierCV",
+    "KernelRegressor",
+    "KernelRegressorCV",
+    "KernelRidge",
+    "TableFeatures",
+]
+_HOMES = {"TableFeatures": "tables.features"}  # the others are estimators
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that `ridgeless --help` waits for neither torch nor scikit-learn.
     if name in __all__:
-        return getattr(import_module("ridgeless.estimators"), name)
+        return getattr(import_module(f"ridgeless.{_HOMES.get(name, 'estimators')}"), name)
     if name in ("datasets", "kernels", "lab", "solvers"):
         return import_module(f"ridgeless.{name}")
     if name == "__version__":

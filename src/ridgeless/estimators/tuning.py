@@ -74,7 +74,7 @@ class TunedMachine(KernelMachine):
 
     @abstractmethod
     def _calibrate(self, scores: Array, targets: Array, weights: Array, distinct: int) -> None:
-        """Learn from left-out scores, of shape (n, n_columns) with so many `distinct` rows, and set `left_out_score_`."""
+        """Learn from left-out scores (n, n_columns), of so many `distinct` rows, and set `left_out_score_`."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose, and then fit all rows. `groups` goes to the splitter `cv`."""
