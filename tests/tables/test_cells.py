@@ -34,6 +34,7 @@ def read(cells, kind=None, **style):
         (["09:30", "1:15 PM", "12:00:00 am"], [9.5, 13.25, 0]),
         (["1", "", "NA", "n/a", "None", "-", "?", "#N/A", "#DIV/0!", None], [1] + [None] * 9),
         (["01", "12"], [1, 12]),
+        (["3,5 kg", "12kg", "4"], [3.5, 12, 4]),
         ([1, "2", 3.5, decimal.Decimal("4.5"), datetime.time(6, 30)], [1, 2, 3.5, 4.5, 6.5]),
         (pd.Series([1, None], dtype="Int64"), [1, None]),
         (pd.Series(pd.to_timedelta(["90min", None])), [1.5, None]),
@@ -108,6 +109,9 @@ def test_ambiguity_names_the_option(cells, style, option):
     [
         (["1", "2", "tall"], "row 4, column 'c': 'tall' is not a number.*--categorical"),
         (["1", "2", "1_000"], "row 4.*not a number"),
+        (["1 kg", "2 kg", "3 g"], "row 4.*not a number"),
+        (["1", "2", "3 kg"], "row 4.*not a number"),
+        (["1", "2", "10²"], "row 4.*not a number"),
         (["1", "2", "(3"], "row 4.*not a number"),
         (["1.5", "2,5", "3.5"], "row 3.*decimal mark"),
         (["1", "-inf"], "row 3.*infinite"),

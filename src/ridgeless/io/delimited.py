@@ -4,7 +4,6 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 
 from ridgeless.io.source import Source
@@ -12,6 +11,8 @@ from ridgeless.io.source import Source
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}  # commas lose a tie: numbers have them
 
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n?', re.IGNORECASE)
+_QUOTED = re.compile(r'(?<![^,;\t|\n ])"[^"]*(?:""[^"]*)*"')
+_SPACED_NUMBERS = re.compile(r"[-+\d.eE]+(?: +[-+\d.eE]+){2,}")  # as numpy.savetxt writes them
 _COMMA_NUMBER = re.compile(r"-?[\d.]+(?:,\d+)?")
 
 
@@ -20,11 +21,13 @@ def find_separator(source: Source, encoding: str) -> str:
     lines = list(islice(source.lines(encoding), 100))
     if lines and (declared := _DECLARED.fullmatch(lines[0])):
         return declared[1]
-    lines = [line for line in lines if line.strip()]
+    lines = [line for line in _QUOTED.sub("text", "".join(lines)).splitlines() if line.strip()]
     if lines[1:] and "," not in lines[0] and all(_COMMA_NUMBER.fullmatch(line.strip()) for line in lines[1:]):
         return ";" if any("," in line for line in lines) else ","  # one column, with decimal commas
     scores = {separator: _score(lines, separator) for separator in SEPARATORS}
-    return max(scores, key=scores.__getitem__) if any(scores.values()) else ","
+    if any(scores.values()):
+        return max(scores, key=scores.__getitem__)
+    return " " if lines[1:] and all(_SPACED_NUMBERS.fullmatch(line.strip()) for line in lines[1:]) else ","
 
 
 def read_rows(source: Source, encoding: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -53,9 +56,7 @@ def read_rows(source: Source, encoding: str, separator: str) -> Iterator[tuple[i
 
 
 def _score(lines: list[str], separator: str) -> int:
-    widths: Counter[int] = Counter()
-    with suppress(csv.Error):
-        widths.update(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
+    widths = Counter(line.count(separator) + 1 for line in lines)
     split = [count for width, count in widths.items() if width > 1]
     # Titles may outnumber the rows of a short table, but a separator in a cell or two splits nothing.
     return sum(split) + max(split) if split and 4 * sum(split) >= widths.total() else 0

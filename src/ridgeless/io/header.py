@@ -38,22 +38,22 @@ def header_place(head: list[Row]) -> int:
     for place, cells in enumerate(filled):
         if not cells:
             continue
-        row_names = len(cells) == usual - 1 and len(head[place][1]) == usual and not str(head[place][1][0]).strip()
-        if len(cells) >= usual or row_names or (all(map(is_value, cells[:20])) and place == 0 and len(cells) > 1):
+        whole = head[place][1]
+        row_names = len(cells) + 1 == usual == len(whole) and not str(whole[0]).strip()
+        headless = place == 0 and len(cells) > 1 and all(map(is_value, cells[:20]))
+        comment = str(cells[0]).startswith("# ")
+        if (len(cells) >= usual or row_names or headless) and not comment:
             return place
-        # A line such as "Exported, 2025-01-31" can be nearly as wide as a narrow table.
-        fuller = next((other for other in filled[place + 1 :] if len(other) >= usual), [])
-        outdone = not any(map(is_value, fuller[:20])) and (
-            any(map(is_value, cells[:20])) or not filled[place + 1] or not _repeats(fuller, filled)
-        )
-        if 2 * len(cells) > usual and not outdone and not str(cells[0]).startswith("# "):
+        # A line such as "Exported, 2025-01-31" can be nearly as wide as a narrow table, but a header follows it.
+        if 2 * len(cells) > usual and not _starts_with_header(
+            [row for row in filled[place + 1 :] if len(row) >= usual]
+        ):
             return place
     return 0
 
 
-def _repeats(cells: list[Any], rows: list[list[Any]]) -> bool:
-    """Whether other rows have some of these cells too, as they do for categories and not for headings."""
-    return any(other is not cells and set(cells) & set(other) for other in rows)
+def _starts_with_header(rows: list[list[Any]]) -> bool:
+    return len(rows) > 1 and not any(map(is_value, rows[0][:20])) and any(map(is_value, rows[1][:20]))
 
 
 def is_data(head: list[Row]) -> bool:

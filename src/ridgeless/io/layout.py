@@ -113,7 +113,7 @@ class Layout:
         # A lone cell is a footnote if it is set apart, and may otherwise be a row with only its name filled in.
         above = (len(filled_cells(other)) for _, other in reversed(rows[:place]))
         set_apart = next((count for count in above if count != 1), None) == 0
-        return set_apart or (len(cells) == 1 and not self._ruled and " " in filled[0].strip())
+        return set_apart or (len(cells) == 1 and not self._ruled)
 
 
 def _count(odd: dict[str, list[int]], remark: str, number: int) -> None:

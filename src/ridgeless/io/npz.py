@@ -40,7 +40,7 @@ def npz_features(source: Source) -> NDArray[Any]:
     """The rows to predict: x_test, or else x_train, or else the only array."""
 
     def choose(names: list[str]) -> list[str]:
-        return [name for name in ("x_test", "x_train") if name in names][:1] or names[: len(names) == 1]
+        return names if len(names) == 1 else sorted({"x_test", "x_train"}.intersection(names))[:1]
 
     arrays = _arrays(source, choose)
     if not (chosen := choose(list(arrays))):

@@ -89,9 +89,10 @@ class Source:
     @contextmanager
     def damage(self, *errors: type[Exception]) -> Iterator[None]:
         """Turn a parser's errors into one that names the file."""
+        errors += (zipfile.BadZipFile, zlib.error, EOFError)
         try:
             yield
-        except (zipfile.BadZipFile, zlib.error, EOFError, *errors) as error:
+        except errors as error:
             raise ValueError(f"{self.name} is damaged or cut short ({error}). Save or copy it again.") from None
 
     def _temporary(self) -> Path:

@@ -136,7 +136,7 @@ class _Reader:
         rows = layout.rows(keep_empty)
         while block := list(islice(rows, max(1, cells // len(layout.names)))):
             grid = np.array([row for _, row in block], dtype=object)
-            if not ruled:  # equal cells share one string, which takes a tenth of the memory for pixels or categories
+            if not ruled and not keep_empty:  # blocks that are kept share equal strings: a tenth of the memory
                 codes, distinct = pd.factorize(grid.ravel())
                 grid = distinct[codes].reshape(grid.shape)
             yield pd.DataFrame(grid, [number for number, _ in block], layout.names, dtype=object)

@@ -27,13 +27,14 @@ def read_rows(source: Source, sheet: str | None, notes: list[str]) -> Iterator[t
             sheets = {page.title: page for page in book.worksheets}
             for page in sheets.values():
                 page.reset_dimensions()  # some programs record a wrong size, which would cut the table
-            used = [title for title, page in sheets.items() if page.sheet_state == "visible" and _is_used(page)]
+            sizes = {title: _size(page) for title, page in sheets.items() if page.sheet_state == "visible"}
         if sheet is not None:
             title = _named(sheet, list(sheets), source.name)
-        elif used:
-            title = used[0]
-            if used[1:]:
-                notes.append(f"Read the sheet {title!r}, and not {', '.join(map(repr, used[1:]))} (--sheet overrules).")
+        elif any(sizes.values()):
+            # A cover or a page of remarks often comes first, and is much smaller than the table.
+            title = next(title for title, size in sizes.items() if 4 * size >= max(sizes.values()))
+            if others := ", ".join(repr(other) for other, size in sizes.items() if size and other != title):
+                notes.append(f"Read the sheet {title!r}, and not {others} (--sheet overrules).")
         else:
             return
         rows = enumerate(islice(sheets[title].iter_rows(values_only=True), _LAST_ROW), 1)
@@ -47,8 +48,8 @@ def read_rows(source: Source, sheet: str | None, notes: list[str]) -> Iterator[t
                 yield number, [] if empty else ["" if cell is None else cell for cell in row]
 
 
-def _is_used(page: Any) -> bool:
-    return any(cell is not None for row in islice(page.iter_rows(values_only=True), 1000) for cell in row)
+def _size(page: Any) -> int:
+    return sum(cell is not None for row in islice(page.iter_rows(values_only=True), 50) for cell in row)
 
 
 def _named(sheet: str, titles: list[str], where: str) -> str:

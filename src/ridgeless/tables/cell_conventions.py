@@ -21,23 +21,23 @@ class Conventions:
         self._shared: Style | None = None
 
     def interpret(self, column: pd.Series, kind: Kind | None = None) -> pd.Series:
-        self._learn(column, kind)
+        self._learn(column, kind or guess_kind(column))
         if self._shared is None:
             with suppress(AmbiguousError):  # even 1.234 waits for what the rest of the table says
                 return interpret(column, kind, replace(self._own[column.name], doubt_point=True))
             self._shared = self._survey()
         return interpret(column, kind, _fill(self._own[column.name], self._shared))
 
-    def _learn(self, column: pd.Series, kind: Kind | None) -> None:
+    def _learn(self, column: pd.Series, kind: Kind) -> None:
         known = self._own.setdefault(column.name, self._given)
-        if kind is None or not (known.decimal if kind == "number" else known.date_order):
-            self._own[column.name] = _fill(known, evidence(column, kind or guess_kind(column)))
+        if not (known.decimal if kind == "number" else known.date_order):
+            self._own[column.name] = _fill(known, evidence(column, kind))
 
     def _survey(self) -> Style:
         for chunk in self._chunks():
             for _, column in chunk.items():
                 with suppress(ValueError):  # a column that nobody asked for may hold anything
-                    self._learn(column, None)
+                    self._learn(column, guess_kind(column))
         marks = {style.decimal for style in self._own.values() if style.decimal}
         orders = {style.date_order for style in self._own.values() if style.date_order}
         disputed = len(marks) > 1

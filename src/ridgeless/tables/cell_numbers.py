@@ -1,11 +1,10 @@
 """Numbers as people and spreadsheets write them."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,33 +27,55 @@ _DIGITS = {
 }
 _CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])\.?m\.?)?", re.IGNORECASE)
 _INFINITY = re.compile(r"[-+]?(?:inf|infinity|∞)", re.IGNORECASE)
-_NOT_PLAIN = {mark: re.compile(rf"[^-+0-9eE{mark}]") for mark in ".,"}
+_NOT_PLAIN = {mark: re.compile(rf"[^-+0-9eE {mark or ''}]") for mark in (".", ",", None)}
+_UNIT = re.compile(
+    r"(?<=\d)\s?([kcmµμn]?m[²³23]?|[kmµμ]?g|m?[lL]|m?s|min|h|in|ft|mi|lbs?|oz|sq ?ft|km/h|mph|°[CF]?|k?Wh?|[kMG]B"
+    r"|days|months|years)$"
+)
+_EITHER = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # the usual text with two readings, passed over for speed
 _TYPOGRAPHY = str.maketrans("−–‐’‘", "---''")
 _VOTES = 25  # enough to outvote a slip, so that the slip is the cell reported
 
 
 def read_numbers(texts: list[str], mark: Mark) -> NDArray[np.float64]:
     """Each text's value, or NaN where it is no number with this decimal mark."""
-    if not _NOT_PLAIN[mark].search("".join(texts)):
-        try:  # the usual case, at thirty times the speed
-            return np.array(texts if mark == "." else [text.replace(",", ".") for text in texts], dtype=np.float64)
-        except ValueError:
-            pass
-    return np.array([_read(text, mark) for text in texts], dtype=np.float64)
+    if (plain := read_plain(texts, mark)) is not None:
+        return plain
+    return np.array([_read(text, mark) for text in _without_unit(texts)], dtype=np.float64)
+
+
+def read_plain(cells: list[Any], mark: Mark | None) -> NDArray[np.float64] | None:
+    """The usual case, many times as fast: None unless each cell is empty, or text with no mark but this one."""
+    try:
+        if _NOT_PLAIN[mark].search("".join(cells)):
+            return None
+        pointed = [text.replace(",", ".") for text in cells] if mark == "," else cells
+        return np.array([text or "nan" for text in pointed], dtype=np.float64)
+    except (TypeError, ValueError):
+        return None
 
 
 def proven_mark(texts: Iterable[str]) -> Mark | None:
     """The decimal mark shown by texts that are numbers with only one of the two."""
-    marked = (text for text in texts if "." in text or "," in text)
-    readings = ((np.isnan(_read(text, ".")), np.isnan(_read(text, ","))) for text in marked)
+    marked = (text for text in texts if ("." in text or "," in text) and not _EITHER.fullmatch(text))
+    bare = (_UNIT.sub("", text) for text in marked)
+    readings = ((np.isnan(_read(text, ".")), np.isnan(_read(text, ","))) for text in bare)
     votes = Counter(islice((no_point for no_point, no_comma in readings if no_point != no_comma), _VOTES))
     if not votes:
         return None
     return "," if votes[True] > votes[False] else "."
 
 
+def _without_unit(texts: list[str]) -> list[str]:
+    """Drop a unit that most texts have. One with another unit is then no number, and gets reported."""
+    for unit, count in Counter(match[1] for match in map(_UNIT.search, texts) if match).most_common(1):
+        if 2 * count >= len(texts):
+            return [text.removesuffix(unit).rstrip() for text in texts]
+    return texts
+
+
 def _read(text: str, mark: Mark) -> float:
-    text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)  # also makes every kind of space a plain one
+    text = " ".join(text.translate(_TYPOGRAPHY).split())  # makes every kind of space a plain one
     if not (dressed := _DRESSED.fullmatch(text)):
         if clock := _CLOCK.fullmatch(text):
             return _hours(clock)

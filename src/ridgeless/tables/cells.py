@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ridgeless.tables.cell_dates import Order, proven_order, read_dates
-from ridgeless.tables.cell_numbers import Mark, proven_mark, read_numbers
+from ridgeless.tables.cell_numbers import Mark, proven_mark, read_numbers, read_plain
 from ridgeless.tables.cell_values import MISSING, NO_VALUE, Values, as_date, as_label, as_number, locate
 
 Kind = Literal["number", "category", "date"]
@@ -76,18 +76,17 @@ def guess_kind(column: pd.Series) -> Kind:
         return "category"
     if column.dtype.kind in "iufmM":
         return "date" if column.dtype.kind == "M" else "number"
-    values = Values.of(column, NO_VALUE)
-    if not values.texts and not values.typed:
+    rows = np.random.default_rng(0).choice(len(column), min(len(column), _SAMPLE), replace=False)
+    sample = Values.of(column.iloc[rows], NO_VALUE)
+    if len(column) > _SAMPLE and (sample.codes >= 0).sum() < _SAMPLE // 10:  # mostly missing
+        sample = Values.of(column, NO_VALUE)
+    if not sample.texts and not sample.typed:
         return "category" if Values.of(column, MISSING).texts else "number"
-    if len(rows := np.flatnonzero(values.codes >= 0)) > _SAMPLE:
-        sample = Values.of(column.iloc[np.random.default_rng(0).choice(rows, _SAMPLE, replace=False)], NO_VALUE)
-    else:
-        sample = values
-    numeric = ~np.isnan(_as_numbers(sample, "."))
+    numeric = ~np.isnan(_as_numbers(sample, mark := proven_mark(sample.texts) or "."))
     if not numeric.all():
-        numeric |= ~np.isnan(_as_numbers(sample, ","))
+        numeric |= ~np.isnan(_as_numbers(sample, "." if mark == "," else ","))
     if sample.share(numeric) >= 0.5:
-        coded = all(map(str.isdigit, values.texts)) and any(map(_CODE.fullmatch, values.texts))
+        coded = all(map(str.isdigit, sample.texts)) and any(map(_CODE.fullmatch, sample.texts))
         return "category" if coded else "number"
     dated = ~np.isnat(_as_dates(sample, "dmy")) | ~np.isnat(_as_dates(sample, "mdy"))
     return "date" if sample.share(dated) >= 0.5 else "category"
@@ -104,15 +103,17 @@ def evidence(column: pd.Series, kind: Kind) -> Style:
 def _numbers(column: pd.Series, style: Style, remedy: str) -> pd.Series:
     if column.dtype.kind in "biuf":
         return pd.Series(column.to_numpy(np.float64, na_value=np.nan), index=column.index, name=column.name)
+    if (plain := read_plain(column.tolist(), style.decimal)) is not None:
+        return pd.Series(plain, index=column.index, name=column.name)
     values = Values.of(column, NO_VALUE)
     mark = style.decimal or proven_mark(values.texts)
     numbers = _as_numbers(values, mark or ".")
     if (stray := np.isnan(numbers)).any():
-        if not np.isnan(_as_numbers(values, "." if mark == "," else ",")[stray]).any():
+        never = stray & np.isnan(_as_numbers(values, "." if mark == "," else ","))
+        if not never.any():
             problem = f"does not have the column's decimal mark, {mark or '.'!r}"
             raise ValueError(f"{values.first(stray)} {problem}. Write the column in one way, or check --decimal.")
-        stray &= np.isnan(_as_numbers(values, "." if mark == "," else ","))
-        raise ValueError(f"{values.first(stray)} is not a number, in a column of numbers. {remedy}.")
+        raise ValueError(f"{values.first(never)} is not a number, in a column of numbers. {remedy}.")
     doubted = mark is None and (style.doubt_point or any("," in text for text in values.texts))
     if doubted and (unsure := numbers != _as_numbers(values, ",")).any():
         raise AmbiguousError(

@@ -1,0 +1,77 @@
+import gzip
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from ridgeless.io.arrays import feature_chunks, read_features, read_targets
+from ridgeless.io.libsvm import libsvm_chunks, read_libsvm
+from ridgeless.io.npz import read_npz
+from ridgeless.io.source import file_format
+
+X = np.arange(24.0).reshape(6, 2, 2)
+
+
+def test_npy_is_mapped_and_chunked(tmp_path):
+    np.save(path := tmp_path / "x.npy", X)
+    assert isinstance(read_features(path), np.memmap)
+    chunks = list(feature_chunks(path, cells=16))
+    assert [len(chunk) for chunk in chunks] == [4, 2]
+    assert np.vstack(chunks).tolist() == read_features(path).tolist() == X.reshape(6, 4).tolist()
+    np.save(path, np.array([["a"], ["b"]]))
+    assert read_targets(path).tolist() == ["a", "b"]
+
+
+def test_bad_npy(tmp_path):
+    np.save(path := tmp_path / "x.npy", np.where(X == 21, np.nan, X))
+    with pytest.raises(ValueError, match=r"x\.npy\[5\] contains NaN"):
+        list(feature_chunks(path, cells=8))
+    path.write_bytes(path.read_bytes()[:-8])
+    with pytest.raises(ValueError, match="damaged"):
+        read_features(path)
+    np.save(path, np.array([{}]))
+    with pytest.raises(ValueError, match="never loaded"):
+        read_features(path)
+
+
+@pytest.mark.parametrize("arrays", [{"x_train": -X, "x_test": X}, {"X": X, "y": X[:, 0, 0]}, {"anything": X}])
+def test_rows_to_predict_in_an_npz(arrays, tmp_path):
+    np.savez(path := tmp_path / "x.npz", **arrays)
+    assert file_format(path) == "npz"
+    assert read_features(path).tolist() == X.reshape(6, 4).tolist()
+
+
+def test_npz_of_x_and_y(tmp_path):
+    np.savez(path := tmp_path / "x.npz", X=X, y=np.arange(6))
+    assert read_npz(path).y_train.tolist() == list(range(6))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("# note\n+1 1:2 3:4\n-1\n", "libsvm"), ("1:2 3:4\n", "libsvm"), ("at\n12:30\n", "csv"), ("1,12:30\n", "csv")],
+)
+def test_contents_tell_the_format(text, expected, tmp_path):
+    (path := tmp_path / "data").write_text(text)
+    assert file_format(path) == expected
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_libsvm_files_share_their_columns(first, tmp_path):
+    train, test = tmp_path / "train.gz", tmp_path / "test"
+    train.write_bytes(gzip.compress(f"+1 {first}:5 2:6 # note\r\n\r\n-1\r\n".encode()))
+    rows = read_libsvm(train)
+    assert (rows.x.toarray()[0].tolist(), rows.y.tolist()) == ([5, 0, 6] if first == 0 else [5, 6], [1, -1])
+    test.write_text("1 1:7\n")
+    assert read_libsvm(test, rows.indices).x.toarray().tolist() == [[0, 7, 0][first:]]
+    test.write_text("1 1:7\n2:8 9:1\n")
+    chunks = list(libsvm_chunks(test, rows.indices, characters=1))
+    assert sparse.vstack([chunk.x for chunk in chunks]).toarray().tolist() == [[0, 7, 0][first:], [0, 0, 8][first:]]
+    assert len(chunks) == 2
+    assert "index 9" in chunks[0].notes[0]
+
+
+@pytest.mark.parametrize("line", ["1 3:x", "1 3:1 2:1", "yes 1:1", "1 1:nan", "1 3", "2:1", "1 99999999999:1"])
+def test_a_bad_libsvm_line_is_located(line, tmp_path):
+    (path := tmp_path / "a.libsvm").write_text("1 1:1\n" * 5 + f"\n{line}\n" + "1 1:1\n" * 3)
+    with pytest.raises(ValueError, match=r"a\.libsvm, line 7: "):
+        read_libsvm(path)
