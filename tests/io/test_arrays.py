@@ -7,7 +7,7 @@ from scipy import sparse
 from ridgeless.io.arrays import feature_chunks, read_features, read_targets
 from ridgeless.io.libsvm import libsvm_chunks, read_libsvm
 from ridgeless.io.npz import read_npz
-from ridgeless.io.source import file_format
+from ridgeless.io.source import Source, file_format
 
 X = np.arange(24.0).reshape(6, 2, 2)
 
@@ -34,16 +34,18 @@ def test_bad_npy(tmp_path):
         read_features(path)
 
 
-@pytest.mark.parametrize("arrays", [{"x_train": -X, "x_test": X}, {"X": X, "y": X[:, 0, 0]}, {"anything": X}])
+@pytest.mark.parametrize(
+    "arrays", [{"x_train": -X, "x_test": X}, {"X_train": X, "y_train": X[:, 0, 0]}, {"anything": X}]
+)
 def test_rows_to_predict_in_an_npz(arrays, tmp_path):
     np.savez(path := tmp_path / "x.npz", **arrays)
     assert file_format(path) == "npz"
     assert read_features(path).tolist() == X.reshape(6, 4).tolist()
 
 
-def test_npz_of_x_and_y(tmp_path):
-    np.savez(path := tmp_path / "x.npz", X=X, y=np.arange(6))
-    assert read_npz(path).y_train.tolist() == list(range(6))
+def test_npz_from_a_source(tmp_path):
+    np.savez(path := tmp_path / "x.npz", x_train=X, y_train=np.arange(6))
+    assert read_npz(Source(path)).y_train.tolist() == list(range(6))
 
 
 @pytest.mark.parametrize(

@@ -59,8 +59,6 @@ def _arrays(source: Source | str | Path, choose: Callable[[list[str]], list[str]
             check_memory(path, sum(member.file_size for member in archive.infolist()), free_memory())
         with np.load(file) as archive:
             names = {name.lower(): name for name in archive.files}
-            if "x_train" not in names:
-                names = {{"x": "x_train", "y": "y_train"}.get(key, key): name for key, name in names.items()}
             # Other arrays are listed but not read: they may be large, or pickled.
             chosen = choose(list(names))
             return {key: np.asarray(archive[name]) if key in chosen else np.empty(0) for key, name in names.items()}

@@ -33,7 +33,8 @@ _UNIT = re.compile(
     r"|days|months|years)$"
 )
 _EITHER = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # the usual text with two readings, passed over for speed
-_TYPOGRAPHY = str.maketrans("−–‐’‘", "---''")
+# Full-width forms too, but not all of NFKC, which would make 10² into 102.
+_TYPOGRAPHY = str.maketrans("−–‐’‘０１２３４５６７８９．，－＋％￥", "---''0123456789.,-+%¥")
 _VOTES = 25  # enough to outvote a slip, so that the slip is the cell reported
 
 
