@@ -11,6 +11,7 @@ if TYPE_CHECKING:
         KernelRegressorCV,
         KernelRidge,
     )
+    from ridgeless.io.models import load, save
     from ridgeless.tables.features import TableFeatures
 
 __all__ = [
@@ -20,8 +21,10 @@ __all__ = [
     "KernelRegressorCV",
     "KernelRidge",
     "TableFeatures",
+    "load",
+    "save",
 ]
-_HOMES = {"TableFeatures": "tables.features"}  # the others are estimators
+_HOMES = {"TableFeatures": "tables.features", "load": "io.models", "save": "io.models"}  # the others are estimators
 
 
 def __getattr__(name: str) -> Any:

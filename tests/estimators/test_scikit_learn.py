@@ -12,18 +12,24 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from ridgeless import KernelClassifier, KernelRegressor
+import ridgeless
+from ridgeless import KernelClassifier, KernelClassifierCV, KernelRegressor, KernelRegressorCV
 
 
 # The checks' toy data has repeated rows with other targets, of which a fit rightly warns.
 @pytest.mark.filterwarnings("ignore:.*conflicting targets")
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
-@pytest.mark.parametrize("estimator", [KernelRegressor(), KernelClassifier()], ids=repr)
+@pytest.mark.filterwarnings("ignore:The largest ridge scored best")
+@pytest.mark.parametrize(
+    "estimator",
+    [KernelRegressor(), KernelClassifier(), KernelRegressorCV(), KernelClassifierCV(), ridgeless.KernelRidge()],
+    ids=repr,
+)
 def test_every_check_passes(estimator):
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     others = {r["check_name"]: r["exception"] for r in results if r["status"] != "passed"}
-    # This one skips itself for a classifier without predict_proba.
-    others.pop("check_classifiers_multilabel_output_format_predict_proba", None)
+    if not hasattr(estimator, "predict_proba"):  # this one then skips itself
+        others.pop("check_classifiers_multilabel_output_format_predict_proba", None)
     assert len(results) > 50
     assert not others
 

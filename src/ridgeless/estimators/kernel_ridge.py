@@ -52,10 +52,10 @@ class KernelRidge(kernel_ridge.KernelRidge):
             raise ValueError(f"alpha must be one number from 0 up, or one for each target; got {self.alpha!r}.")
 
         machine, kept = Machine.detect(resolve_device("auto"), None), np.flatnonzero(weights)
-        precision = np.dtype(np.float32 if X.dtype == np.float32 else np.float64)
+        precision = self._precision(X, X)
         kernel, points = self._kernel_and_points(X, machine.device)
-        values = (torch.tensor(part, device=machine.device) for part in (targets[kept], 1 / weights[kept]))
-        problem = engine.Problem(kernel, points[torch.from_numpy(kept)], *values, False, _TOL[precision])
+        rhs, ridges = (torch.tensor(part, device=machine.device) for part in (targets[kept], 1 / weights[kept]))
+        problem = engine.Problem(kernel, points[torch.from_numpy(kept)], rhs, ridges, False, _TOL[precision])
 
         coef = np.zeros_like(targets)
         with full_precision(machine.device):
@@ -72,7 +72,6 @@ class KernelRidge(kernel_ridge.KernelRidge):
         if self.kernel == "precomputed":
             return X @ self.dual_coef_
         X, centres = _by_rows(X), _by_rows(self.X_fit_)
-        narrow = X.dtype == centres.dtype == self.dual_coef_.dtype == np.float32
         if self._bandwidth:
             machine = Machine.detect(resolve_device("auto"), None)
             kernel, points = self._kernel_and_points(centres, machine.device)
@@ -82,13 +81,18 @@ class KernelRidge(kernel_ridge.KernelRidge):
             for rows in spans(X.shape[0], _TILE):
                 for cols in spans(centres.shape[0], _TILE):
                     scores[rows] += self._pairwise(X[rows], centres[cols]) @ self.dual_coef_[cols]
-        return scores.astype(np.float32) if narrow else scores
+        return scores.astype(np.result_type(self._precision(X, centres), self.dual_coef_))
 
     @property
     def _bandwidth(self) -> float | None:
         """Where the kernel is this library's Gaussian."""
         gamma = 1 / self.n_features_in_ if self.gamma is None else self.gamma
         return math.sqrt(0.5 / gamma) if self.kernel == "rbf" and gamma > 0 else None
+
+    def _precision(self, x: Any, z: Any) -> np.dtype[Any]:
+        """That of scikit-learn's kernel matrix."""
+        entry = x if self.kernel == "precomputed" else self._pairwise(x[:1], z[:1])
+        return np.dtype(np.float32 if entry.dtype == np.float32 else np.float64)
 
     def _pairwise(self, x: Any, z: Any) -> Array:
         named = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}

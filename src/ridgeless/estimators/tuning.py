@@ -70,7 +70,7 @@ class TunedMachine(KernelMachine):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments under their own names, as scikit-learn expects."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     @abstractmethod
     def _calibrate(self, scores: Array, targets: Array, weights: Array, distinct: int) -> None:
@@ -90,7 +90,7 @@ class TunedMachine(KernelMachine):
             points, ridges = choice.candidate.points, choice.candidate.ridges
             for complaint in grid.edges(points.bandwidth, ridges):
                 warnings.warn(complaint, stacklevel=2)
-            if rows.conflicts and not ridges.any():
+            if rows.conflicts and not grid.ridges.any():
                 reports.warn_of_conflicts(rows.conflicts)
             self._solve(replace(problem, points=points), ridges, rows, examples.score_shape, settings)
 
@@ -193,7 +193,7 @@ class TunedMachine(KernelMachine):
 
     def _describe_metric(self, importances: Tensor | None) -> None:
         for name in ("metric_", "feature_importances_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if importances is not None:
             root = np.ones(self.n_features_in_) if self._root is None else self._root
             root = np.diag(root) if self.learn_features == "full" and root.ndim == 1 else root

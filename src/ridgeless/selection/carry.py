@@ -30,35 +30,41 @@ _EXACT_ROWS = 13_000
 def carry(setting: Setting, start: Candidate, splits: list[Split], grid: Grid) -> tuple[Candidate, Errors]:
     """The candidate for all rows, and its errors on the splits' test rows."""
 
+    tried: dict[tuple[float, ...], tuple[Errors, bool]] = {}
+    rows = max(len(split.train) for split in splits)
+
     def ridges_times(factor: float, candidate: Candidate) -> Candidate:
         return replace(candidate, ridges=grid.shifted(candidate.ridges, factor))
 
-    def narrower(candidate: Candidate) -> Candidate:
-        return replace(candidate, points=replace(candidate.points, bandwidth=grid.narrower(candidate.points.bandwidth)))
+    def resized(step: Callable[[float], float], candidate: Candidate) -> Candidate:
+        return replace(candidate, points=replace(candidate.points, bandwidth=step(candidate.points.bandwidth)))
 
     def trial(candidate: Candidate) -> tuple[Errors, bool]:
-        rows = max(len(split.train) for split in splits)
-        setting.announce(f"trying ridge {candidate.ridges.median():.3g} on {rows:,} rows")
-        errors, converged = test_errors(setting, candidate, splits)
-        setting.record("carry", candidate, rows, errors.loss if converged else torch.nan)
-        return errors, converged
+        if (name := _name(candidate)) not in tried:
+            setting.announce(f"trying bandwidth {name[0]:.3g} and ridge {name[1]:.3g} on {rows:,} rows")
+            errors, converged = tried[name] = test_errors(setting, candidate, splits)
+            setting.record("carry", candidate, rows, errors.loss if converged else torch.nan)
+        return tried[name]
+
+    best = start
+    errors, converged = trial(start)
 
     def walk(move: Callable[[Candidate], Candidate]) -> bool:
         nonlocal best, errors, converged
         origin = best
-        while not _same(candidate := move(best), best):
+        while _name(candidate := move(best)) != _name(best):
             new_errors, new_converged = trial(candidate)
-            if converged and not (new_converged and new_errors.beats(errors, _STANDARD_ERRORS)):
+            # Only the sample's own choice has the benefit of the doubt.
+            if converged and not (new_converged and new_errors.beats(errors, _STANDARD_ERRORS * (best is start))):
                 break
             best, errors, converged = candidate, new_errors, new_converged
         return best is not origin
 
-    best, (errors, converged) = start, trial(start)
-    if not (converged and walk(partial(ridges_times, 1 / _RIDGE_STEP))):
-        walk(partial(ridges_times, _RIDGE_STEP))
-    if converged:
-        walk(narrower)
-    return best, errors
+    while True:
+        if not (converged and walk(partial(ridges_times, 1 / _RIDGE_STEP))):
+            walk(partial(ridges_times, _RIDGE_STEP))
+        if not (converged and (walk(partial(resized, grid.narrower)) or walk(partial(resized, grid.wider)))):
+            return best, errors
 
 
 def test_errors(setting: Setting, candidate: Candidate, splits: list[Split]) -> tuple[Errors, bool]:
@@ -96,5 +102,5 @@ def _problem(setting: Setting, candidate: Candidate, rows: Sample) -> engine.Pro
     return engine.Problem(setting.kernel, points, rows.targets, 1 / rows.weights, setting.fit_intercept, _TOL)
 
 
-def _same(a: Candidate, b: Candidate) -> bool:
-    return a.points.bandwidth == b.points.bandwidth and a.ridges.equal(b.ridges)
+def _name(candidate: Candidate) -> tuple[float, ...]:
+    return candidate.points.bandwidth, *candidate.ridges.tolist()

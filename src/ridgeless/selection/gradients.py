@@ -62,8 +62,8 @@ class Gradients:
         by_column = self.z.matrix[:, used].T.tocsr()
         for part in spans(len(used), _TILE):
             z, image = by_column[part].toarray(), by_column[part] @ transposed
-            columns = torch.from_numpy(used[part]).long()
-            yield columns, torch.from_numpy(z).T.to(laplacian), torch.from_numpy(image).T.to(laplacian)
+            index = torch.from_numpy(used[part]).long()
+            yield index, torch.from_numpy(z).T.to(laplacian), torch.from_numpy(image).T.to(laplacian)
 
 
 def _laplacian_(weights: Tensor) -> Tensor:

@@ -7,8 +7,8 @@ from torch import Tensor
 
 # The automatic ridges, in units of a typical weight times k(x, x). At the ends they are as good as 0 and infinity.
 _RIDGES = [0.0, *(10 ** (third / 3) for third in range(-30, 19))]
-# An automatic bandwidth is within this factor of the median distance.
-_WIDEST = 2.0**10
+# The range of an automatic bandwidth, in median distances. At the wide end a kernel has reached its flat limit.
+_NARROWEST, _WIDEST = 2.0**-12, 2.0**6
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,17 @@ class Grid:
     def allows(self, bandwidth: float) -> bool:
         if self.bandwidths is not None:
             return bandwidth in self.bandwidths
-        return 1 / _WIDEST <= bandwidth / self.usual_bandwidth <= _WIDEST
+        return _NARROWEST <= bandwidth / self.usual_bandwidth <= _WIDEST
 
     def narrower(self, bandwidth: float) -> float:
         """The next bandwidth down, or the same at the edge."""
         options = self.bandwidths or [bandwidth / 2]
         return max((other for other in options if other < bandwidth and self.allows(other)), default=bandwidth)
+
+    def wider(self, bandwidth: float) -> float:
+        """The next bandwidth up, for one below the usual. More rows do not call for a still flatter kernel."""
+        options = (self.bandwidths or [bandwidth * 2]) if bandwidth < self.usual_bandwidth else []
+        return min((other for other in options if other > bandwidth), default=bandwidth)
 
     def shifted(self, ridges: Tensor, factor: float) -> Tensor:
         """For each ridge, the nearest that is at least `factor` away, or the last in that direction."""
@@ -48,12 +53,12 @@ class Grid:
         complaints = []
         if self.given_ridges is None and (ridges == self.ridges[-1]).all():
             return ["The largest ridge scored best, so the model is nearly constant: X says little about y."]
-        if self.bandwidths is None and not (self.allows(2 * bandwidth) and self.allows(bandwidth / 2)):
+        if self.bandwidths is None and bandwidth < 2 * _NARROWEST * self.usual_bandwidth:
             complaints.append(f"The best bandwidth, {bandwidth:.3g}, is at the edge of the search. Give bandwidths.")
         for name, chosen, options in [
             ("bandwidth", [bandwidth], self.bandwidths),
-            ("ridge", ridges, self.given_ridges),
+            ("ridge", ridges.tolist(), self.given_ridges),
         ]:
-            if options and len(options) > 1 and (edge := {options[0], options[-1]} & {*map(float, chosen)} - {0}):
+            if options and len(options) > 1 and (edge := {options[0], options[-1]} & set(chosen) - {0}):
                 complaints.append(f"The best {name}, {max(edge):.3g}, is at the edge of {name}s. Widen that grid.")
         return complaints

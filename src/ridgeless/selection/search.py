@@ -48,13 +48,13 @@ def search(setting: Setting, start: Candidate, splits: list[Split], grid: Grid) 
         return winner()
 
     loss_at(centre := start.points.bandwidth)
-    for factor in (4, 2):
-        while True:
-            for bandwidth in filter(grid.allows, (centre / factor, centre * factor)):
-                loss_at(bandwidth)
-            last, centre = centre, winner().points.bandwidth
-            if loss_at(centre) >= (1 - _WORTH_A_STEP) * loss_at(last):
-                break
+    while True:
+        neighbours = sorted(filter(grid.allows, (centre / 4, centre * 4)), key=loss_at)
+        last, centre = centre, winner().points.bandwidth
+        if loss_at(centre) >= (1 - _WORTH_A_STEP) * loss_at(last):
+            break
+    if centre == last and neighbours:  # the best lies between, unless the losses have levelled off
+        loss_at(centre * 2 if neighbours[0] > centre else centre / 2)
     return winner()
 
 

@@ -70,7 +70,7 @@ class Cycle:
         """The cycles that come round at least once, and whose phase varies."""
         times, dates = _as_floats(column.dropna()), column.dropna().dt
         daily = np.ptp(times % _CYCLES["day"]) > 0
-        varies = {"year": dates.month.nunique() > 1, "week": dates.dayofweek.nunique() > 1, "day": daily}
+        varies = {"year": dates.month.nunique() > 1, "week": dates.day_of_week.nunique() > 1, "day": daily}
         return {name: cls(period) for name, period in _CYCLES.items() if varies[name] and np.ptp(times) > period}
 
     def __call__(self, column: pd.Series) -> Array:
