@@ -8,6 +8,7 @@ import reference
 from ridgeless import KernelRegressor
 
 X, Y, _ = reference.problem(120, 4)
+UNTUNED = "--bandwidth", 3, "--ridge", 0
 
 
 @pytest.fixture
@@ -31,20 +32,23 @@ def test_demo_fits_noise_and_generalises(cli):
     assert max(clean[2], noisy[2]) < 5
 
 
-def test_help_imports_neither_torch_nor_scikit_learn(python):
+def test_help_has_examples_and_imports_nothing_heavy(python):
     code = """
-    import atexit, runpy, sys
-    atexit.register(lambda: print("heavy:", {"torch", "sklearn", "numpy"} & set(sys.modules)))
-    sys.argv = ["ridgeless", "fit", "--help"]
-    runpy.run_module("ridgeless", run_name="__main__")
+    import contextlib, runpy, sys
+    for command in "", "demo", "fit", "predict", "evaluate", "inspect", "lab list", "lab run", "lab paper":
+        sys.argv = ["ridgeless", *command.split(), "--help"]
+        with contextlib.suppress(SystemExit):
+            runpy.run_module("ridgeless", run_name="__main__")
+    print("heavy:", {"torch", "sklearn", "numpy", "pandas"} & set(sys.modules))
     """
     out = python(code)
+    assert out.count("Example") == 9
     assert "--dry-run" in out
     assert "heavy: set()" in out
 
 
 def test_fit_digits(cli):
-    status, out, err = cli("fit", "digits")
+    status, out, err = cli("fit", "digits", *UNTUNED)
     assert (status, err) == (0, "")
     assert "--task overrules" in out
     assert float(re.search(r"test error +([\d.]+)%", out)[1]) < 3
@@ -86,8 +90,8 @@ CLASSES = np.digitize(Y, [-0.3, 0.3])
     ],
 )
 def test_files_as_people_save_them_give_the_clean_result(cli, npz, arrays):
-    clean = json.loads(cli("fit", npz("clean.npz", **split(X, CLASSES)), "--json")[1])
-    result = json.loads(cli("fit", npz(**arrays), "--json")[1])
+    clean = json.loads(cli("fit", npz("clean.npz", **split(X, CLASSES)), "--json", *UNTUNED)[1])
+    result = json.loads(cli("fit", npz(**arrays), "--json", *UNTUNED)[1])
     assert result["test_error"] == clean["test_error"]
     assert result["rkhs_norm"] == pytest.approx(clean["rkhs_norm"])
 
@@ -104,7 +108,7 @@ def test_files_as_people_save_them_give_the_clean_result(cli, npz, arrays):
     ],
 )
 def test_the_task_follows_the_target(cli, npz, y, options, score):
-    assert score in json.loads(cli("fit", npz(**split(X, y)), "--json", *options)[1])
+    assert score in json.loads(cli("fit", npz(**split(X, y)), "--json", "--no-learn-features", *options)[1])
 
 
 def test_a_separate_test_file(cli, npz):
@@ -116,7 +120,7 @@ def test_a_separate_test_file(cli, npz):
 @pytest.mark.filterwarnings("default")
 def test_shortfalls_are_warned_of_and_printed(cli, npz):
     path = npz(x_train=np.r_[X, X[:5]], y_train=np.r_[Y, -Y[:5]])
-    status, out, err = cli("fit", path, "--solver", "cg", "--max-iter", 1)
+    status, out, err = cli("fit", path, "--solver", "cg", "--max-iter", 1, *UNTUNED)
     assert status == 0
     assert [line[:8] for line in err.splitlines()] == ["warning:"] * 2
     assert "5 repeated" in out

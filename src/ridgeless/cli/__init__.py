@@ -1,5 +1,7 @@
 """The command line. Commands import torch and scikit-learn only when they run, so `--help` is quick."""
 
+import io
+import os
 import sys
 import warnings
 from typing import Annotated
@@ -9,18 +11,22 @@ import typer
 import ridgeless
 from ridgeless.cli import lab
 from ridgeless.cli.demo import demo
+from ridgeless.cli.evaluate import evaluate
 from ridgeless.cli.fit import fit
+from ridgeless.cli.inspect import inspect
 from ridgeless.cli.output import complain
+from ridgeless.cli.predict import predict
+
+_EXTRAS = {"jinja2": "lab", "matplotlib": "lab", "soundfile": "lab", "openpyxl": "tables", "pyarrow": "tables"}
 
 app = typer.Typer(
     no_args_is_help=True,
-    add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-app.command()(demo)
-app.command()(fit)
+for command in (demo, fit, predict, evaluate, inspect):
+    app.command()(command)
 app.add_typer(lab.app, name="lab")
 
 
@@ -34,19 +40,35 @@ def _show_version(wanted: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Exact kernel machines: minimum-norm interpolation and kernel ridge."""
+    """Exact kernel machines: minimum-norm interpolation and kernel ridge.
+
+    \b
+    Examples:
+      ridgeless fit houses.csv --target price -o houses.safetensors
+      ridgeless predict houses.safetensors new.csv -o priced.csv
+    """
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow encoding must not cost the result of a long fit
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: complain("warning", message)
         try:
-            app(arguments, prog_name="ridgeless")
+            try:
+                app(arguments, prog_name="ridgeless")
+            finally:
+                sys.stdout.flush()  # at exit, a failure would be printed
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)
+        except KeyboardInterrupt:
+            sys.exit(130)
         except ModuleNotFoundError as error:
-            if error.name not in ("jinja2", "matplotlib", "pandas", "soundfile"):
+            if (package := (error.name or "").partition(".")[0]) not in _EXTRAS:
                 raise
-            complain("error", f"This needs {error.name}. Install ridgeless with its extra: ridgeless[lab].")
+            complain("error", f"This needs {package}. Install ridgeless with its extra: ridgeless[{_EXTRAS[package]}].")
             sys.exit(2)
         except (ValueError, OSError, MemoryError) as error:
-            complain("error", error)
+            complain("error", str(error) or "The memory ran out. Use fewer rows, or give a lower --memory.")
             sys.exit(2)

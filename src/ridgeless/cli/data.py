@@ -1,35 +1,45 @@
-"""From a command's DATA argument to rows and a task."""
+"""From a command's DATA argument to a file or a data set."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from ridgeless.datasets.catalogue import LOADERS, load
+from ridgeless.io.arrays import read_features, read_targets
 from ridgeless.io.dataset import Dataset
 from ridgeless.io.npz import read_npz
+from ridgeless.io.source import Source
 
 
-def open_data(source: str, test_source: str | None = None) -> Dataset:
-    """The test part comes from `test_source` if given: its own test part, or else all its rows."""
-    data = _open(source)
-    if test_source is not None:
-        test = _open(test_source)
-        x, y = (test.x_train, test.y_train) if test.x_test is None else (test.x_test, test.y_test)
-        data = replace(data, x_test=x, y_test=y)
-    if data.x_test is not None and data.y_test is not None:
-        where = test_source or source
-        for name, train, held_out in (("x", data.x_train, data.x_test), ("y", data.y_train, data.y_test)):
-            if train.shape[1:] != held_out.shape[1:] or (train.dtype.kind == "U") != (held_out.dtype.kind == "U"):
-                raise ValueError(
-                    f"{where}: the test {name} is {held_out.dtype} {held_out.shape}, but the training {name} "
-                    f"is {train.dtype} {train.shape}. Give both the same columns."
-                )
-    return data
+def locate(data: str) -> Source | Dataset:
+    """A file outranks a data set of the same name, but a folder does not."""
+    if data.lower() in LOADERS and not Path(data).is_file():
+        return load(data.lower())
+    if data != "-" and not Path(data).exists():
+        raise ValueError(f"{data!r} is neither a file nor a data set. Check the path, or give {', '.join(LOADERS)}.")
+    return Source(data)
 
 
-def _open(source: str) -> Dataset:
-    path = Path(source)
-    if path.is_file():
-        return read_npz(path)
-    if source.lower() in LOADERS:
-        return load(source.lower())
-    raise ValueError(f"{source!r} is neither a file nor a data set. Give an .npz file, or {', '.join(LOADERS)}.")
+def open_data(data: str | Source | Dataset, target: str | None = None) -> Dataset:
+    """A data set, an .npz file, or an .npy file whose targets are in the file `target`."""
+    source = locate(data) if isinstance(data, str) else data
+    if isinstance(source, Source) and source.format == "npy":
+        if target is None:
+            raise ValueError(f"{source.name} holds rows alone. Name the .npy file of their targets with --target.")
+        x, y = read_features(source), read_targets(target)
+        if len(x) != len(y):
+            raise ValueError(f"{source.name} has {len(x):,} rows but {target} has {len(y):,}. They must match.")
+        return Dataset(source.name, x, y)
+
+    refuse_for_arrays(source.name, target=target)
+    dataset = read_npz(source) if isinstance(source, Source) else source
+    for name, train, test in (("x", dataset.x_train, dataset.x_test), ("y", dataset.y_train, dataset.y_test)):
+        if test is not None and (train.shape[1:], train.dtype.kind == "U") != (test.shape[1:], test.dtype.kind == "U"):
+            raise ValueError(
+                f"{source.name}: the test {name} is {test.dtype} {test.shape}, but the training {name} "
+                f"is {train.dtype} {train.shape}. Give both the same columns."
+            )
+    return dataset
+
+
+def refuse_for_arrays(name: str, **options: object) -> None:
+    for option in (option for option, value in options.items() if value):
+        raise ValueError(f"{name} has no named columns, so --{option} means nothing for it. Leave it out.")

@@ -1,5 +1,10 @@
 def demo() -> None:
-    """Interpolate handwritten digits, with clean labels and with noisy ones. Offline, in seconds."""
+    """Interpolate handwritten digits, with clean labels and with noisy ones. Offline, in seconds.
+
+    \b
+    Example:
+      ridgeless demo
+    """
     import numpy as np
 
     from ridgeless.datasets.images import digits

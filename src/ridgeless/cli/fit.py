@@ -1,17 +1,18 @@
-import json
-import math
 import sys
 import time
 from dataclasses import asdict
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
-from ridgeless.cli.output import print_fields
+from ridgeless.cli import options
+from ridgeless.cli.options import one_of
+from ridgeless.cli.output import print_fields, print_json, ranges
 
 if TYPE_CHECKING:
-    from ridgeless.io.dataset import Dataset
+    from ridgeless.cli.training import Training
 
 
 class Task(StrEnum):
@@ -20,95 +21,144 @@ class Task(StrEnum):
     regression = "regression"
 
 
+class ClassWeight(StrEnum):
+    balanced = "balanced"
+
+
 def fit(
-    data: Annotated[str, Argument(metavar="DATA", help="An .npz file, or a data set such as digits or mnist.")],
+    data: options.Data,
+    target: options.Target = None,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="MODEL", help="Save the model here.")] = None,
     test: Annotated[str | None, Option(metavar="DATA", help="Test on this instead of DATA's test part.")] = None,
+    test_target: Annotated[str | None, Option(metavar="COLUMN", help="As --target, for --test.")] = None,
     task: Annotated[Task, Option(help="By default it follows from the target.")] = Task.auto,
-    kernel: Annotated[str, Option(help="laplace, gaussian, matern32, matern52, cauchy or ntk.")] = "laplace",
-    bandwidth: Annotated[float | None, Option(help="σ. By default it follows the data's scale.")] = None,
-    ridge: Annotated[float | None, Option(help="The penalty on ‖f‖². 0, the default, interpolates.")] = None,
+    ignore: options.Ignore = None,
+    keep: options.Keep = None,
+    categorical: options.Categorical = None,
+    kernel: Annotated[
+        str, one_of("laplace", "gaussian", "matern32", "matern52", "cauchy", "ntk", help="The kernel.")
+    ] = "laplace",
+    bandwidth: Annotated[float | None, Option(help="σ. By default it is chosen by leave-one-out.")] = None,
+    ridge: Annotated[float | None, Option(help="The penalty on ‖f‖²; 0 interpolates. Chosen likewise.")] = None,
+    learn_features: Annotated[bool, Option(help="Learn a metric, and keep it if it helps.")] = True,
+    class_weight: Annotated[ClassWeight | None, Option(help="Give each class the same total weight.")] = None,
     intercept: Annotated[bool, Option(help="Fit an unpenalised constant.")] = True,
-    solver: Annotated[str, Option(help="auto, direct, cg or eigenpro.")] = "auto",
+    solver: Annotated[str, one_of("auto", "direct", "cg", "eigenpro", help="The solver.")] = "auto",
     tol: Annotated[float, Option(help="The bound on the true relative residual.")] = 1e-4,
     max_iter: Annotated[int | None, Option(help="Stop after this many passes over K.")] = None,
-    dtype: Annotated[str, Option(help="auto, float32 or float64.")] = "auto",
-    memory: Annotated[str, Option(help="Working memory, such as 2GB.")] = "auto",
-    device: Annotated[str, Option(help="auto, cpu, cuda, cuda:1, ...")] = "auto",
+    dtype: Annotated[str, one_of("auto", "float32", "float64", help="The working precision.")] = "auto",
+    memory: options.Memory = "auto",
+    device: options.Device = "auto",
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same model.")] = 0,
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    sheet: options.Sheet = None,
+    header_row: options.HeaderRow = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the plan, and fit nothing.")] = False,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    as_json: options.AsJson = False,
 ) -> None:
-    """Fit a kernel machine, and report its residual and its test error.
+    """Fit a model, choosing whatever you leave out.
+
+    With both --bandwidth and --ridge, nothing is tuned or learned.
 
     \b
     Examples:
-      ridgeless fit digits
-      ridgeless fit embeddings.npz --ridge 0.01 --json
-      ridgeless fit mnist --bandwidth 10 --memory 4GB --dry-run
+      ridgeless fit houses.csv --target price -o houses.safetensors
+      ridgeless fit embeddings.npy --target labels.npy --json
+      ridgeless fit mnist --bandwidth 10 --ridge 0 --memory 4GB --dry-run
     """
-    from ridgeless.cli.data import open_data
-    from ridgeless.estimators import KernelClassifier, KernelRegressor
-    from ridgeless.io.task import prepare_task
+    from ridgeless.io.atomic import check_output
 
-    dataset, chosen_task, why = prepare_task(open_data(data, test), task.value)
-    model = (KernelClassifier if chosen_task == "classification" else KernelRegressor)(
-        kernel,
-        bandwidth="auto" if bandwidth is None else bandwidth,
-        ridge=ridge or 0.0,
-        fit_intercept=intercept,
-        solver=solver,
-        tol=tol,
-        max_iter=max_iter,
-        dtype=dtype,
-        memory=memory,
-        device=device,
-        verbose=sys.stderr.isatty(),
+    if output is not None:
+        _check_name(output)
+        check_output(output, [data, test, target, test_target])
+
+    from ridgeless.cli import scores, summary
+    from ridgeless.cli.batches import Batch, Reader
+    from ridgeless.cli.training import Choices, read_training
+    from ridgeless.io.models.files import Parts, write_parts
+
+    reading = options.read_options(decimal, date_order, encoding, separator, sheet, header_row)
+    training = read_training(data, Choices(target, task.value, ignore, keep, categorical), reading)
+    dataset, features = training.data, training.features
+    estimator = _estimator(training.task, bandwidth, ridge, learn_features and kernel != "ntk", class_weight)
+    estimator.set_params(kernel=kernel, fit_intercept=intercept, solver=solver, tol=tol, max_iter=max_iter)
+    estimator.set_params(dtype=dtype, memory=memory, device=device, random_state=seed)
+    x, y = (
+        dataset.x_train if features is None else features.fit_transform(dataset.x_train, dataset.y_train),
+        dataset.y_train,
     )
-    n, d = dataset.x_train.shape
-    result: dict[str, Any] = {"task": chosen_task, "n_train": n, "n_features": d, "kernel": kernel}
-    fields = {"data": f"{dataset.name}: {n:,} rows, {d:,} features", "task": f"{chosen_task}, because {why}"}
-    if dataset.note:
-        result["note"] = fields["note"] = dataset.note
+    steps, form = ([], "estimator") if features is None else ([("features", features)], "table")
+    model = Parts(steps, estimator, training.origin, form)
+
+    # Mistakes in the test data or the options should show before the wait, and before anything is printed.
+    held_out = [] if dataset.x_test is None else [Batch(dataset.x_test, dataset.y_test)]
+    if test is not None:
+        held_out = list(Reader(model, x.shape[1], reading).to_score(test, test_target))
+    plan = estimator.plan(x, y)
+
+    tuned = bandwidth is None or ridge is None
+    result: dict[str, Any] = {"task": training.task, "n_train": x.shape[0], "n_features": x.shape[1], "kernel": kernel}
+    result |= {"target": training.origin.target, "tuned": tuned, "class_weight": class_weight}
+    result |= {"notes": training.notes, "skipped_rows": training.skipped} | summary.of_columns(
+        features, training.ignored
+    )
+    result |= {"note": dataset.note} if dataset.note else {}
+    show = print_fields if not as_json else lambda _: None
+    show(_describe_data(training, x.shape) | summary.describe_columns(result))
     if dry_run:
-        plan = model.plan(dataset.x_train, dataset.y_train)
         result |= asdict(plan)
-        fields["plan"] = str(plan)
+        show({"plan": [str(plan), "That is one fit of all rows. Tuning comes on top." if tuned else ""]})
     else:
-        result |= _fit_and_test(model, dataset, chosen_task)
-        fields |= _describe(result)
-
+        started = time.perf_counter()
+        estimator.set_params(verbose=sys.stderr.isatty()).fit(x, y).set_params(verbose=False)
+        result |= {"fit_seconds": time.perf_counter() - started} | summary.of_fit(model) | scores.left_out(estimator, y)
+        if output is not None:
+            write_parts(model, output)
+        if held_out:
+            found = scores.score(model, held_out)
+            result |= {name: found[name] for name in ("n_test", "test_error", "test_rmse") if name in found}
+        show(summary.describe_fit(result) | {"saved": str(output or "no; -o MODEL saves the model")})
     if as_json:
-        print(json.dumps(result))
-    else:
-        print_fields(fields)
+        print_json(result)
 
 
-def _fit_and_test(model: Any, data: "Dataset", task: str) -> dict[str, Any]:
-    started = time.perf_counter()
-    model.fit(data.x_train, data.y_train)
-    result = {"fit_seconds": time.perf_counter() - started, "ridge": model.ridge}
-    for name in ("bandwidth", "solver", "n_iter", "residual", "converged", "jitter", "n_merged", "rkhs_norm"):
-        result[name] = getattr(model, f"{name}_")
-    result |= {"storage": model.plan_.storage, "dtype": model.plan_.dtype, "device": model.plan_.device}
-    if data.x_test is not None:
-        result["n_test"] = len(data.x_test)
-        if task == "classification":
-            result["test_error"] = 1 - model.score(data.x_test, data.y_test)
-        else:
-            errors = (model.predict(data.x_test) - data.y_test).ravel()
-            result["test_rmse"] = math.hypot(*errors) / math.sqrt(len(errors))  # safe from overflow
-    return result
+def _check_name(output: Path) -> None:
+    if str(output) == "-" or output.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".npy", ".npz", ".gz"):
+        raise ValueError(f"-o names the model's file, and {output} looks like data. Use a name like model.safetensors.")
 
 
-def _describe(result: dict[str, Any]) -> dict[str, str]:
-    templates = {
-        "model": "{kernel} kernel, bandwidth {bandwidth:.4g}, ridge {ridge:g}",
-        "merged": result["n_merged"] and "{n_merged:,} repeated row(s)",
-        "solver": "{solver} in {dtype} on {device}, K {storage}, {n_iter} pass(es)",
-        "jitter": result["jitter"] and "{jitter:.1e}",
-        "residual": "{residual:.1e}" if result["converged"] else "{residual:.1e}, above the tolerance",
-        "RKHS norm": "{rkhs_norm:.4g}",
-        "fit time": "{fit_seconds:.1f} s",
-        "test error": "test_error" in result and "{test_error:.2%} on {n_test:,} rows",
-        "test rmse": "test_rmse" in result and "{test_rmse:.4g} on {n_test:,} rows",
+def _estimator(task: str, bandwidth: float | None, ridge: float | None, learn: bool, weight: str | None) -> Any:
+    from ridgeless import estimators
+
+    classes = task == "classification"
+    if weight and not classes:
+        raise ValueError("--class-weight needs classes, and this is regression. Give --task classification.")
+    if bandwidth is not None and ridge is not None:
+        plain = estimators.KernelClassifier if classes else estimators.KernelRegressor
+        if not weight:
+            return plain(bandwidth=bandwidth, ridge=ridge)
+        learn = False  # only the tuning estimator has weights; with one candidate it chooses nothing
+    for name, value, valid in (("bandwidth", bandwidth, "above 0"), ("ridge", ridge, "from 0 up")):
+        if value is not None and not (0 < value < float("inf") or (value == 0 and name == "ridge")):
+            raise ValueError(f"--{name} must be a finite number {valid}; got {value:g}.")
+    grid = {"bandwidths": bandwidth or "auto", "ridges": "auto" if ridge is None else ridge, "learn_features": learn}
+    tuning = (
+        estimators.KernelClassifierCV(class_weight=weight and str(weight))
+        if classes
+        else estimators.KernelRegressorCV()
+    )
+    return tuning.set_params(**grid)
+
+
+def _describe_data(training: "Training", shape: tuple[int, ...]) -> dict[str, Any]:
+    skipped = training.skipped
+    return {
+        "data": f"{training.data.name}: {shape[0]:,} rows, {shape[1]:,} features",
+        "note": training.notes,
+        "target": training.origin.target or "",
+        "task": f"{training.task}, because {training.why}",
+        "skipped": f"{len(skipped):,} row(s) with no target: {ranges(skipped)}" if skipped else "",
     }
-    return {label: template.format_map(result) for label, template in templates.items() if template}

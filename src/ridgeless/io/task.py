@@ -9,14 +9,16 @@ from numpy.typing import NDArray
 from ridgeless.io.dataset import Dataset
 
 # Whole numbers are classes when there are at most this many values, and at least two rows for each.
-_MOST_CLASSES = 100
+_FEW_VALUES = 100
+# Each class is a column to solve for. With fewer rows, distinct labels come about by chance.
+_MOST_CLASSES, _ENOUGH_ROWS = 5000, 20
 
 
 def prepare_task(data: Dataset, task: str = "auto") -> tuple[Dataset, str, str]:
     """Return the data with targets that suit the task, "classification" or "regression", and the reason."""
     reason = "--task says so"
     if task == "auto":
-        task, reason = _guess_task(data.y_train)
+        task, reason = guess_task(data.y_train)
         reason += " (--task overrules)"
     if task == "regression":
         if data.y_train.dtype.kind == "U":
@@ -29,7 +31,27 @@ def prepare_task(data: Dataset, task: str = "auto") -> tuple[Dataset, str, str]:
     return replace(data, y_train=labels[:n], y_test=labels[n:]), task, reason
 
 
-def _guess_task(y: NDArray[Any]) -> tuple[str, str]:
+def check_classes(y: NDArray[Any], where: str, forced: bool) -> None:
+    """Refuse one class, and a target that looks like an identifier. `forced` says that the user asked for classes."""
+    if y.ndim == 2:
+        return
+    count = len(set(y.tolist()))
+    if count == 1:
+        raise ValueError(f"{where} holds only one class, {y.tolist()[0]!r}. Give rows of at least two.")
+    if count > _MOST_CLASSES:
+        raise ValueError(
+            f"{where} has {count:,} classes, and the limit is {_MOST_CLASSES:,}. Is it an identifier? "
+            "Choose another --target, or merge rare classes."
+        )
+    if not forced and len(y) > _ENOUGH_ROWS and count > len(y) / 2:
+        raise ValueError(
+            f"{where} has {count:,} different values in {len(y):,} rows, like an identifier. "
+            "Choose another --target, or insist with --task classification."
+        )
+
+
+def guess_task(y: NDArray[Any], in_table: bool = False) -> tuple[str, str]:
+    """In a table, whole numbers are more often counts or scores than codes."""
     if y.dtype.kind in "bU":
         return (
             "classification",
@@ -42,7 +64,7 @@ def _guess_task(y: NDArray[Any]) -> tuple[str, str]:
         return "regression", f"the target is {y.shape[1]} columns of numbers"
     if len(values) == 2:
         return "classification", "the target has two values"
-    if 2 < len(values) <= min(_MOST_CLASSES, len(y) / 2) and (values == values.round()).all():
+    if not in_table and 2 < len(values) <= min(_FEW_VALUES, len(y) / 2) and (values == values.round()).all():
         return "classification", f"the target is whole numbers with {len(values)} values"
     return "regression", f"the target is numbers with {len(values):,} value(s)"
 

@@ -1,0 +1,77 @@
+import math
+from typing import Annotated, Any
+
+from typer import Option
+
+from ridgeless.cli import options
+from ridgeless.cli.output import print_fields, print_grid, print_json
+
+_LINES = {
+    "n_test": ("rows", "{n_test:,}"),
+    "test_error": ("test error", "{test_error:.2%}"),
+    "baseline_error": ("baseline error", "{baseline_error:.2%}, for always the commonest class"),
+    "label_error": ("error by label", "{label_error:.2%}"),
+    "accuracy": ("accuracy", "{accuracy:.2%}"),
+    "balanced_accuracy": ("balanced accuracy", "{balanced_accuracy:.2%}"),
+    "macro_f1": ("macro F1", "{macro_f1:.4f}"),
+    "log_loss": ("log loss", "{log_loss:.4f}"),
+    "roc_auc": ("ROC AUC", "{roc_auc:.4f}"),
+    "test_rmse": ("test rmse", "{test_rmse:,.6g}"),
+    "baseline_rmse": ("baseline rmse", "{baseline_rmse:,.6g}, for always the mean"),
+    "mae": ("mean abs. error", "{mae:,.6g}"),
+    "r2": ("R²", "{r2:.4f}"),
+    "coverage": ("coverage", "{coverage:.1%} of targets lie in their 90% interval"),
+}
+_WIDEST = 30  # classes in a printed confusion matrix
+
+
+def evaluate(
+    model: options.Model,
+    data: options.Data,
+    target: Annotated[
+        str | None,
+        Option("--target", "-t", metavar="COLUMN", help="If not as in training; for .npy, a file of targets."),
+    ] = None,
+    memory: options.Memory = "auto",
+    device: options.Device = "auto",
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    encoding: options.Encoding = None,
+    separator: options.Separator = None,
+    sheet: options.Sheet = None,
+    header_row: options.HeaderRow = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Score a model on rows whose targets are known.
+
+    Use rows that it was not fitted on: it can fit its own exactly.
+
+    \b
+    Examples:
+      ridgeless evaluate houses.safetensors sold-later.csv
+      ridgeless evaluate digits.safetensors digits --json
+    """
+    from ridgeless.cli.batches import Reader
+    from ridgeless.cli.scores import score
+
+    parts = options.open_model(model, memory, device)
+    reader = Reader.of(parts, options.read_options(decimal, date_order, encoding, separator, sheet, header_row))
+    result = score(parts, reader.to_score(data, target), in_full=True)
+    if as_json:
+        print_json(result)
+        return
+    print_fields({label: line.format_map(result) for name, (label, line) in _LINES.items() if name in result})
+    if "confusion" in result:
+        _print_classes(result)
+
+
+def _print_classes(result: dict[str, Any]) -> None:
+    names, confusion = result["classes"], result["confusion"]
+    shares = [["-" if math.isnan(x) else f"{x:.3f}" for x in result[name]] for name in ("precision", "recall", "f1")]
+    print()
+    print_grid([["class", "rows", "precision", "recall", "F1"], *zip(names, confusion.sum(1), *shares, strict=True)])
+    print()
+    if len(names) > _WIDEST:
+        print(f"The confusion matrix of {len(names):,} classes is too wide to print. --json has it.")
+    else:
+        print_grid([["true \\ predicted", *names], *([name, *row] for name, row in zip(names, confusion, strict=True))])

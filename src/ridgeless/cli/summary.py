@@ -1,0 +1,102 @@
+"""What `fit` and `inspect` say about a model: plain values for --json, and the same in words."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from ridgeless.cli.output import some
+from ridgeless.io.models.files import Parts
+from ridgeless.tables.features import TableFeatures
+
+Result = dict[str, Any]
+
+_ALIKE = 4  # so many columns with one decision share a line
+_IMPORTANT = 6
+
+
+def of_columns(features: TableFeatures | None, ignored: Collection[str] = ()) -> Result:
+    if features is None:
+        return {}
+    dropped = features.dropped_ | dict.fromkeys(ignored, "named in --ignore")
+    return {"columns": {column.name: column.decision for column in features.columns_}, "dropped": dropped}
+
+
+def of_fit(model: Parts) -> Result:
+    estimator = model.estimator
+    if not hasattr(estimator, "plan_"):  # KernelRidge
+        return {"ridge": estimator.alpha}
+    result = {"ridge": getattr(estimator, "ridge_", estimator.ridge)}
+    for name in ("bandwidth", "solver", "n_iter", "residual", "converged", "jitter", "n_merged", "rkhs_norm"):
+        result[name] = getattr(estimator, f"{name}_")
+    result |= {name: getattr(estimator.plan_, name) for name in ("storage", "dtype", "device")}
+    if hasattr(estimator, "feature_importances_"):
+        metric, shares = estimator.metric_, estimator.feature_importances_
+        plain = np.array_equal(metric, np.ones(len(metric)) if metric.ndim == 1 else np.eye(len(metric)))
+        result["metric"] = "none" if plain else "diagonal" if metric.ndim == 1 else "full"
+        if model.features is not None:
+            result["importances"] = model.features.by_column(shares)
+        else:  # a sparse matrix can have millions of columns
+            names, first = getattr(estimator, "feature_names_in_", None), model.origin.first_index
+            top = np.argsort(-shares, kind="stable")[:100]
+            result["importances"] = {f"feature {i + first}" if names is None else names[i]: shares[i] for i in top}
+    return result
+
+
+def describe_columns(result: Result) -> dict[str, list[str]]:
+    return {label: _grouped(result.get(label, {})) for label in ("columns", "dropped")}
+
+
+def describe_fit(result: Result) -> dict[str, str]:
+    """A line for each template whose values are there."""
+    metrics = {"diagonal": ", a learned scale for each feature", "full": ", a learned metric"}
+    important = [(name, share) for name, share in result.get("importances", {}).items() if share > 0][:_IMPORTANT]
+    words = result | {
+        "ridge": some([f"{ridge:.4g}" for ridge in np.atleast_1d(result["ridge"])]),
+        "metric": metrics.get(result.get("metric", ""), ""),
+        "important": ", ".join(f"{name} {share:.0%}" for name, share in important),
+        "balanced": ", classes weighted equally" if result.get("class_weight") else "",
+    }
+    templates = [
+        ("model", "{kernel} kernel, ridge {ridge}"),
+        ("model", "{kernel} kernel, bandwidth {bandwidth:.4g}, ridge {ridge}{metric}"),
+        ("merged", result.get("n_merged") and "{n_merged:,} repeated row(s)"),
+        ("solver", "{solver} in {dtype} on {device}, K {storage}, {n_iter} pass(es)"),
+        ("jitter", result.get("jitter") and "{jitter:.1e}"),
+        ("residual", "{residual:.1e}" if result.get("converged") else "{residual:.1e}, above the tolerance"),
+        ("RKHS norm", "{rkhs_norm:.4g}"),
+        ("fit time", "{fit_seconds:.1f} s"),
+        ("important", "{important}"),
+        ("left out", "R² {left_out_score:.3f}"),
+        ("left out", result["task"] == "classification" and "accuracy {left_out_score:.2%}"),
+        (
+            "left out",
+            "error {left_out_error:.2%} on {n_left_out:,} rows{balanced}; "
+            "always the commonest class: {baseline_error:.2%}",
+        ),
+        (
+            "left out",
+            "rmse {left_out_rmse:,.6g} on {n_left_out:,} rows, R² {left_out_score:.3f}; "
+            "always the mean: {baseline_rmse:,.6g}",
+        ),
+        ("test error", "{test_error:.2%} on {n_test:,} rows"),
+        ("test rmse", "{test_rmse:,.6g} on {n_test:,} rows"),
+    ]
+    lines = {}
+    for label, template in templates:
+        try:
+            lines |= {label: template.format_map(words)} if template else {}
+        except KeyError:
+            continue
+    return lines
+
+
+def _grouped(decisions: dict[str, str]) -> list[str]:
+    groups = defaultdict(list)
+    for name, decision in decisions.items():
+        groups[decision].append(name)
+    lines = []
+    for decision, names in groups.items():
+        lines += [f"{part}: {decision}" for part in (names if len(names) < _ALIKE else [some(names, 12)])]
+    return lines

@@ -1,0 +1,137 @@
+"""A tree of plain values and arrays, as one safetensors file."""
+
+import json
+import math
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+from scipy import sparse
+
+import ridgeless
+from ridgeless.io.atomic import atomic_write
+
+FORMAT = 1
+_LONGEST_HEADER = 2**24  # safetensors refuses one of 100 MB, and escapes can double the text
+
+Tree = dict[str, Any]
+Tensors = dict[str, NDArray[Any]]
+
+_SPARSE = {"csr": sparse.csr_array, "csc": sparse.csc_array}
+_ITEMS = {"text": str, "object": object}
+
+
+def write_tree(tree: Tree, path: str | Path) -> None:
+    tensors: Tensors = {}
+    text = json.dumps(_pack(tree, "", tensors), allow_nan=False)
+    metadata = {"ridgeless_format": str(FORMAT), "ridgeless_version": ridgeless.__version__}
+    if len(text) <= _LONGEST_HEADER:
+        metadata["model"] = text
+    else:
+        tensors["model"] = np.frombuffer(text.encode(), np.uint8)
+    with atomic_write(path) as file:
+        file.write(save(tensors, metadata | {"crc32": _checksum(tensors)}))
+
+
+def read_tree(path: str | Path) -> tuple[Tree, str]:
+    """Also return the release that wrote it."""
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"There is no model file {path}. Check the path, or make one with `ridgeless fit -o`.")
+    with Path(path).open("rb") as start:
+        if start.read(9)[8:] != b"{":
+            raise _foreign(path)
+    with damage(path):
+        file = safe_open(str(path), "numpy")
+    with file:
+        metadata = file.metadata() or {}
+        version, writer = metadata.get("ridgeless_format", ""), metadata.get("ridgeless_version", "unknown")
+        if not version.isdecimal():
+            raise _foreign(path)
+        if int(version) > FORMAT:
+            raise ValueError(
+                f"{path} has the newer model format {version}, from ridgeless {writer}. This release reads "
+                f"formats up to {FORMAT}. Upgrade ridgeless."
+            )
+        with damage(path):
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+            if _checksum(tensors) != metadata["crc32"]:
+                raise ValueError("its arrays do not match their checksum")
+            text = tensors["model"].tobytes() if "model" in tensors else metadata["model"]
+            return _unpack(json.loads(text), tensors), writer
+
+
+@contextmanager
+def damage(path: str | Path) -> Iterator[None]:
+    """Whatever goes wrong in making sense of a file is the file's fault."""
+    try:
+        yield
+    except (
+        SafetensorError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
+        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error)[:200]
+        raise ValueError(f"{path} is damaged or cut short ({cause}). Copy it again, or fit the model again.") from None
+
+
+def _foreign(path: str | Path) -> ValueError:
+    return ValueError(f"{path} is not a ridgeless model. Give a file from `ridgeless fit -o` or `ridgeless.save`.")
+
+
+def _checksum(tensors: Tensors) -> str:
+    crc = 0
+    for name in sorted(tensors):
+        crc = zlib.crc32(tensors[name].reshape(-1).view(np.uint8).data, crc)
+    return f"{crc:08x}"
+
+
+def _pack(value: Any, name: str, tensors: Tensors) -> Any:
+    if isinstance(value, dict):
+        return {key: _pack(item, f"{name}.{key}".lstrip("."), tensors) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_pack(item, f"{name}.{place}", tensors) for place, item in enumerate(value)]
+    if sparse.issparse(value):
+        parts = {"values": value.data, "indices": value.indices, "pointers": value.indptr}
+        return _pack({"$sparse": value.format, "shape": value.shape, **parts}, name, tensors)
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OUT":
+        kind = "text" if value.dtype.kind == "U" else "object"
+        return {"$items": _pack(value.tolist(), name, tensors), "type": kind}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.itemsize <= 8:
+        # safetensors takes the bytes as they lie. The order is restored, because it sways a product's rounding.
+        tensors[name] = np.asarray(value, value.dtype.newbyteorder("<"), order="C")
+        return {"$tensor": name} | ({"order": "F"} if np.isfortran(value) else {})
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$float": str(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    kind = str(getattr(value, "dtype", type(value).__name__))
+    raise ValueError(f"A model file cannot hold {kind}, as in {name}. Use numbers, text or booleans.")
+
+
+def _unpack(value: Any, tensors: Tensors) -> Any:
+    if isinstance(value, list):
+        return [_unpack(item, tensors) for item in value]
+    if not isinstance(value, dict):
+        return value
+    value = {key: _unpack(item, tensors) for key, item in value.items()}
+    if "$tensor" in value:
+        return np.asarray(tensors[value["$tensor"]], order=value.get("order", "C"))
+    if "$items" in value:
+        return np.array(value["$items"], dtype=_ITEMS[value["type"]])
+    if "$sparse" in value:
+        parts = value["values"], value["indices"], value["pointers"]
+        matrix = _SPARSE[value["$sparse"]](parts, shape=tuple(value["shape"]))
+        matrix.check_format(full_check=True)  # SciPy's products trust the indices
+        return matrix
+    return float(value["$float"]) if "$float" in value else value

@@ -1,0 +1,90 @@
+"""Save a model with its preprocessing, and load it again."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from ridgeless.io.models.container import damage, read_tree, write_tree
+from ridgeless.io.models.fields import require
+from ridgeless.io.models.machines import read_estimator, write_estimator
+from ridgeless.io.models.origin import Origin, read_origin, write_origin
+from ridgeless.io.models.steps import connect, read_step, write_step
+from ridgeless.io.models.table_model import TableModel
+from ridgeless.tables.features import TableFeatures
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """Any model, taken apart."""
+
+    steps: list[tuple[str, Any]]
+    estimator: Any
+    origin: Origin
+    form: str = "estimator"  # or "pipeline", or "table"
+    last_name: str = "estimator"  # in a pipeline
+    writer: str = ""  # the release that wrote the file
+
+    @classmethod
+    def of(cls, model: Any) -> "Parts":
+        if type(model) is TableModel:
+            return cls([("features", model.features)], model.estimator, model.origin, "table")
+        if type(model) is Pipeline:
+            *steps, (name, estimator) = model.steps
+            return cls(steps, estimator, Origin(), "pipeline", name)
+        return cls([], model, Origin())
+
+    @property
+    def transformers(self) -> list[Any]:
+        return [step for _, step in self.steps if step not in (None, "passthrough")]
+
+    @property
+    def features(self) -> TableFeatures | None:
+        return next((step for step in self.transformers[:1] if isinstance(step, TableFeatures)), None)
+
+    def encode(self, x: Any) -> Any:
+        """The estimator's input."""
+        for step in self.transformers:
+            x = step.transform(x)
+        return x
+
+    def whole(self) -> Any:
+        if self.form == "table" and self.features is not None:
+            return TableModel(self.features, self.estimator, self.origin)
+        return Pipeline([*self.steps, (self.last_name, self.estimator)]) if self.form == "pipeline" else self.estimator
+
+
+def save(model: Any, path: str | Path) -> None:
+    """Write a fitted model to one safetensors file, which replaces an old one only when it is complete.
+
+    `model` is one of this library's estimators, a model from `load`, or a scikit-learn Pipeline with `TableFeatures`
+    or scalers before such an estimator. The file contains the training rows.
+    """
+    write_parts(Parts.of(model), path)
+
+
+def load(path: str | Path) -> Any:
+    """Return the fitted model in a file from `save` or `ridgeless fit`. No code in the file is run."""
+    return read_parts(path).whole()
+
+
+def write_parts(parts: Parts, path: str | Path) -> None:
+    tree = {
+        "form": parts.form,
+        "estimator": {"name": parts.last_name} | write_estimator(parts.estimator),
+        "steps": [write_step(name, step) for name, step in parts.steps],
+        "origin": write_origin(parts.origin),
+    }
+    write_tree(tree, path)
+
+
+def read_parts(path: str | Path) -> Parts:
+    tree, writer = read_tree(path)
+    with damage(path):
+        steps, last = [read_step(step) for step in tree["steps"]], tree["estimator"]
+        parts = Parts(steps, read_estimator(last), read_origin(tree["origin"]), tree["form"], last["name"], writer)
+        forms = {"estimator": not steps, "pipeline": True, "table": len(steps) == 1 and parts.features}
+        require(forms[parts.form], "form")
+        connect([*parts.transformers, parts.estimator])
+    return parts

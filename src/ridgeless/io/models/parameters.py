@@ -1,0 +1,98 @@
+"""A constructor's parameters, by name. Objects are looked up in the tables here, and never imported by name."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn import model_selection as splits
+
+from ridgeless.io.models.container import Tree
+from ridgeless.kernels import NTK, Cauchy, Gaussian, Laplace, Matern32, Matern52
+from ridgeless.solvers import CG, Direct, EigenPro
+
+_OBJECTS: dict[str, Callable[..., Any]] = {
+    "laplace": Laplace,
+    "gaussian": Gaussian,
+    "matern32": Matern32,
+    "matern52": Matern52,
+    "cauchy": Cauchy,
+    "ntk": NTK,
+    "direct": Direct,
+    "cg": CG,
+    "eigenpro": EigenPro,
+    "k_fold": splits.KFold,
+    "stratified_k_fold": splits.StratifiedKFold,
+    "group_k_fold": splits.GroupKFold,
+    "stratified_group_k_fold": splits.StratifiedGroupKFold,
+    "repeated_k_fold": splits.RepeatedKFold,
+    "repeated_stratified_k_fold": splits.RepeatedStratifiedKFold,
+    "shuffle_split": splits.ShuffleSplit,
+    "stratified_shuffle_split": splits.StratifiedShuffleSplit,
+    "group_shuffle_split": splits.GroupShuffleSplit,
+    "time_series_split": splits.TimeSeriesSplit,
+    "predefined_split": splits.PredefinedSplit,
+    "leave_one_out": splits.LeaveOneOut,
+    "leave_p_out": splits.LeavePOut,
+    "leave_one_group_out": splits.LeaveOneGroupOut,
+    "leave_p_groups_out": splits.LeavePGroupsOut,
+}
+_NAMES = {kind: name for name, kind in _OBJECTS.items()}
+# These belong to one run on one machine.
+_NOT_SAVED = ("checkpoint", "distributed")
+
+
+def write_parameters(source: object) -> Tree:
+    held = getattr(source, "cvargs", {}) | vars(source)  # a repeated splitter keeps n_splits apart
+    return {name: write_value(held[name], name) for name in _parameters(type(source))}
+
+
+def build(kind: Callable[..., Any], parameters: Tree) -> Any:
+    """A parameter that the file lacks takes its default, and one that this release lacks is passed over."""
+    return kind(**{name: read_value(parameters[name]) for name in _parameters(kind) if name in parameters})
+
+
+def write_value(value: Any, name: str) -> Any:
+    if value is None or isinstance(value, str | int | float | np.generic | np.ndarray):
+        return value
+    if type(value) in _NAMES:
+        return {"object": _NAMES[type(value)], "parameters": write_parameters(value)}
+    if isinstance(value, tuple):
+        return {"tuple": [write_value(item, name) for item in value]}
+    if isinstance(value, list | range | set):
+        return [write_value(item, name) for item in value]
+    if isinstance(value, dict):  # as pairs, because JSON's keys can only be text
+        return {"pairs": [[write_value(part, name) for part in pair] for pair in value.items()]}
+    if isinstance(value, np.random.RandomState):
+        return {"random_state": list(value.get_state())}
+    if isinstance(value, torch.dtype | torch.device):
+        return str(value).removeprefix("torch.")
+    if name == "dtype":
+        return np.dtype(value).name
+    if hasattr(value, "__array__"):
+        return np.asarray(value)
+    called = getattr(value, "__name__", type(value).__name__)
+    remedy = "Fit a built-in kernel" if name == "kernel" else f"Reset {name} with set_params, which keeps the fit"
+    raise ValueError(f"The {name} {called} cannot be saved, because a model file holds no code. {remedy}.")
+
+
+def read_value(value: Any) -> Any:
+    match value:
+        case {"object": name, "parameters": parameters}:
+            return build(_OBJECTS[name], parameters)
+        case {"tuple": items}:
+            return tuple(map(read_value, items))
+        case {"pairs": pairs}:
+            return {read_value(key): read_value(item) for key, item in pairs}
+        case {"random_state": state}:
+            generator = np.random.RandomState()
+            generator.set_state(tuple(state))
+            return generator
+        case list():
+            return [read_value(item) for item in value]
+    return value
+
+
+def _parameters(kind: Callable[..., Any]) -> list[str]:
+    return [name for name in inspect.signature(kind).parameters if name not in _NOT_SAVED]
