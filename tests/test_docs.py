@@ -1,7 +1,11 @@
-"""Run each page's Python examples in order, and each `ridgeless` command in a `console` block."""
+"""Run each page's Python examples in order, and each `ridgeless` command in a `console` block.
+
+Where a command's output is shown, it must be right. A line of ... stands for any lines.
+"""
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -17,13 +21,16 @@ def blocks(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_examples_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
     names = {"__name__": __name__}
     for language, text in blocks(page):
         if language == "python":
             exec(text, names)
-        for command in re.findall(r"^\$ ridgeless (.*)", text, re.MULTILINE):
-            status, _, err = cli(*shlex.split(command, comments=True))
+        for command, shown in re.findall(r"^\$ ridgeless (.*)\n((?:[^$].*\n)*)", text, re.MULTILINE):
+            status, out, err = cli(*shlex.split(command, comments=True))
             assert status == 0, err
+            lines = ["(?:.*\n)*" if line == "..." else re.escape(line) + "\n" for line in shown.splitlines()]
+            assert not lines or re.fullmatch("".join(lines), out), out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -109,7 +109,9 @@ class Reader:
             self._checked(source.name, np.empty((0, len(kinds))))
         if target in kinds:
             raise ValueError(f"{target!r} is one of the model's inputs. Give --target the column that it predicts.")
-        wanted = kinds | ({target: "category" if is_classifier(self.model.estimator) else "number"} if target else {})
+        wanted = dict(kinds)
+        if target:
+            wanted[target] = "category" if is_classifier(self.model.estimator) else "number"
         unseen: dict[str, set[str]] = {}
         for table in read_chunks(source, wanted, options, cells=min(_CELLS, _ROWS * len(names))):
             x = self._inputs(table, list(kinds), unseen)

@@ -3,16 +3,13 @@ import time
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
 from ridgeless.cli import options
 from ridgeless.cli.options import one_of
-from ridgeless.cli.output import print_fields, print_json, ranges
-
-if TYPE_CHECKING:
-    from ridgeless.cli.training import Training
+from ridgeless.cli.output import print_fields, print_json
 
 
 class Task(StrEnum):
@@ -72,26 +69,21 @@ def fit(
     from ridgeless.io.atomic import check_output
 
     if output is not None:
-        _check_name(output)
         check_output(output, [data, test, target, test_target])
+        _check_name(output)
 
     from ridgeless.cli import scores, summary
     from ridgeless.cli.batches import Batch, Reader
     from ridgeless.cli.training import Choices, read_training
-    from ridgeless.io.models.files import Parts, write_parts
+    from ridgeless.io.models.files import write_parts
 
     reading = options.read_options(decimal, date_order, encoding, separator, sheet, header_row)
     training = read_training(data, Choices(target, task.value, ignore, keep, categorical), reading)
-    dataset, features = training.data, training.features
     estimator = _estimator(training.task, bandwidth, ridge, learn_features and kernel != "ntk", class_weight)
     estimator.set_params(kernel=kernel, fit_intercept=intercept, solver=solver, tol=tol, max_iter=max_iter)
     estimator.set_params(dtype=dtype, memory=memory, device=device, random_state=seed)
-    x, y = (
-        dataset.x_train if features is None else features.fit_transform(dataset.x_train, dataset.y_train),
-        dataset.y_train,
-    )
-    steps, form = ([], "estimator") if features is None else ([("features", features)], "table")
-    model = Parts(steps, estimator, training.origin, form)
+    dataset, model = training.data, training.model(estimator)
+    x, y = training.encode(), dataset.y_train
 
     # Mistakes in the test data or the options should show before the wait, and before anything is printed.
     held_out = [] if dataset.x_test is None else [Batch(dataset.x_test, dataset.y_test)]
@@ -100,14 +92,9 @@ def fit(
     plan = estimator.plan(x, y)
 
     tuned = bandwidth is None or ridge is None
-    result: dict[str, Any] = {"task": training.task, "n_train": x.shape[0], "n_features": x.shape[1], "kernel": kernel}
-    result |= {"target": training.origin.target, "tuned": tuned, "class_weight": class_weight}
-    result |= {"notes": training.notes, "skipped_rows": training.skipped} | summary.of_columns(
-        features, training.ignored
-    )
-    result |= {"note": dataset.note} if dataset.note else {}
+    result = summary.of_training(training, x.shape) | {"kernel": kernel, "tuned": tuned, "class_weight": class_weight}
     show = print_fields if not as_json else lambda _: None
-    show(_describe_data(training, x.shape) | summary.describe_columns(result))
+    show(summary.describe_training(training, x.shape) | summary.describe_columns(result))
     if dry_run:
         result |= asdict(plan)
         show({"plan": [str(plan), "That is one fit of all rows. Tuning comes on top." if tuned else ""]})
@@ -151,14 +138,3 @@ def _estimator(task: str, bandwidth: float | None, ridge: float | None, learn: b
         else estimators.KernelRegressorCV()
     )
     return tuning.set_params(**grid)
-
-
-def _describe_data(training: "Training", shape: tuple[int, ...]) -> dict[str, Any]:
-    skipped = training.skipped
-    return {
-        "data": f"{training.data.name}: {shape[0]:,} rows, {shape[1]:,} features",
-        "note": training.notes,
-        "target": training.origin.target or "",
-        "task": f"{training.task}, because {training.why}",
-        "skipped": f"{len(skipped):,} row(s) with no target: {ranges(skipped)}" if skipped else "",
-    }

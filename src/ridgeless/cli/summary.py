@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ridgeless.cli.output import some
+from ridgeless.cli.output import ranges, some
+from ridgeless.cli.training import Training
 from ridgeless.io.models.files import Parts
 from ridgeless.tables.features import TableFeatures
 
@@ -14,6 +15,13 @@ Result = dict[str, Any]
 
 _ALIKE = 4  # so many columns with one decision share a line
 _IMPORTANT = 6
+
+
+def of_training(training: Training, shape: tuple[int, int]) -> Result:
+    result = {"task": training.task, "target": training.origin.target, "n_train": shape[0], "n_features": shape[1]}
+    note = {"note": training.data.note} if training.data.note else {}
+    rows = {"notes": training.notes, "skipped_rows": training.skipped}
+    return result | note | rows | of_columns(training.features, training.ignored)
 
 
 def of_columns(features: TableFeatures | None, ignored: Collection[str] = ()) -> Result:
@@ -42,6 +50,17 @@ def of_fit(model: Parts) -> Result:
             top = np.argsort(-shares, kind="stable")[:100]
             result["importances"] = {f"feature {i + first}" if names is None else names[i]: shares[i] for i in top}
     return result
+
+
+def describe_training(training: Training, shape: tuple[int, int]) -> dict[str, Any]:
+    skipped = training.skipped
+    return {
+        "data": f"{training.data.name}: {shape[0]:,} rows, {shape[1]:,} features",
+        "note": training.notes,
+        "target": training.origin.target or "",
+        "task": f"{training.task}, because {training.why}",
+        "skipped": f"{len(skipped):,} row(s) with no target: {ranges(skipped)}" if skipped else "",
+    }
 
 
 def describe_columns(result: Result) -> dict[str, list[str]]:
@@ -83,7 +102,7 @@ def describe_fit(result: Result) -> dict[str, str]:
         ("test error", "{test_error:.2%} on {n_test:,} rows"),
         ("test rmse", "{test_rmse:,.6g} on {n_test:,} rows"),
     ]
-    lines = {}
+    lines: dict[str, str] = {}
     for label, template in templates:
         try:
             lines |= {label: template.format_map(words)} if template else {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pandas as pd
 
@@ -11,6 +12,7 @@ from ridgeless.cli.output import some
 from ridgeless.io.dataset import Dataset
 from ridgeless.io.labels import as_classes, label_key
 from ridgeless.io.libsvm import read_libsvm
+from ridgeless.io.models.files import Parts
 from ridgeless.io.models.origin import Origin
 from ridgeless.io.names import find_name
 from ridgeless.io.source import TABLES, Source
@@ -43,6 +45,16 @@ class Training:
     features: TableFeatures | None = None
     ignored: list[str] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)  # rows without a target
+
+    def encode(self) -> Any:
+        """Fit the features, and return the estimator's rows."""
+        x, y = self.data.x_train, self.data.y_train
+        return x if self.features is None else self.features.fit_transform(x, y.astype(str) if y.dtype == bool else y)
+
+    def model(self, estimator: Any) -> Parts:
+        if self.features is None:
+            return Parts([], estimator, self.origin)
+        return Parts([("features", self.features)], estimator, self.origin, "table")
 
 
 def read_training(data: str, choices: Choices, reading: ReadOptions) -> Training:

@@ -67,9 +67,9 @@ def _dissect(sketch: Tensor, landmarks: int, tile: int, rng: np.random.Generator
 
 
 def _sketch(points: Points, tile: int, rng: np.random.Generator) -> Tensor:
-    sample = points[:tile].load()
+    sample = points[:tile].load_dense()
     directions = _principal_directions(sample, min(SKETCH_COLUMNS, *sample.shape), rng)
-    return torch.cat([points[rows].load() @ directions for rows in spans(len(points), tile)]).cpu()
+    return torch.cat([points[rows].load_dense() @ directions for rows in spans(len(points), tile)]).cpu()
 
 
 def _nearest(rows: Tensor, count: int) -> Tensor:
