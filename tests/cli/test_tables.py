@@ -160,3 +160,30 @@ def test_the_lab_takes_a_table(ok, houses):
     assert set(pd.read_csv("lab/interpolation.csv")["n"]) == {64}
     report = Path("lab/report.html").read_text(encoding="utf-8")
     assert all(words in report for words in ("--target price", "id is dropped", "its median"))
+
+
+def test_names_match_across_spellings_and_may_differ_in_case_alone(ok, houses):
+    table = houses.rename(columns={"area": "floor_area", "noise": "t", "town": "T"})
+    table.to_csv("t.csv", index=False)
+    (new := table.iloc[:, ::-1].rename(columns={"floor_area": "Floor area"})).to_csv("new.csv", index=False)
+    ok(f"fit t.csv -t price -o m {UNTUNED}")
+    np.testing.assert_allclose(parsed(ok("predict m new.csv"))["prediction"], houses["price"])
+    np.testing.assert_allclose(load("m").predict(new), houses["price"])
+
+
+def test_na_may_be_a_name(ok, houses):
+    houses.assign(region=["NA", "EU", "APAC", ""] * 20).to_csv("t.csv", index=False)
+    assert "In 20 row(s) the target is NA" in ok(f"fit t.csv -t region {UNTUNED}")
+    assert "In column 'region', NA and the other" in ok(f"fit t.csv -t price {UNTUNED}")
+    assert "--na-class" not in ok(f"fit t.csv -t region --na-class -o m {UNTUNED}")
+    result = json.loads(ok("evaluate m t.csv --json"))
+    assert (result["classes"], result["confusion"]) == (["APAC", "EU", "NA"], (20 * np.eye(3)).tolist())
+
+
+def test_numbers_that_become_categories_and_new_gaps_are_noted(cli, ok, houses):
+    tickets = [f"PC {i}" if i % 4 == 0 else 100 + i // 2 for i in range(80)]
+    houses.assign(ticket=tickets).to_csv("t.csv", index=False)
+    assert "row 2, column 'ticket': 'PC 0' is not a number" in ok(f"fit t.csv -t price -o m {UNTUNED}")
+    houses.assign(ticket=tickets, area=houses["area"].mask(houses["id"] > 2)).to_csv("new.csv", index=False)
+    _, out, err = cli("predict", "m", "new.csv", "--last-row", 9)
+    assert (len(parsed(out)), err) == (8, "note: Column 'area' has gaps, first in row 5. They count as its median.\n")

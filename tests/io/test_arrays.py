@@ -7,7 +7,7 @@ from scipy import sparse
 from ridgeless.io.arrays import feature_chunks, read_features, read_targets
 from ridgeless.io.libsvm import libsvm_chunks, read_libsvm
 from ridgeless.io.npz import read_npz
-from ridgeless.io.source import Source, file_format
+from ridgeless.io.source import Source
 
 X = np.arange(24.0).reshape(6, 2, 2)
 
@@ -39,7 +39,7 @@ def test_bad_npy(tmp_path):
 )
 def test_rows_to_predict_in_an_npz(arrays, tmp_path):
     np.savez(path := tmp_path / "x.npz", **arrays)
-    assert file_format(path) == "npz"
+    assert Source(path).format == "npz"
     assert read_features(path).tolist() == X.reshape(6, 4).tolist()
 
 
@@ -54,7 +54,7 @@ def test_npz_from_a_source(tmp_path):
 )
 def test_contents_tell_the_format(text, expected, tmp_path):
     (path := tmp_path / "data").write_text(text)
-    assert file_format(path) == expected
+    assert Source(path).format == expected
 
 
 @pytest.mark.parametrize("first", [0, 1])

@@ -2,7 +2,9 @@ import csv
 import datetime
 import gzip
 import io
+import re
 import sys
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -12,8 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ridgeless.io import limits, table
-from ridgeless.io.names import find_name
-from ridgeless.io.source import Source, file_format
+from ridgeless.io.source import Source
 from ridgeless.io.table import ReadOptions, column_names, read_chunks, read_table
 from ridgeless.tables.cells import Style
 
@@ -68,7 +69,7 @@ def test_rows_keep_their_numbers_and_skips_are_noted(file):
     assert result.frame.index.tolist() == [4, 7]
     assert result.notes == [
         "Skipped the title above row 3 (--header-row overrules).",
-        "Skipped row 8, a total or a footnote: 'Total'.",
+        "Skipped row 8, a total or a footnote: 'Total' (--last-row overrules).",
         "Skipped row 6: empty.",
         "Too few cells in row 7: the last ones count as missing.",
     ]
@@ -117,6 +118,7 @@ def test_layouts_and_conventions(text, expected, file):
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
         (b"PK\x03\x04 and no more", "cut short"),
         (b"PAR1\x15 and no more", "cut short"),
+        ('[\n {"a": 1, "b": 2}\n]', "is JSON"),
         (b"\xd0\xcf\x11\xe0", r"\.xls"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
         pytest.param("," * 100_001 + "\n", "limit for a table is 100,000", id="wide"),
@@ -140,17 +142,37 @@ def test_unwanted_columns_cause_no_error(file):
     assert cells(read_table(path, categorical=["doors"], ignore=["DAY", "size"]).frame) == {"Doors": ["2", "4", "many"]}
 
 
-def test_names():
-    assert find_name(" BODY  mass", ["body mass", "x"], "f") == "body mass"
-    assert find_name("r", ["R", "r"], "f") == "r"
-    with pytest.raises(ValueError, match=r"f has no column 'prise'\. Did you mean 'Price'\?"):
-        find_name("prise", ["Price", "x"], "f")
+@pytest.mark.parametrize(("last_row", "firms"), [(None, "AB"), (4, ["A", "B", "Total"]), (2, "A")])
+def test_the_last_row_overrules_a_footer(file, last_row, firms):
+    path = file("firm,x\nA,1\nB,2\nTotal,7\n")
+    assert cells(read_table(path, ReadOptions(last_row=last_row)).frame)["firm"] == list(firms)
+
+
+@pytest.mark.parametrize(
+    ("text", "usual", "expected"),
+    [
+        ("a;b\n1.234;x\n", Style(","), 1234),
+        ("a;b\n1.234;0.5\n", Style(","), 1.234),
+        ('a,b\n"1,234",x\n', Style("."), 1234),
+        ("a,b\n03/04/2025,x\n", Style(None, "dmy"), DAYS[0]),
+        ("a,b\n04/03/2025,04/23/2025\n", Style(None, "dmy"), DAYS[0]),
+        ("a,b\n25/04/03,x\n", Style(None, "ymd"), DAYS[0]),
+    ],
+)
+def test_the_training_file_settles_only_what_a_new_one_leaves_open(file, text, usual, expected):
+    (chunk,) = read_chunks(file(text), {"a": "number" if usual.decimal else "date"}, ReadOptions(usual=usual))
+    assert cells(chunk.frame) == {"a": [expected]}
+
+
+def test_a_remembered_decimal_comma_is_doubted_between_commas(file):
+    with pytest.raises(ValueError, match="--decimal"):
+        list(read_chunks(file("a,b\n1.234,x\n"), {"a": "number"}, ReadOptions(usual=Style(","))))
 
 
 def test_standard_input_can_be_read_twice(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(CLEAN.encode()))))
     source = Source("-")
-    assert (file_format(source), column_names(source)) == ("csv", list(EXPECTED))
+    assert (source.format, column_names(source)) == ("csv", list(EXPECTED))
     assert cells(read_table(source).frame) == EXPECTED
     copy = source.path
     del source
@@ -201,6 +223,22 @@ def test_workbook(tmp_path):
         assert cells(read_table(path, ReadOptions(sheet=name)).frame) == {"z": [0.125]}
     with pytest.raises(ValueError, match="Did you mean 'Sales'"):
         read_table(path, ReadOptions(sheet="Sails"))
+
+
+def test_a_formula_gives_its_saved_value_and_is_refused_without_one(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["a", "f"], [1, 5], [], [2, "=2*3"], [3, '=""'], [4, None], [5, 7], ["Total", "=SUM(B2:B7)"]]:
+        book.active.append(row)
+    book.save(path := tmp_path / "script.xlsx")
+    with pytest.raises(ValueError, match=r"row 4, column 'f': '=2\*3' is a formula with no saved value"):
+        read_table(path)
+    assert cells(read_table(path, ignore=["f"]).frame) == {"a": [1, 2, 3, 4, 5]}
+
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "saved.xlsx", "w") as new:  # as Excel would
+        for name in old.namelist():
+            part = re.sub(rb'<c r="B4".*?</c>', b'<c r="B4"><f>2*3</f><v>6</v></c>', old.read(name))
+            new.writestr(name, re.sub(rb'<c r="B5".*?</c>', b'<c r="B5" t="str"><f>""</f><v></v></c>', part))
+    assert cells(read_table(tmp_path / "saved.xlsx").frame)["f"] == [5, 6, None, None, 7]
 
 
 def test_parquet(tmp_path):

@@ -53,6 +53,7 @@ def test_numbers(cells, expected):
         (["None", "Brick", "+", "-"], ["None", "Brick", "+", "-"]),
         (["a", "b", "3"], ["a", "b", "3"]),
         (["02134", "90210"], ["02134", "90210"]),
+        ([*map(str, range(30)), *(f"PC {i}" for i in range(10))],) * 2,
         (["May", "June"], ["May", "June"]),
         (["1.2.10", "1.3.11", "3-4"], ["1.2.10", "1.3.11", "3-4"]),
         ([True, False, None], ["True", "False", None]),
@@ -109,6 +110,9 @@ def test_ambiguity_names_the_option(cells, style, option):
     ("cells", "message"),
     [
         (["1", "2", "tall"], "row 4, column 'c': 'tall' is not a number.*--categorical"),
+        ([*map(str, range(10)), *["pending"] * 30], "row 12.*'pending' is not a number"),
+        ([*(f"2025-01-{day}" for day in range(10, 20)), *["never"] * 30], "row 12.*'never' is not a date"),
+        ([*map(str, range(30)), *(f"about {i}" for i in range(10))], "row 32.*not a number"),
         (["1", "2", "1_000"], "row 4.*not a number"),
         (["1 kg", "2 kg", "3 g"], "row 4.*not a number"),
         (["1", "2", "3 kg"], "row 4.*not a number"),

@@ -16,12 +16,13 @@ from ridgeless.io.arrays import feature_chunks
 from ridgeless.io.dataset import Dataset
 from ridgeless.io.libsvm import libsvm_chunks
 from ridgeless.io.models.files import Parts
-from ridgeless.io.names import find_name
 from ridgeless.io.source import TABLES, Source
 from ridgeless.io.table import ReadOptions, Table, column_names, read_chunks
 from ridgeless.tables.cell_values import locate as locate_cell
-from ridgeless.tables.cells import Kind, key
-from ridgeless.tables.encoders import MOST_LEVELS, levels_of
+from ridgeless.tables.cells import Kind
+from ridgeless.tables.encoders import MOST_LEVELS, Missing, levels_of
+from ridgeless.tables.features import Column
+from ridgeless.tables.names import find_name, find_names
 
 _ROWS, _CELLS = 20_000, 1_000_000  # in a batch of a table, at most
 
@@ -112,28 +113,24 @@ class Reader:
         wanted = dict(kinds)
         if target:
             wanted[target] = "category" if is_classifier(self.model.estimator) else "number"
-        unseen: dict[str, set[str]] = {}
+        surprises: dict[str, str] = {}
         for table in read_chunks(source, wanted, options, cells=min(_CELLS, _ROWS * len(names))):
-            x = self._inputs(table, list(kinds), unseen)
-            yield Batch(x if named else x.to_numpy(), table.frame[target] if target else None, table.raw[copied])
-        for note in table.notes:
+            x = self._inputs(table, list(kinds), surprises)
+            y = target and (table.with_na(target) if "NA" in self.model.origin.labels else table.frame[target])
+            yield Batch(x if named else x.to_numpy(), y, table.raw[copied])
+        for note in [*table.notes, *surprises.values()]:
             complain("note", note)
-        for name, levels in unseen.items():
-            complain("note", f"Column {name!r} has categories that the model never saw: {some(sorted(levels))}.")
 
-    def _inputs(self, table: Table, names: list[str], unseen: dict[str, set[str]]) -> pd.DataFrame:
+    def _inputs(self, table: Table, names: list[str], surprises: dict[str, str]) -> pd.DataFrame:
+        """`surprises` gathers one note for each column."""
         if self.model.features is None:
             for name in (name for name in names if table.frame[name].hasnans):
                 cell = locate_cell(table.frame[name], table.frame[name].isna().to_numpy())
                 raise ValueError(f"{table.name}, {cell} is missing, and this model needs every number. Fill it in.")
             return table.frame[names]
-        for column in (column for column in self.model.features.columns_ if column.kind == "category"):
-            known = getattr(column.encoders[-1], "levels", [])
-            # A full list of levels may have been cut, and a few examples are enough.
-            if len(known) == MOST_LEVELS or column.name in unseen:
-                continue
-            if new := set(levels_of(table.frame[column.name]).unique()) - {"", *known}:
-                unseen[column.name] = set(map(repr, new))
+        for column in self.model.features.columns_:
+            if column.name not in surprises and (note := _surprise(column, table.frame[column.name])):
+                surprises[column.name] = note
         return table.frame[names]
 
     def _kinds(self) -> dict[str, Kind]:
@@ -144,16 +141,28 @@ class Reader:
 
     def _layout(self, source: Source) -> tuple[ReadOptions, list[str]]:
         """The options of the training file stand in for those not given, if the model's columns are then found."""
-        given, usual = self.options, self.model.origin.reading
+        usual = self.model.origin.reading
+        given = replace(self.options, usual=usual.style)
         if usual.encoding and not given.encoding and source.format == "csv" and not _is_unicode(source):
             given = replace(given, encoding=usual.encoding)
         layout = {name: getattr(usual, name) for name in ("separator", "sheet", "header_row")}
         if remembered := {name: value for name, value in layout.items() if getattr(given, name) is None is not value}:
             with suppress(ValueError):
                 names = column_names(source, alike := replace(given, **remembered))
-                if set(map(key, self._kinds())) <= set(map(key, names)):
-                    return alike, names
+                find_names(self._kinds(), names, source.name)
+                return alike, names
         return given, column_names(source, given)
+
+
+def _surprise(column: Column, cells: pd.Series) -> str:
+    """A note on cells of a sort that training never showed."""
+    known = getattr(column.encoders[-1], "levels", [])
+    # A full list of levels may have been cut.
+    if column.kind == "category" and len(known) != MOST_LEVELS and (new := set(levels_of(cells)) - {"", *known}):
+        return f"Column {column.name!r} has categories that the model never saw: {some(sorted(map(repr, new)))}."
+    if cells.hasnans and column.kind != "category" and Missing() not in column.encoders:
+        return f"Column {column.name!r} has gaps, first in row {cells.isna().idxmax()}. They count as its median."
+    return ""
 
 
 def _is_unicode(source: Source) -> bool:

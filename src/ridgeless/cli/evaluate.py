@@ -40,6 +40,7 @@ def evaluate(
     separator: options.Separator = None,
     sheet: options.Sheet = None,
     header_row: options.HeaderRow = None,
+    last_row: options.LastRow = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Score a model on rows whose targets are known.
@@ -55,12 +56,14 @@ def evaluate(
     from ridgeless.cli.scores import score
 
     parts = options.open_model(model, memory, device)
-    reader = Reader.of(parts, options.read_options(decimal, date_order, encoding, separator, sheet, header_row))
+    reading = options.read_options(decimal, date_order, encoding, separator, sheet, header_row, last_row)
+    reader = Reader.of(parts, reading)
     result = score(parts, reader.to_score(data, target), in_full=True)
     if as_json:
         print_json(result)
         return
-    print_fields({label: line.format_map(result) for name, (label, line) in _LINES.items() if name in result})
+    lines = (line for name, line in _LINES.items() if not math.isnan(result.get(name, math.nan)))
+    print_fields({label: line.format_map(result) for label, line in lines})
     if "confusion" in result:
         _print_classes(result)
 

@@ -32,6 +32,7 @@ def fit(
     ignore: options.Ignore = None,
     keep: options.Keep = None,
     categorical: options.Categorical = None,
+    na_class: Annotated[bool, Option("--na-class", help="A target of NA is a class, and not missing.")] = False,
     kernel: Annotated[
         str, one_of("laplace", "gaussian", "matern32", "matern52", "cauchy", "ntk", help="The kernel.")
     ] = "laplace",
@@ -53,6 +54,7 @@ def fit(
     separator: options.Separator = None,
     sheet: options.Sheet = None,
     header_row: options.HeaderRow = None,
+    last_row: options.LastRow = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the plan, and fit nothing.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -77,8 +79,8 @@ def fit(
     from ridgeless.cli.training import Choices, read_training
     from ridgeless.io.models.files import write_parts
 
-    reading = options.read_options(decimal, date_order, encoding, separator, sheet, header_row)
-    training = read_training(data, Choices(target, task.value, ignore, keep, categorical), reading)
+    reading = options.read_options(decimal, date_order, encoding, separator, sheet, header_row, last_row)
+    training = read_training(data, Choices(target, task.value, ignore, keep, categorical, na_class), reading)
     estimator = _estimator(training.task, bandwidth, ridge, learn_features and kernel != "ntk", class_weight)
     estimator.set_params(kernel=kernel, fit_intercept=intercept, solver=solver, tol=tol, max_iter=max_iter)
     estimator.set_params(dtype=dtype, memory=memory, device=device, random_state=seed)

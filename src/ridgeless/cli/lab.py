@@ -54,6 +54,7 @@ def run(
     separator: options.Separator = None,
     sheet: options.Sheet = None,
     header_row: options.HeaderRow = None,
+    last_row: options.LastRow = None,
 ) -> None:
     """Run experiments, on the paper's data or yours, and write report.html.
 
@@ -76,10 +77,10 @@ def run(
     if unknown := [name for name in experiments if name not in EXPERIMENTS]:
         raise ValueError(f"There is no experiment {unknown[0]!r}. Choose from {', '.join(EXPERIMENTS)}.")
     reading = {"decimal": decimal, "date-order": date_order, "encoding": encoding, "separator": separator}
-    layout = {"sheet": sheet, "header-row": header_row}
+    layout = {"sheet": sheet, "header-row": header_row, "last-row": last_row}
     source: str | Dataset | None = data and data.lower()
     if data and (source not in LOADERS or Path(data).is_file()):
-        style = options.read_options(decimal, date_order, encoding, separator, sheet, header_row)
+        style = options.read_options(decimal, date_order, encoding, separator, sheet, header_row, last_row)
         source = _as_arrays(read_training(data, Choices(target, "auto", ignore, keep, categorical), style))
     elif target:
         raise ValueError("--target names a column of your own file. Give that file with --data.")

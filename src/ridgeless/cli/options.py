@@ -44,6 +44,7 @@ Encoding = Annotated[str | None, Option(metavar="NAME", help="If not UTF-8, UTF-
 Separator = Annotated[str | None, Option(metavar="CHARACTER", help="Between cells, or the word tab.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet, by name or number.")]
 HeaderRow = Annotated[int | None, Option(metavar="N", min=0, help="The row of the names; 0 if there is none.")]
+LastRow = Annotated[int | None, Option(metavar="N", min=1, help="The table's last row, above any footer.")]
 
 
 def read_options(
@@ -53,20 +54,20 @@ def read_options(
     separator: str | None,
     sheet: str | None,
     header_row: int | None,
+    last_row: int | None,
 ) -> "ReadOptions":
     from ridgeless.io.table import ReadOptions
     from ridgeless.tables.cells import Style
 
-    return ReadOptions(Style(decimal, date_order), encoding, separator, sheet, header_row)
+    return ReadOptions(Style(decimal, date_order), encoding, separator, sheet, header_row, last_row)
 
 
 def find_columns(given: Collection[str] | None, names: Collection[str], where: str) -> list[str]:
     """A comma separates names, unless it is part of one."""
-    from ridgeless.io.names import find_name
-    from ridgeless.tables.cells import key
+    from ridgeless.tables.names import find_name, name_key
 
-    keys = set(map(key, names))
-    wanted = [name for text in given or () for name in ([text] if key(text) in keys else text.split(","))]
+    keys = set(map(name_key, names))
+    wanted = [name for text in given or () for name in ([text] if name_key(text) in keys else text.split(","))]
     return list(dict.fromkeys(find_name(name, names, where) for name in wanted))
 
 

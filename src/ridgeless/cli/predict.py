@@ -30,6 +30,7 @@ def predict(
     separator: options.Separator = None,
     sheet: options.Sheet = None,
     header_row: options.HeaderRow = None,
+    last_row: options.LastRow = None,
 ) -> None:
     """Predict each row of a file, in order.
 
@@ -59,7 +60,8 @@ def predict(
                 f"{option} needs a {task} model that was tuned, and {model} holds a {type(parts.estimator).__name__}. "
                 "Leave the option out, or fit again without fixing both --bandwidth and --ridge."
             )
-    reader = Reader.of(parts, options.read_options(decimal, date_order, encoding, separator, sheet, header_row))
+    reading = options.read_options(decimal, date_order, encoding, separator, sheet, header_row, last_row)
+    reader = Reader.of(parts, reading)
     write_table((_results(parts, batch, probabilities, interval) for batch in reader.to_predict(data, copy)), output)
 
 

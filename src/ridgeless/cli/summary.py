@@ -70,7 +70,7 @@ def describe_columns(result: Result) -> dict[str, list[str]]:
 def describe_fit(result: Result) -> dict[str, str]:
     """A line for each template whose values are there."""
     metrics = {"diagonal": ", a learned scale for each feature", "full": ", a learned metric"}
-    important = [(name, share) for name, share in result.get("importances", {}).items() if share > 0][:_IMPORTANT]
+    important = [(name, share) for name, share in result.get("importances", {}).items() if share > 0.005][:_IMPORTANT]
     words = result | {
         "ridge": some([f"{ridge:.4g}" for ridge in np.atleast_1d(result["ridge"])]),
         "metric": metrics.get(result.get("metric", ""), ""),

@@ -1,6 +1,6 @@
 """From a file or a data set to rows that an estimator can fit, with the decisions made on the way."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,12 +14,12 @@ from ridgeless.io.labels import as_classes, label_key
 from ridgeless.io.libsvm import read_libsvm
 from ridgeless.io.models.files import Parts
 from ridgeless.io.models.origin import Origin
-from ridgeless.io.names import find_name
 from ridgeless.io.source import TABLES, Source
 from ridgeless.io.table import ReadOptions, Table, column_names, read_table
 from ridgeless.io.task import check_classes, guess_task, prepare_task
-from ridgeless.tables.cells import Style, evidence, key, kind_of
+from ridgeless.tables.cells import Style, evidence, key, kind_of, word_among_numbers
 from ridgeless.tables.features import TableFeatures
+from ridgeless.tables.names import find_name
 
 _TARGET_NAMES = ("target", "label", "class", "y")
 
@@ -33,6 +33,7 @@ class Choices:
     ignore: Collection[str] | None = None
     keep: Collection[str] | None = None
     categorical: Collection[str] | None = None
+    na_class: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +85,12 @@ def _from_table(source: Source, choices: Choices, reading: ReadOptions) -> Train
     )
     if target in ignored:
         raise ValueError(f"{target!r} is the target, so it cannot be ignored. Take it out of --ignore.")
-    categorical += [target] if choices.task == "classification" else []
+    categorical += [target] if choices.task == "classification" or choices.na_class else []
     table = read_table(source, reading, categorical=categorical, ignore=ignored)
 
     where = f"{source.name}, column {target!r}"
+    if choices.na_class:
+        table.frame[target] = table.with_na(target)
     if target not in table.frame or not (known := table.frame[target].notna()).any():
         raise ValueError(f"{where} is empty, so there is nothing to learn. Choose another --target.")
     frame = table.frame[known]
@@ -98,6 +101,9 @@ def _from_table(source: Source, choices: Choices, reading: ReadOptions) -> Train
         y, labels, merged = as_classes(table.raw[target][known])
         check_classes(y, where, choices.task != "auto")
         notes += [f"{some([*map(repr, spellings)])} are one class." for spellings in merged]
+        if count := (table.is_na(target) & ~known).sum():
+            notes.append(f"In {count:,} row(s) the target is NA, which counts as missing (--na-class overrules).")
+    notes += _doubts(table, [name for name in frame if name not in categorical])
 
     # As text, a column of codes would be taken for numbers again.
     frame = frame.astype({name: "category" for name in frame if kind_of(frame[name]) == "category"})
@@ -135,6 +141,15 @@ def _table_task(values: pd.Series, asked: str, where: str) -> tuple[str, str]:
         return "classification", "the target is categories"
     task, why = guess_task(values.to_numpy(), in_table=True)
     return task, f"{why} (--task overrules)"
+
+
+def _doubts(table: Table, names: list[str]) -> Iterator[str]:
+    """What may be wrong about the columns that were taken for categories."""
+    for name in (name for name in names if kind_of(table.frame[name]) == "category"):
+        if word := word_among_numbers(table.frame[name]):
+            yield f"In {word} is not a number, so the column is categories. If it is a slip, correct or empty it."
+        if (missing := table.frame[name].isna().sum()) and 0 < table.is_na(name).sum() < missing:
+            yield f"In column {name!r}, NA and the other missing cells are one category. If NA is a value, rename it."
 
 
 def _style_of(table: Table, given: Style) -> Style:

@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Any
 
 from ridgeless.io.header import Row, filled_cells, has_row_names, header_place, is_data, is_value
@@ -19,9 +19,20 @@ _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|totale|totaal):?", 
 class Layout:
     """`names`, and the rows below them as an iterable. Every row that is left out gets a note."""
 
-    def __init__(self, rows: Iterator[Row], where: str, notes: list[str], header_row: int | None, ruled: bool) -> None:
+    def __init__(
+        self,
+        rows: Iterator[Row],
+        where: str,
+        notes: list[str],
+        header_row: int | None,
+        last_row: int | None,
+        ruled: bool,
+    ) -> None:
         """`ruled` says that cells cannot slip into another column, as they do in text after a stray separator."""
         self._where, self._notes, self._ruled = where, notes, ruled
+        self._last_row = last_row
+        if last_row is not None:
+            rows = takewhile(lambda row: row[0] <= last_row, rows)
         head: list[Row] = []
         for number, cells in rows:
             check_columns(where, len(cells))
@@ -99,11 +110,12 @@ class Layout:
         yield from islice(rows, end)
         for number, cells in rows[end:]:
             if filled := filled_cells(cells):
-                self._notes.append(f"Skipped row {number}, a total or a footnote: {str(filled[0])[:40]!r}.")
+                start = str(filled[0])[:40]
+                self._notes.append(f"Skipped row {number}, a total or a footnote: {start!r} (--last-row overrules).")
 
     def _is_footer(self, rows: list[Row], place: int) -> bool:
         cells = rows[place][1]
-        if len(self.names) == 1:
+        if len(self.names) == 1 or self._last_row is not None:
             return False
         if _is_total(cells):
             return not self._totals_are_data

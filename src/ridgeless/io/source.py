@@ -33,6 +33,7 @@ _BY_SUFFIX: dict[str, Format] = {
     ".svm": "libsvm",
 }
 _LIBSVM_LINE = re.compile(rb"(?:[-+\d.eE: \t]|qid)*")
+_MARKUP = re.compile(rb'\s*(?:\[\s*\{|\{\s*"|<(?:!doctype|html|table|\?xml))', re.IGNORECASE)
 _FORMATS = "Save it as CSV, xlsx, Parquet, .npy, .npz or LIBSVM."
 
 
@@ -132,14 +133,11 @@ class Source:
             raise ValueError(f"{self.name} is an archive, or a workbook of another kind. Unpack it. {_FORMATS}")
         if start.startswith(b"\xd0\xcf\x11\xe0"):
             raise ValueError(f"{self.name} is an .xls workbook, or one with a password. {_FORMATS}")
+        if _MARKUP.match(start):
+            raise ValueError(f"{self.name} is JSON, HTML or XML. {_FORMATS}")
         if suffix in _BY_SUFFIX:
             return _BY_SUFFIX[suffix]
         # Times such as 12:30 look like LIBSVM's pairs, but then there is a header above them.
         lines = [line.split(b"#")[0].strip() for line in start.removeprefix(b"\xef\xbb\xbf").splitlines()[:20]]
         pairs = any(b":" in line for line in lines)
         return "libsvm" if pairs and all(map(_LIBSVM_LINE.fullmatch, lines[:1] + lines[1:-1])) else "csv"
-
-
-def file_format(source: Source | str | Path) -> Format:
-    """Any delimited text is "csv", whatever its separator."""
-    return Source.of(source).format

@@ -11,10 +11,10 @@ import pandas as pd
 from ridgeless.io import delimited, parquet, workbook
 from ridgeless.io.layout import Layout
 from ridgeless.io.limits import check_memory, free_memory
-from ridgeless.io.names import find_name
 from ridgeless.io.source import TABLES, Source
 from ridgeless.tables.cell_conventions import Conventions
 from ridgeless.tables.cells import Kind, Style
+from ridgeless.tables.names import find_name, find_names
 
 _CHUNK_CELLS = 500_000
 _BYTES_A_CELL = 24  # at the least: the raw cell, its meaning, and a copy while blocks are joined
@@ -29,6 +29,8 @@ class ReadOptions:
     separator: str | None = None  # --separator: one character, or "tab"
     sheet: str | None = None  # --sheet: a name, or a number from 1
     header_row: int | None = None  # --header-row: a number from 1, or 0 for no header
+    last_row: int | None = None  # --last-row: a number from 1
+    usual: Style = field(default_factory=Style)  # of the file that a model was fitted on
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,14 @@ class Table:
     frame: pd.DataFrame  # the wanted columns, interpreted
     raw: pd.DataFrame  # every column, as it is in the file
     notes: list[str]  # what was decided or skipped; chunks share one list, which is complete after the last
+
+    def is_na(self, name: str) -> pd.Series:
+        """Where a cell is NA, the one spelling of "missing" that is also a name: Namibia, North America."""
+        return self.raw[name].astype("string").str.strip().eq("NA").fillna(False).astype(bool)
+
+    def with_na(self, name: str) -> pd.Series:
+        """A column of categories in which NA is one."""
+        return self.frame[name].mask(self.is_na(name), "NA")
 
 
 def read_table(
@@ -64,7 +74,7 @@ def read_table(
         unwanted = {*empty, *(find_name(name, raw.columns, reader.name) for name in ignore)}
         forced = {find_name(name, raw.columns, reader.name) for name in categorical}
         kinds = {name: "category" if name in forced else None for name in raw if name not in unwanted}
-    return reader.interpret(raw, kinds, Conventions(lambda: [raw], reader.style))
+    return reader.interpret(raw, kinds, Conventions(lambda: [raw], reader.style, reader.usual))
 
 
 def read_chunks(
@@ -76,7 +86,7 @@ def read_chunks(
 ) -> Iterator[Table]:
     """Read the columns in `kinds`, under those names, about so many cells at a time."""
     reader = _Reader(Source.of(source), options)
-    conventions = Conventions(lambda: reader.blocks([], cells, keep_empty=False), reader.style)
+    conventions = Conventions(lambda: reader.blocks([], cells, keep_empty=False), reader.style, reader.usual)
     for block in reader.blocks(reader.notes, cells, keep_empty=True):
         yield reader.interpret(block, kinds, conventions)
 
@@ -88,6 +98,7 @@ def column_names(source: Source | str | Path, options: ReadOptions = ReadOptions
 class _Reader:
     def __init__(self, source: Source, options: ReadOptions) -> None:
         self.source, self.options, self.name, self.style = source, options, source.name, options.style
+        self.usual = options.usual
         self.notes: list[str] = []
         self._found: dict[str, str] = {}
         if source.format not in TABLES:
@@ -106,6 +117,8 @@ class _Reader:
             self.notes.append(f"Cells are separated by {between} (--separator overrules).")
         if self.separator == ";":  # spreadsheets use semicolons where the comma is the decimal mark
             self.style = replace(self.style, doubt_point=True)
+        elif self.separator == "," == self.usual.decimal:  # the separator speaks for a point, the model for a comma
+            self.style, self.usual = replace(self.style, doubt_point=True), replace(self.usual, decimal=None)
 
     def blocks(self, notes: list[str], cells: int, keep_empty: bool) -> Iterator[pd.DataFrame]:
         if self.source.format == "parquet":
@@ -118,7 +131,9 @@ class _Reader:
         yield from blocks
 
     def interpret(self, raw: pd.DataFrame, kinds: Mapping[str, Kind | None], conventions: Conventions) -> Table:
-        self._found = self._found or {name: find_name(name, raw.columns, self.name) for name in kinds}
+        self._found = self._found or find_names(kinds, raw.columns, self.name)
+        if self.source.format == "xlsx":
+            workbook.check_formulas(raw[list(self._found.values())], self.name)
         try:
             columns = {name: conventions.interpret(raw[self._found[name]], kind) for name, kind in kinds.items()}
         except ValueError as error:
@@ -132,7 +147,7 @@ class _Reader:
             lines = workbook.read_rows(self.source, self.options.sheet, notes)
         else:
             lines = delimited.read_rows(self.source, self.encoding, self.separator)
-        layout = Layout(lines, self.name, notes, self.options.header_row, ruled)
+        layout = Layout(lines, self.name, notes, self.options.header_row, self.options.last_row, ruled)
         rows = layout.rows(keep_empty)
         while block := list(islice(rows, max(1, cells // len(layout.names)))):
             grid = np.array([row for _, row in block], dtype=object)

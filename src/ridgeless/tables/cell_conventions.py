@@ -12,11 +12,14 @@ from ridgeless.tables.cells import AmbiguousError, Kind, Style, evidence, guess_
 class Conventions:
     """The user's options come first, then the column's own cells, then the other columns if they agree.
 
+    `usual`, the conventions of a model's training file, settles what the whole table leaves open.
     `chunks` reads the whole table again. It is called only if a cell needs it, and at most once.
     """
 
-    def __init__(self, chunks: Callable[[], Iterable[pd.DataFrame]], style: Style) -> None:
-        self._chunks, self._given = chunks, style
+    def __init__(self, chunks: Callable[[], Iterable[pd.DataFrame]], style: Style, usual: Style) -> None:
+        if usual.date_order == "ymd":  # no cell can prove that order, and 25/03/04 would seem to prove another
+            style = _fill(style, Style(date_order="ymd"))
+        self._chunks, self._given, self._usual = chunks, style, usual
         self._own: dict[Hashable, Style] = {}
         self._shared: Style | None = None
 
@@ -38,10 +41,11 @@ class Conventions:
             for _, column in chunk.items():
                 with suppress(ValueError):  # a column that nobody asked for may hold anything
                     self._learn(column, guess_kind(column))
-        marks = {style.decimal for style in self._own.values() if style.decimal}
-        orders = {style.date_order for style in self._own.values() if style.date_order}
+        marks = {style.decimal for style in self._own.values()} - {None}
+        orders = {style.date_order for style in self._own.values()} - {None}
+        marks, orders = marks or {self._usual.decimal}, orders or {self._usual.date_order}
         disputed = len(marks) > 1
-        return Style(marks.pop() if len(marks) == 1 else None, orders.pop() if len(orders) == 1 else None, disputed)
+        return Style(None if disputed else marks.pop(), orders.pop() if len(orders) == 1 else None, disputed)
 
 
 def _fill(style: Style, other: Style) -> Style:

@@ -16,7 +16,9 @@ from ridgeless.tables.cell_values import MISSING, NO_VALUE, Values, as_date, as_
 Kind = Literal["number", "category", "date"]
 
 _CODE = re.compile(r"0\d{2,}")  # a postcode or an account, such as 02134
+_SERIAL = re.compile(r"[A-Z].*\d.*|\d+[A-Z]+\d.*")  # a ticket or a part, such as PC 17599
 _SAMPLE = 1000  # rows that tell a column's kind
+_MANY, _FEW = 10, 3  # distinct values
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def interpret(column: pd.Series, kind: Kind | None = None, style: Style = Style(
 
 
 def guess_kind(column: pd.Series) -> Kind:
-    """Numbers or dates if at least half of the cells are, so that the others are reported and not absorbed."""
+    """Numbers or dates if most of the column is, so that the other cells are reported and not absorbed."""
     if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind == "b":
         return "category"
     if column.dtype.kind in "iufmM":
@@ -82,14 +84,17 @@ def guess_kind(column: pd.Series) -> Kind:
         sample = Values.of(column, NO_VALUE)
     if not sample.texts and not sample.typed:
         return "category" if Values.of(column, MISSING).texts else "number"
-    numeric = ~np.isnan(_as_numbers(sample, mark := proven_mark(sample.texts) or "."))
-    if not numeric.all():
-        numeric |= ~np.isnan(_as_numbers(sample, "." if mark == "," else ","))
-    if sample.share(numeric) >= 0.5:
-        coded = all(map(str.isdigit, sample.texts)) and any(map(_CODE.fullmatch, sample.texts))
-        return "category" if coded else "number"
+    if _prevail(sample, numeric := _is_number(sample)):
+        return "category" if _are_codes(sample, numeric) else "number"
     dated = ~np.isnat(_as_dates(sample, "dmy")) | ~np.isnat(_as_dates(sample, "mdy"))
-    return "date" if sample.share(dated) >= 0.5 else "category"
+    return "date" if _prevail(sample, dated) else "category"
+
+
+def word_among_numbers(categories: pd.Series) -> str:
+    """The first cell that is no number, if many others are, as the start of a message."""
+    values = Values.of(categories.iloc[:_SAMPLE], NO_VALUE)
+    numeric = _is_number(values)
+    return values.first(~numeric) if numeric.sum() >= _MANY and not numeric.all() else ""
 
 
 def evidence(column: pd.Series, kind: Kind) -> Style:
@@ -98,6 +103,25 @@ def evidence(column: pd.Series, kind: Kind) -> Style:
         return Style()
     texts = (cell.strip() for cell in column.tolist() if isinstance(cell, str))
     return Style(decimal=proven_mark(texts)) if kind == "number" else Style(date_order=proven_order(set(texts)))
+
+
+def _is_number(values: Values) -> NDArray[np.bool_]:
+    numeric = ~np.isnan(_as_numbers(values, mark := proven_mark(values.texts) or "."))
+    return numeric if numeric.all() else numeric | ~np.isnan(_as_numbers(values, "." if mark == "," else ","))
+
+
+def _prevail(values: Values, chosen: NDArray[np.bool_]) -> bool:
+    """Half of the rows, or else many values beside a word or two such as "pending", however many rows those fill."""
+    return values.share(chosen) >= 0.5 or bool(chosen.sum() >= _MANY and (~chosen).sum() <= _FEW)
+
+
+def _are_codes(values: Values, numeric: NDArray[np.bool_]) -> bool:
+    """Bare digits, with leading zeros or among too many serial numbers for those to be slips."""
+    others = {text: number for text, number in zip(values.texts, numeric, strict=False) if not text.isdigit()}
+    if not others:
+        return any(map(_CODE.fullmatch, values.texts))
+    serials = sum(bool(_SERIAL.fullmatch(text)) for text in others)
+    return serials >= max(_MANY, len(numeric) / 10) and not any(others.values())
 
 
 def _numbers(column: pd.Series, style: Style, remedy: str) -> pd.Series:

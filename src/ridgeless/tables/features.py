@@ -22,6 +22,7 @@ from ridgeless.tables.encoders import (
     TargetMean,
     levels_of,
 )
+from ridgeless.tables.names import find_names
 
 # "id", "row", "user_id" or "userId", but not "grid" or "humid".
 _IDENTIFIER = re.compile(r"(?i:^(index|idx|row([ _]?(number|num|no))?|#)$|(^|[\W_])(id|uuid)$|^id[\W_])|[a-z]I[Dd]$")
@@ -69,9 +70,9 @@ class TableFeatures(TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """Unlike `transform`, this takes each row's target means from the other rows."""
-        frame = pd.DataFrame(X)
-        _by_key(frame)
-        table = {str(name): interpret(column) for name, column in frame.items()}
+        frame = _named(X)
+        _refuse_repeats(frame.columns)
+        table = {name: interpret(column) for name, column in frame.items()}
         reasons = {name: self._reason_to_drop(name, column) for name, column in table.items()}
         if all(reasons.values()):  # a lone counter is a time axis
             reasons = {name: "" if reason == "row numbers" else reason for name, reason in reasons.items()}
@@ -97,12 +98,10 @@ class TableFeatures(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Array:
         """Columns are matched by name, in any order, letter case or spacing. Others are passed over."""
         check_is_fitted(self)
-        frame = pd.DataFrame(X)
-        wanted = {key(column.name) for column in self.columns_}
-        found = _by_key(frame.loc[:, [key(name) in wanted for name in frame.columns]])
-        if missing := [column.name for column in self.columns_ if key(column.name) not in found]:
-            raise ValueError(f"The table lacks {len(missing)} of the model's columns, such as {missing[0]!r}.")
-        tables = ((column, interpret(found[key(column.name)], column.kind)) for column in self.columns_)
+        frame = _named(X)
+        found = find_names([column.name for column in self.columns_], frame.columns, "The table")
+        _refuse_repeats(frame.columns[frame.columns.isin(found.values())])
+        tables = ((column, interpret(frame[found[column.name]], column.kind)) for column in self.columns_)
         return np.hstack([encoder(values) for column, values in tables for encoder in column.encoders])
 
     def by_column(self, importances: Array) -> dict[str, float]:
@@ -194,9 +193,10 @@ def _vectors(table: dict[str, pd.Series]) -> dict[str, Column]:
     return vectors
 
 
-def _by_key(frame: pd.DataFrame) -> dict[str, pd.Series]:
-    found: dict[str, pd.Series] = {}
-    for name, column in frame.items():
-        if found.setdefault(key(name), column) is not column:
-            raise ValueError(f"Two columns are named {str(name)!r}, but for letter case or spaces. Rename one.")
-    return found
+def _named(X: Any) -> pd.DataFrame:
+    return pd.DataFrame(X).rename(columns=str)
+
+
+def _refuse_repeats(names: pd.Index) -> None:
+    if names.has_duplicates:
+        raise ValueError(f"Two columns are named {names[names.duplicated()][0]!r}. Rename one.")

@@ -1,6 +1,7 @@
 """What `ridgeless fit` makes of a table."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +14,10 @@ from sklearn.utils.metaestimators import available_if
 from ridgeless.io.labels import label_keys
 from ridgeless.io.models.origin import Origin
 from ridgeless.tables.cell_conventions import Conventions
-from ridgeless.tables.cells import key
+from ridgeless.tables.cells import Style
 from ridgeless.tables.encoders import Array
 from ridgeless.tables.features import TableFeatures
+from ridgeless.tables.names import find_name, name_key
 
 
 def _offers(method: str) -> Callable[[Any], Any]:
@@ -45,8 +47,9 @@ class TableModel(BaseEstimator):
 
     def fit(self, X: Any, y: Any, **parameters: Any) -> Self:
         """Fit again. The target's column, if X still has it, is left out."""
-        frame = pd.DataFrame(X)
-        frame = frame.loc[:, [key(name) != key(self.target_) for name in frame.columns]]
+        frame = pd.DataFrame(X).rename(columns=str)
+        with suppress(ValueError):
+            frame = frame.drop(columns=find_name(self.target_ or "", frame.columns, "X"))
         self.estimator.fit(self.features.fit_transform(self._interpret(frame), y), y, **parameters)
         return self
 
@@ -101,13 +104,14 @@ class TableModel(BaseEstimator):
 
     def _interpret(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Text that pandas left alone, such as 03/04/2025, means what it meant in the training file."""
-        kinds = {key(column.name): column.kind for column in getattr(self.features, "columns_", [])}
+        kinds = {column.name: column.kind for column in getattr(self.features, "columns_", [])}
+        alike = {name_key(name): kind for name, kind in kinds.items() if name not in frame.columns}
         conventions, frame = self._conventions(frame), frame.copy(deep=False)
         for place, (name, column) in enumerate(list(frame.items())):
-            if kind := kinds.get(key(name)):
+            if kind := kinds.get(name) or alike.get(name_key(name)):
                 values = conventions.interpret(column, kind)
                 frame.isetitem(place, values.astype("category") if kind == "category" else values)
         return frame
 
     def _conventions(self, frame: pd.DataFrame) -> Conventions:
-        return Conventions(lambda: [frame], self.origin.reading.style)
+        return Conventions(lambda: [frame], Style(), self.origin.reading.style)

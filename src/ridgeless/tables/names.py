@@ -1,0 +1,48 @@
+"""Find columns by the names that a user or a model gives."""
+
+import difflib
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from ridgeless.tables.cells import key
+
+_GAPS = re.compile(r"[ _.-]+")
+_IDLE_GAP = re.compile(r"(?<!\d) | (?!\d)")  # x1_1 is not x11
+
+
+def name_key(name: object) -> str:
+    """One form for "Bill depth", bill_depth, bill.depth and billDepth, since programs rename headings so."""
+    return _IDLE_GAP.sub("", _GAPS.sub(" ", key(name)))
+
+
+def find_name(wanted: str, names: Collection[str], where: str, what: str = "column") -> str:
+    return find_names([wanted], names, where, what)[wanted]
+
+
+def find_names(wanted: Iterable[str], names: Collection[str], where: str, what: str = "column") -> dict[str, str]:
+    """For each wanted name, a different one of `names`: the same, or else the only one that is spelled alike."""
+    free = dict.fromkeys(names)
+    found = {name: name if name in free else "" for name in wanted}
+    alike = defaultdict(list)
+    for name in free:
+        if name not in found:
+            alike[name_key(name)].append(name)
+    for name in [name for name in found if name not in free]:
+        matches = alike[name_key(name)]
+        closest = [match for match in matches if key(match) == key(name)] or matches
+        if len(closest) > 1:
+            raise ValueError(f"{where}: {name!r} may be any of the {what}s {closest}. Spell it exactly.")
+        if not closest:
+            spare = {name_key(other): other for other in free if other not in found}
+            raise ValueError(f"{where} has no {what} {name!r}. {_advice(name, spare, names, what)}")
+        found[name] = closest[0]
+        matches.remove(found[name])
+    return found
+
+
+def _advice(wanted: str, spare: dict[str, str], names: Collection[str], what: str) -> str:
+    if nearest := difflib.get_close_matches(name_key(wanted), spare, n=1):
+        return f"Did you mean {spare[nearest[0]]!r}?"
+    listed = ", ".join(repr(name[:40]) for name in list(names)[:20]) + (", …" if len(names) > 20 else "")
+    return f"Its {what}s are {listed}."
