@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint install-check benchmark
+.PHONY: demo test lint install-check benchmark benchmark-gpu
 
 demo: $(READY)
 	$(BIN)/ridgeless demo
@@ -21,6 +21,9 @@ install-check: $(READY)
 
 benchmark: $(READY)
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+benchmark-gpu: $(READY)
+	$(BIN)/python benchmarks/gpu.py $(ARGS)
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
