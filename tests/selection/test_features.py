@@ -87,6 +87,16 @@ def test_a_metric_is_judged_on_the_last_split():
     np.testing.assert_array_equal(np.isfinite(model.left_out_predictions_), np.arange(400) >= 300)
 
 
+def test_a_metric_is_learned_where_every_test_row_has_a_copy_in_training():
+    rng = np.random.default_rng(0)
+    x = np.tile(rng.standard_normal((150, 12)), (2, 1))
+    y = np.sin(2 * x[:, 0]) + 0.5 * rng.standard_normal(300)
+    model = KernelRegressorCV(learn_features="diagonal", cv=2).fit(x, y)
+    assert model.metric_.argmax() == 0
+    assert model.metric_[0] > 10 * np.median(model.metric_)
+    np.testing.assert_array_equal(np.isfinite(model.left_out_predictions_), np.arange(300) >= 150)
+
+
 def test_wide_sparse_rows_learn_a_diagonal():
     x, y = few_useful_columns(400, 12)
     wide = sparse.hstack([sparse.csr_array((400, 100_000)), x], format="csr")

@@ -116,6 +116,25 @@ def test_splits_are_used_as_given(cv):
     np.testing.assert_allclose(model.left_out_predictions_, refits(x, y, weights, folds, 2, model.ridge_))
 
 
+def test_a_splitter_sees_the_callers_rows():
+    class ByYear:
+        def split(self, X, y, groups):
+            yield np.flatnonzero(X.index < 2020), np.flatnonzero(X.index >= 2020)
+
+    x, y, _ = reference.problem(40, 2)
+    years = 2015 + np.arange(40) % 8
+    model = KernelRegressorCV(cv=ByYear()).fit(pd.DataFrame(x, index=years), y)
+    expected = refits(x, y, np.ones(40), [(years < 2020, years >= 2020)], model.bandwidth_, model.ridge_)
+    np.testing.assert_allclose(model.left_out_predictions_, expected)
+
+
+@pytest.mark.parametrize("cv", [None, 3, [([0, 1, 2], [3, 4])]], ids=str)
+def test_groups_are_never_ignored(cv):
+    x, y, _ = reference.problem(20, 2)
+    with pytest.raises(ValueError, match="groups needs a splitter"):
+        KernelRegressorCV(cv=cv).fit(x, y, groups=np.arange(20) // 2)
+
+
 def test_groups_expose_what_leave_one_out_hides():
     rng = np.random.default_rng(0)
     groups = np.arange(120) // 4
@@ -152,6 +171,23 @@ def test_a_large_fit_takes_no_large_eigendecomposition(monkeypatch):
     np.testing.assert_allclose(model.left_out_predictions_, expected, atol=1e-6)
 
 
+def test_a_ridge_path_on_32767_rows_decomposes_only_a_sample(monkeypatch):
+    def stop(matrix):
+        raise InterruptedError(len(matrix))
+
+    monkeypatch.setattr(torch.linalg, "eigh", stop)
+    with pytest.raises(InterruptedError, match=r"^2000$"):
+        KernelRegressorCV(ridges=RIDGES).fit(*reference.problem(32_767, 3)[:2])
+
+
+def test_trial_fits_on_fewer_rows_never_overrule_the_search():
+    x, y, _ = reference.problem(120, 3)
+    model = KernelRegressorCV(search_rows=100).fit(x, y)
+    assert scores(model, "carry").empty
+    expected = refits(x, y, np.ones(120), one_out(120), model.bandwidth_, model.ridge_)
+    np.testing.assert_allclose(model.left_out_predictions_, expected)
+
+
 def test_the_search_shrinks_to_the_budget():
     x, y, _ = reference.problem(600, 3)
     model = KernelRegressorCV(memory="2MB").fit(x, y)
@@ -177,12 +213,17 @@ def test_ties_go_to_a_fixed_choice():
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [({"bandwidths": [0.01, 0.02]}, "edge of bandwidths"), ({"ridges": [100, 1000]}, "edge of ridges")],
+    [({"bandwidths": [0.05, 0.1]}, "edge of bandwidths"), ({"ridges": [100, 1000]}, "edge of ridges")],
 )
 def test_the_edge_of_a_given_grid_warns(settings, message):
     x, y, _ = reference.problem(60, 1)
     with pytest.warns(UserWarning, match=message):
         KernelRegressorCV(**settings).fit(x, y)
+
+
+def test_a_given_bandwidth_that_is_far_too_narrow_warns():
+    with pytest.warns(UserWarning, match="nearly the identity"):
+        KernelRegressorCV(bandwidths=1e-3).fit(*reference.problem(60, 5)[:2])
 
 
 def test_a_target_that_x_says_nothing_of_warns():
@@ -201,6 +242,9 @@ def test_a_target_that_x_says_nothing_of_warns():
         ({"cv": 50}, "n_splits=50"),
         ({"cv": []}, "at least one split"),
         ({"cv": [([0, 1], [99])]}, "row indices"),
+        ({"cv": [1, 2, 3]}, "row indices"),
+        ({"cv": (np.arange(10), np.arange(10, 20))}, "row indices"),
+        ({"cv": "loo"}, "cv"),
         ({"search_rows": 1}, "search_rows must be"),
         ({"learn_features": "yes"}, "learn_features must be"),
         ({"learn_features": True, "kernel": "ntk"}, "radial kernel"),

@@ -2,6 +2,7 @@
 
 import warnings
 from abc import abstractmethod
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -84,7 +85,7 @@ class TunedMachine(KernelMachine):
             rows = merge_repeats(examples)
             if len(rows.weights) < 2:
                 raise ValueError("Leaving rows out needs at least 2 distinct rows, but X has 1 sample or its copies.")
-            problem, folds = self._problem(rows, settings), self._folds(examples, y, groups)
+            problem, folds = self._problem(rows, settings), self._folds(examples, X, y, groups)
             choice, grid, scores = self._select(problem, examples, rows, folds, settings)
 
             points, ridges = choice.candidate.points, choice.candidate.ridges
@@ -92,6 +93,9 @@ class TunedMachine(KernelMachine):
                 warnings.warn(complaint, stacklevel=2)
             if rows.conflicts and not grid.ridges.any():
                 reports.warn_of_conflicts(rows.conflicts)
+            if grid.bandwidths is not None:
+                with full_precision(settings.device):
+                    geometry.warn_if_nearly_identity(problem.kernel, points, self._machine())
             self._solve(replace(problem, points=points), ridges, rows, examples.score_shape, settings)
 
             self.ridge_ = ridges.numpy() if grid.per_target and examples.score_shape else float(ridges[0])
@@ -158,20 +162,22 @@ class TunedMachine(KernelMachine):
             scale[:] = np.sqrt(np.mean(scale**2))
         return offset * problem.fit_intercept, np.where(scale > 0, scale, np.abs(offset) + (offset == 0))
 
-    def _folds(self, examples: Examples, y: Any, groups: Any) -> list[tuple[Array, Array]]:
+    def _folds(self, examples: Examples, X: Any, y: Any, groups: Any) -> list[tuple[Array, Array]]:
         """The splits of `cv`, as positions among the examples. There are none for leave-one-out."""
+        if groups is not None and not hasattr(self.cv, "split"):
+            raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold().")
         if self.cv is None:
-            if groups is not None:
-                raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold().")
             return []
-        y, n = np.asarray(plain_targets(y)), len(examples.kept)
-        splitter = check_cv(self.cv, y, classifier=is_classifier(self))
+        y, splits = np.asarray(plain_targets(y)), self.cv
+        if hasattr(splits, "split") or not isinstance(splits, Iterable):
+            # The caller's own X, since a splitter may read its dates or its columns.
+            splitter = check_cv(splits, y, classifier=is_classifier(self))
+            splits = list(splitter.split(from_tensor(X), y, from_tensor(groups)))
         position = np.where(examples.kept, examples.kept.cumsum() - 1, -1)
         try:
-            splits = splitter.split(np.empty((n, 1)), y, from_tensor(groups))
             pairs = [(position[train], position[test]) for train, test in splits]
-        except IndexError as error:
-            raise ValueError(f"cv must give pairs of row indices, below {n}: {error}") from None
+        except (IndexError, TypeError, ValueError) as error:
+            raise ValueError(f"cv must give (train, test) pairs of row indices, below {len(y)}: {error}") from None
         folds = [(train[train >= 0], test[test >= 0]) for train, test in pairs if (test >= 0).any()]
         if not folds or not all(len(train) for train, _ in folds):
             raise ValueError("cv must give at least one split, with training and test rows of positive weight in each.")

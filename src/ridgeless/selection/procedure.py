@@ -1,6 +1,6 @@
 """The whole selection: search on a sample, learn a metric, and carry the choice to all rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -45,11 +45,12 @@ def select(
         enough = min(len(learning.train), len(learning.scored)) >= _FEWEST_JUDGES
         best, importances = learn_metric(setting, best, learning, grid, metrics if enough else [])
         if best.points.root is not None:
-            splits = [hidden for split in splits if (hidden := _hide(split, learning.train.index)).scored.scored.any()]
+            splits = _unseen(splits, learning.train.index)
             best = search(setting, best, [split.at_most(rows) for split in splits], grid)
 
     tests, errors = [split.held_out(*_HELD_OUT) for split in splits], None
-    if max(len(split.train) for split in splits) > rows:
+    # Trial fits tell more than the search did only if they have more rows than it had.
+    if max(len(split.train) for split in tests) > rows:
         best, errors = carry(setting, best, tests, grid)
     residuals = exact_residuals(setting, best, splits[0].train, rows) if splits[0].test is None else None
     if residuals is None:
@@ -61,7 +62,13 @@ def select(
     return Choice(best, torch.cat([sample.ids for sample in tested])[unseen.cpu()], predictions[unseen], importances)
 
 
-def _hide(split: Split, seen: Tensor) -> Split:
-    if split.test is None:
-        return Split(split.train.unseen_first(seen))
-    return replace(split, test=split.test.unseen_first(seen))
+def _unseen(splits: list[Split], seen: Tensor) -> list[Split]:
+    """The splits, scored only on rows that were not among the points `seen` by a metric.
+
+    The last of the caller's splits stands as given: its test rows were kept from the metric, even if copies were not.
+    """
+    *earlier, last = splits
+    if last.test is None:
+        return [Split(last.train.unseen_first(seen))]
+    hidden = [Split(split.train, split.scored.unseen_first(seen)) for split in earlier]
+    return [*(split for split in hidden if split.scored.scored.any()), last]
