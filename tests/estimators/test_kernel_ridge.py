@@ -67,6 +67,36 @@ def test_the_types_are_scikit_learns(kernel, x_type, y_type):
     both({"kernel": kernel}, (3 * x).astype(x_type), (9 * y).astype(y_type), (3 * new).astype(x_type))
 
 
+@pytest.mark.parametrize("alpha", [1, [1, 2]], ids=str)
+@pytest.mark.parametrize(
+    "weights", [2.0, np.full(40, 2, "f4"), np.full(40, 2.0), [2] * 40], ids=["one", "f4", "f8", "i8"]
+)
+def test_weights_give_scikit_learns_types(weights, alpha):
+    both({"kernel": "rbf", "alpha": alpha}, *(part.astype("f4") for part in reference.problem(40, 3, 2)), weights)
+
+
+def test_the_alphas_of_many_targets_share_one_kernel_matrix():
+    x, y, _ = reference.problem(12, 2, targets=3)
+    pairs = []
+    KernelRidge([1, 2, 3], kernel=lambda a, b: pairs.append(1) or a @ b).fit(x, y)
+    assert len(pairs) < 12 * 12
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_a_precomputed_kernel_of_several_tiles_is_left_as_it_was(convert, monkeypatch):
+    monkeypatch.setattr(module, "direct_tile", lambda *_: 16)
+    x, y, _ = reference.problem(60, 3)
+    gram, weights = convert(rbf_kernel(x)), 1.0 * (np.arange(60) != 20)
+    expected = kernel_ridge.KernelRidge(kernel="rbf").fit(x, y, weights).predict(x)
+    np.testing.assert_allclose(KernelRidge(kernel="precomputed").fit(gram, y, weights).predict(gram), expected)
+
+
+def test_sparse_targets_are_taken():
+    x, y, _ = reference.problem(20, 3, targets=2)
+    expected = kernel_ridge.KernelRidge().fit(x, y).dual_coef_
+    np.testing.assert_allclose(KernelRidge().fit(x, sparse.csr_array(y)).dual_coef_, expected)
+
+
 def test_a_singular_matrix_gives_least_squares():
     x, y, new = reference.problem(8, 3)
     both({"alpha": 0}, np.round(2 * x), y, new, np.linspace(1, 2, 8))

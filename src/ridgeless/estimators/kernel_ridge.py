@@ -44,6 +44,7 @@ class KernelRidge(kernel_ridge.KernelRidge):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._validate_params()
         X, y = validate_data(self, X, y, accept_sparse=("csr", "csc"), multi_output=True, y_numeric=True)
+        y = y.toarray() if sparse.issparse(y) else y
         if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
             raise ValueError(f"A precomputed kernel matrix must be square; got shape {X.shape}.")
         weights, targets = check_weights(sample_weight, len(y)), y.reshape(len(y), -1).astype(np.float64)
@@ -53,7 +54,9 @@ class KernelRidge(kernel_ridge.KernelRidge):
 
         machine, kept = Machine.detect(resolve_device("auto"), None), np.flatnonzero(weights)
         precision = self._precision(X, X)
-        kernel, points = self._kernel_and_points(X, machine.device)
+        # Each distinct alpha takes a factorisation, and they share K if it fits.
+        shared = len(set(alphas)) > 1 and self.kernel != "precomputed" and _has_room(len(y))
+        kernel, points = self._kernel_and_points(X, machine.device, self._pairwise(X, None) if shared else None)
         rhs, ridges = (torch.tensor(part, device=machine.device) for part in (targets[kept], 1 / weights[kept]))
         problem = engine.Problem(kernel, points[torch.from_numpy(kept)], rhs, ridges, False, _TOL[precision])
 
@@ -61,9 +64,10 @@ class KernelRidge(kernel_ridge.KernelRidge):
         with full_precision(machine.device):
             for columns, part in engine.split_by_ridge(problem, torch.tensor(alphas).expand(targets.shape[1])):
                 coef[np.ix_(kept, columns.numpy())] = _solve(part, weights[kept], machine)
-        if sample_weight is None:
-            coef = coef.astype(np.result_type(precision, y.dtype if (alphas == alphas[0]).all() else precision))
-        self.dual_coef_, self.X_fit_ = coef.reshape(y.shape), X
+        # As in scikit-learn, y and the weights widen the type only where the targets share an alpha.
+        narrow = sample_weight is None or np.asarray(sample_weight).dtype == np.float32
+        dtype = precision if len(set(alphas)) > 1 else np.result_type(precision, y.dtype, "f4" if narrow else "f8")
+        self.dual_coef_, self.X_fit_ = coef.astype(dtype, copy=False).reshape(y.shape), X
         return self
 
     def predict(self, X: Any) -> Array:
@@ -99,18 +103,21 @@ class KernelRidge(kernel_ridge.KernelRidge):
         params = (self.kernel_params or {}) if callable(self.kernel) else named
         return pairwise_kernels(x, z, metric=self.kernel, filter_params=True, **params)
 
-    def _kernel_and_points(self, X: Any, device: torch.device) -> tuple[Kernel, Points]:
+    def _kernel_and_points(self, X: Any, device: torch.device, gram: Any = None) -> tuple[Kernel, Points]:
         X = _by_rows(X)
-        if self._bandwidth:
+        gram = X if self.kernel == "precomputed" else gram
+        if self._bandwidth and gram is None:
             X = X if X.dtype in _TOL and not sparse.issparse(X) else X.astype(np.float64)
             X = sparse.csr_array(X) if sparse.issparse(X) else np.ascontiguousarray(X)
             return Gaussian(), to_points(X, Gaussian(), self._bandwidth, device)
 
         def entries(i: Array, j: Array) -> Array:
-            if self.kernel == "precomputed":  # scikit-learn reads the upper triangle, and the engine the lower
-                block = X[np.ix_(j, i)].T
-                return block.toarray() if sparse.issparse(block) else block
-            return self._pairwise(X[i], None if np.array_equal(i, j) else X[j])
+            if gram is None:
+                return self._pairwise(X[_as_slice(i)], None if np.array_equal(i, j) else X[_as_slice(j)])
+            # scikit-learn reads the upper triangle, and the engine the lower.
+            rows, cols = _as_slice(j), _as_slice(i)
+            block = (gram[rows, cols] if isinstance(rows, slice) else gram[np.ix_(j, i)]).T
+            return block.toarray() if sparse.issparse(block) else block.copy()
 
         numbers = torch.from_numpy(np.column_stack(np.divmod(np.arange(X.shape[0], dtype=np.float64), _TILE)))
         return _ByRowNumber(entries), Points(numbers, numbers.new_zeros(2, device=device), 1.0, torch.float64, device)
@@ -131,6 +138,16 @@ class _ByRowNumber(Kernel):
 
 def _by_rows(X: Any) -> Any:
     return X.tocsr() if sparse.issparse(X) else X
+
+
+def _as_slice(index: Array) -> Array | slice:
+    """Consecutive rows need no gathering."""
+    return slice(index[0], index[-1] + 1) if (np.diff(index) == 1).all() else index
+
+
+def _has_room(n: int) -> bool:
+    """For K as one array, and the copies that building or solving it makes."""
+    return 3 * 8 * n * n <= Machine.detect(torch.device("cpu"), None).memory
 
 
 def _solve(problem: engine.Problem, weights: Array, machine: Machine) -> Array:
@@ -156,8 +173,7 @@ def _solve(problem: engine.Problem, weights: Array, machine: Machine) -> Array:
 def _least_squares(problem: engine.Problem, root: Array, machine: Machine) -> Array:
     """For a singular or indefinite A: the shortest u that best solves (√W A √W) u = √W y gives α = √W u."""
     n, rhs = len(root), root * problem.targets.cpu().numpy()
-    room = Machine.detect(torch.device("cpu"), None).memory
-    if 3 * 8 * n * n <= room:
+    if _has_room(n):
         matrix, dense = problem.matrix(_TILE), np.empty((n, n))
         for rows in spans(n, _TILE):
             for cols in spans(rows.stop, _TILE):

@@ -57,6 +57,8 @@ class SparseRows:
 
 def _without_empty_columns(x: sparse.csr_array, z: sparse.csr_array) -> tuple[sparse.csr_array, sparse.csr_array]:
     """So that a product's cost does not grow with the width."""
+    if x.shape[1] <= 8 * (x.nnz + z.nnz):  # sorting the entries would cost more than it saves
+        return x, z
     both = sparse.vstack([x, z], format="csr")
     used, indices = np.unique(both.indices, return_inverse=True)
     both = sparse.csr_array((both.data, indices, both.indptr), shape=(both.shape[0], max(len(used), 1)))
