@@ -1,17 +1,21 @@
 """The search against GridSearchCV, feature learning on useless columns, and KernelRidge against scikit-learn's.
 
-python benchmarks/selection.py search features kernel-ridge
+python benchmarks/selection.py search features kernel-ridge-answers kernel-ridge
 """
 
 import argparse
 import time
+import warnings
 
 import numpy as np
 from sklearn import kernel_ridge
 from sklearn.datasets import make_friedman1
+from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS, rbf_kernel
 from sklearn.model_selection import GridSearchCV
 
 from ridgeless import KernelRegressorCV, KernelRidge
+
+BOTH = KernelRidge, kernel_ridge.KernelRidge
 
 
 def timed(work, *arguments):
@@ -24,7 +28,7 @@ def mse(model, x, y):
     return np.mean((model.predict(x) - y) ** 2)
 
 
-def search(rows=5000):
+def search(rows):
     """The same 5 bandwidths and 20 ridges for the Gaussian kernel, on Friedman's first problem."""
     x, y = make_friedman1(rows + 10_000, 10, noise=1, random_state=0)
     y -= y[:rows].mean()  # scikit-learn's class has no intercept
@@ -38,7 +42,7 @@ def search(rows=5000):
         print(f"search  {name:<13}{seconds:7.1f} s  test mse {mse(model, x[rows:], y[rows:]):.4f}", flush=True)
 
 
-def features(rows=5000):
+def features(rows):
     """Ten useful columns among 100, at random places, with noise of variance 0.01."""
     rng = np.random.default_rng(0)
     x, useful = rng.standard_normal((rows + 5000, 100)), rng.permutation(100)[:10]
@@ -52,25 +56,56 @@ def features(rows=5000):
     print(f"features  {found} of the 10 most important columns are useful", flush=True)
 
 
-def drop_in(sizes=(2000, 4000, 8000)):
+def fit_predict(model, x, y, new, weights=None):
+    return model.fit(x, y, weights).predict(new)
+
+
+def gap(ours, theirs):
+    return np.abs(ours - theirs).max() / np.abs(theirs).max()
+
+
+def drop_in_answers(rows):
+    """Ten random settings for each kernel, with weights and three targets. The largest relative difference."""
+    rng = np.random.default_rng(0)
+    for kernel in [*PAIRWISE_KERNEL_FUNCTIONS, "precomputed"]:
+        gaps = []
+        for _ in range(10):
+            n, d = rng.integers(rows // 2, rows), rng.integers(2, 30)
+            x, new, y, weights = rng.random((n, d)), rng.random((100, d)), rng.normal(size=(n, 3)), rng.uniform(0, 3, n)
+            if kernel == "precomputed":
+                x, new = rbf_kernel(x), rbf_kernel(new, x)
+            # scikit-learn takes an alpha for each target only if the kernel is positive definite.
+            alpha = 10 ** rng.uniform(-3, 1, 1 if kernel in ("sigmoid", "additive_chi2") else rng.choice([1, 3]))
+            settings = {"gamma": rng.uniform(0.2, 3) / d, "degree": rng.integers(1, 4), "coef0": rng.uniform(0, 2)}
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Singular matrix")
+                gaps.append(gap(*(fit_predict(k(alpha, kernel=kernel, **settings), x, y, new, weights) for k in BOTH)))
+        print(f"kernel-ridge-answers  {kernel:<14}{max(gaps):.0e} apart at most", flush=True)
+
+
+def drop_in_times(rows):
     """Fit, then predict 1,000 rows, in float64 with 20 columns. The best of three."""
-    for rows in sizes:
-        x, y = make_friedman1(rows + 1000, 20, noise=1, random_state=0)
-
-        def run(model, x=x, y=y):
-            return model.fit(x[1000:], y[1000:]).predict(x[:1000])
-
-        for kernel in ("rbf", "laplacian", "linear", "poly"):
-            runs = [timed(run, kind(0.1, kernel=kernel)) for kind in (KernelRidge, kernel_ridge.KernelRidge) * 3]
-            ours, theirs = (min(seconds for _, seconds in runs[side::2]) for side in range(2))
-            gap = np.abs(runs[0][0] - runs[1][0]).max()
-            print(f"kernel-ridge  {rows} {kernel:<10}{ours:6.2f} s against {theirs:.2f} s, {gap:.0e} apart", flush=True)
+    x, y = make_friedman1(rows + 1000, 20, noise=1, random_state=0)
+    for kernel in ("rbf", "laplacian", "linear", "poly"):
+        runs = [timed(fit_predict, kind(0.1, kernel=kernel), x[1000:], y[1000:], x[:1000]) for kind in BOTH * 3]
+        ours, theirs = (min(seconds for _, seconds in runs[side::2]) for side in range(2))
+        apart = gap(runs[0][0], runs[1][0])
+        print(f"kernel-ridge  {rows} {kernel:<10}{ours:6.2f} s against {theirs:.2f} s, {apart:.0e} apart", flush=True)
 
 
-BENCHMARKS = {"search": search, "features": features, "kernel-ridge": drop_in}
+# Each with its numbers of training rows.
+BENCHMARKS = {
+    "search": (search, [5000]),
+    "features": (features, [5000]),
+    "kernel-ridge-answers": (drop_in_answers, [1500]),
+    "kernel-ridge": (drop_in_times, [2000, 4000, 8000]),
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("benchmarks", nargs="+", choices=BENCHMARKS)
-    for name in parser.parse_args().benchmarks:
-        BENCHMARKS[name]()
+    parser.add_argument("--rows", type=int, nargs="+", help="training rows, in place of each benchmark's own")
+    options = parser.parse_args()
+    for benchmark, sizes in map(BENCHMARKS.get, options.benchmarks):
+        for size in options.rows or sizes:
+            benchmark(size)
