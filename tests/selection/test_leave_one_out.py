@@ -135,6 +135,13 @@ def test_groups_are_never_ignored(cv):
         KernelRegressorCV(cv=cv).fit(x, y, groups=np.arange(20) // 2)
 
 
+def test_test_rows_whose_targets_are_all_zero_are_scored():
+    x, y, _ = reference.problem(40, 2)
+    y[30:] = 0
+    model = KernelRegressorCV(ridges=0.1, cv=[(np.arange(30), np.arange(30, 40))]).fit(x, y)
+    assert model.left_out_score_ == r2_score(y[30:], model.left_out_predictions_[30:])
+
+
 def test_groups_expose_what_leave_one_out_hides():
     rng = np.random.default_rng(0)
     groups = np.arange(120) // 4

@@ -62,7 +62,7 @@ class KernelRegressorCV(TunedMachine, KernelRegressor):
 
     def _calibrate(self, scores: Array, targets: Array, weights: Array, distinct: int) -> None:
         self._errors, self._error_weights = np.abs(targets - scores), weights
-        unit = np.abs(targets).max(axis=0).clip(min=np.finfo(np.float64).tiny)  # safe from overflow
+        unit = np.abs([targets, scores]).max(axis=(0, 1)).clip(min=np.finfo(np.float64).tiny)  # safe from overflow
         self.left_out_score_ = (
             float(r2_score(targets / unit, scores / unit, sample_weight=weights)) if len(scores) > 1 else np.nan
         )
