@@ -47,6 +47,7 @@ def draw(grouped):
         sizes = {round(rows, 2 - len(str(rows))) for results in lines.values() for rows in results}
         axes.set(title=title, xlabel="training rows", ylabel="seconds", xticks=sorted(sizes))
         axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_formatter=NullFormatter())
+        axes.margins(0.1)
         axes.grid(alpha=0.3)
     legend["missed the residual"] = Line2D([], [], color="grey", marker="x", linestyle="")
     figure.legend(legend.values(), legend.keys(), loc="outside right center", frameon=False, fontsize=9)

@@ -29,7 +29,7 @@ ENVIRONMENT = {
 
 def streaming_budget(problem, case):
     """About the largest budget at which one process stores none of K."""
-    budget = 2 * len(problem.x) ** 2
+    budget = 2 * len(problem.x) ** 2 + 2 * problem.x.nbytes + 200_000_000  # the triangle, the rows and some scratch
     while estimator(replace(case, memory=budget), solver="cg").plan(problem.x, problem.y).storage != "streamed":
         budget = int(0.85 * budget)
     return budget
