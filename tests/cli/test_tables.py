@@ -111,7 +111,7 @@ def test_evaluate_agrees_with_scikit_learn(ok, cli, houses):
     test.assign(dear=["maybe"] * 29 + [None], town="Oslo").to_csv("odd.csv", index=False)
     _, out, err = cli("evaluate", "m", "odd.csv", "--json")
     assert (json.loads(out)["test_error"], json.loads(out)["n_test"]) == (1, 29)
-    assert all(words in err for words in ("no class 'maybe'", "no target: 31", "never saw: 'oslo'"))
+    assert all(words in err for words in ("no class 'maybe'", "no target: 31", "never saw, such as 'oslo'"))
 
     ok(f"fit train.csv -t price -o m {UNTUNED}")
     result, guess = json.loads(ok("evaluate m test.csv --json")), parsed(ok("predict m test.csv"))["prediction"]

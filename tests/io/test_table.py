@@ -1,3 +1,4 @@
+import bz2
 import csv
 import datetime
 import gzip
@@ -48,6 +49,7 @@ FORMS = {
     "cr": CLEAN.replace("\n", "\r"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode(), 1),
     "title": "Sales, all towns\n\n" + GERMAN,
     "padded title": "Sales,,\nExported,2025-05-01,\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n\n,,\n"),

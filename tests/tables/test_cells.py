@@ -86,6 +86,14 @@ def test_dates(cell):
     assert read([cell, "NA"]) == read(pd.Series([cell, None])) == [pd.Timestamp("2025-04-23"), None]
 
 
+@pytest.mark.parametrize("dtype", [str, int, float, object])
+def test_eight_digits_are_dates_if_all_can_be(dtype):
+    days = pd.date_range("2025-01-30", periods=4)
+    digits = pd.Series(days.strftime("%Y%m%d").astype(int))
+    assert read(digits.astype(dtype)) == list(days)
+    assert read((digits + 1).astype(dtype)) == list(digits + 1)
+
+
 def test_other_cells_or_an_option_settle_the_order():
     assert (
         read(["03/04/2025", "13/04/2025"])[0] == read(["03/04/2025"], date_order="dmy")[0] == pd.Timestamp(2025, 4, 3)

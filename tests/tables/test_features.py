@@ -43,6 +43,7 @@ def test_counters_identifiers_and_constants_are_dropped(rng):
     table = pd.DataFrame(
         {
             "Unnamed: 0": rng.permutation(1000)[:n],
+            "Unnamed: 7": np.arange(n) * 3,
             "line": rng.permutation(n) + 1,
             "customerId": rng.permutation(1000)[:n],
             "email": [f"user{i}@example.org" for i in range(n)],

@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 
 from ridgeless.cli.data import locate, open_data, refuse_for_arrays
 from ridgeless.cli.options import find_columns
-from ridgeless.cli.output import complain, ranges, some
+from ridgeless.cli.output import complain, ranges
 from ridgeless.io.arrays import feature_chunks
 from ridgeless.io.dataset import Dataset
 from ridgeless.io.libsvm import libsvm_chunks
@@ -159,7 +159,8 @@ def _surprise(column: Column, cells: pd.Series) -> str:
     known = getattr(column.encoders[-1], "levels", [])
     # A full list of levels may have been cut.
     if column.kind == "category" and len(known) != MOST_LEVELS and (new := set(levels_of(cells)) - {"", *known}):
-        return f"Column {column.name!r} has categories that the model never saw: {some(sorted(map(repr, new)))}."
+        examples = ", ".join(map(repr, sorted(new)[:5]))
+        return f"Column {column.name!r} has categories that the model never saw, such as {examples}."
     if cells.hasnans and column.kind != "category" and Missing() not in column.encoders:
         return f"Column {column.name!r} has gaps, first in row {cells.isna().idxmax()}. They count as its median."
     return ""

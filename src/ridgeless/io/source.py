@@ -23,7 +23,11 @@ Format = Literal["csv", "xlsx", "parquet", "npy", "npz", "libsvm"]
 TABLES = ("csv", "xlsx", "parquet")
 
 _BLOCK = 2**20
-_PACKED: dict[bytes, Callable[[IO[bytes]], Any]] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_PACKED: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    rb"BZh[1-9]1AY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
 _BY_SUFFIX: dict[str, Format] = {
     ".xlsx": "xlsx",
     ".parquet": "parquet",
@@ -112,7 +116,7 @@ class Source:
 
     def _unpack(self) -> None:
         start = self._start()
-        if unpacker := next((unpacker for magic, unpacker in _PACKED.items() if start.startswith(magic)), None):
+        if unpacker := next((unpacker for magic, unpacker in _PACKED.items() if re.match(magic, start)), None):
             packed, self.path = self.path, self._temporary()
             damage = self.damage(gzip.BadGzipFile, lzma.LZMAError)
             with damage, packed.open("rb") as file, unpacker(file) as stream, self.path.open("wb") as copy:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ from ridgeless.tables.cell_values import MISSING, NO_VALUE, Values, as_date, as_
 Kind = Literal["number", "category", "date"]
 
 _CODE = re.compile(r"0\d{2,}")  # a postcode or an account, such as 02134
+_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _SERIAL = re.compile(r"[A-Z].*\d.*|\d+[A-Z]+\d.*")  # a ticket or a part, such as PC 17599
 _SAMPLE = 1000  # rows that tell a column's kind
 _MANY, _FEW = 10, 3  # distinct values
@@ -76,14 +78,18 @@ def guess_kind(column: pd.Series) -> Kind:
     """Numbers or dates if most of the column is, so that the other cells are reported and not absorbed."""
     if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind == "b":
         return "category"
-    if column.dtype.kind in "iufmM":
-        return "date" if column.dtype.kind == "M" else "number"
+    if column.dtype.kind == "M":
+        return "date"
+    if column.dtype.kind in "iufm":
+        return "date" if _are_compact_dates(column.dropna().unique()) else "number"
     rows = np.random.default_rng(0).choice(len(column), min(len(column), _SAMPLE), replace=False)
     sample = Values.of(column.iloc[rows], NO_VALUE)
     if len(column) > _SAMPLE and (sample.codes >= 0).sum() < _SAMPLE // 10:  # mostly missing
         sample = Values.of(column, NO_VALUE)
     if not sample.texts and not sample.typed:
         return "category" if Values.of(column, MISSING).texts else "number"
+    if _are_compact_dates(sample.texts + sample.typed):
+        return "date"
     if _prevail(sample, numeric := _is_number(sample)):
         return "category" if _are_codes(sample, numeric) else "number"
     dated = ~np.isnat(_as_dates(sample, "dmy")) | ~np.isnat(_as_dates(sample, "mdy"))
@@ -113,6 +119,11 @@ def _is_number(values: Values) -> NDArray[np.bool_]:
 def _prevail(values: Values, chosen: NDArray[np.bool_]) -> bool:
     """Half of the rows, or else many values beside a word or two such as "pending", however many rows those fill."""
     return values.share(chosen) >= 0.5 or bool(chosen.sum() >= _MANY and (~chosen).sum() <= _FEW)
+
+
+def _are_compact_dates(distinct: Collection[Any]) -> bool:
+    """Such as 20250423. Several amounts seldom all have that form."""
+    return len(distinct) > _FEW and all(_COMPACT_DATE.fullmatch(as_label(cell)) for cell in distinct)
 
 
 def _are_codes(values: Values, numeric: NDArray[np.bool_]) -> bool:
@@ -170,4 +181,6 @@ def _as_numbers(values: Values, mark: Mark) -> NDArray[np.float64]:
 
 def _as_dates(values: Values, order: Order) -> NDArray[Any]:
     typed = np.array([as_date(cell) for cell in values.typed], dtype="datetime64[us]")
+    if (other := np.flatnonzero(np.isnat(typed))).size:  # 20250423 may be held as a number
+        typed[other] = read_dates([as_label(values.typed[place]) for place in other], order)
     return np.append(read_dates(values.texts, order), typed)

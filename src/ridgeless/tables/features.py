@@ -26,6 +26,8 @@ from ridgeless.tables.names import find_names
 
 # "id", "row", "user_id" or "userId", but not "grid" or "humid".
 _IDENTIFIER = re.compile(r"(?i:^(index|idx|row([ _]?(number|num|no))?|#)$|(^|[\W_])(id|uuid)$|^id[\W_])|[a-z]I[Dd]$")
+# A saved index has no name. It comes last in Parquet, and after any empty columns in a sheet.
+_UNNAMED = re.compile(r"(Unnamed: [\d.]+)?")
 # With fewer rows, distinct values and runs of whole numbers come about by chance.
 _ENOUGH_ROWS = 20
 # So many numbered columns on one scale are pixels or an embedding.
@@ -124,7 +126,7 @@ class TableFeatures(TransformerMixin, BaseEstimator):
             if _IDENTIFIER.search(name):
                 return "an identifier"
             counts = len(column) >= _ENOUGH_ROWS and present.min() in (0, 1) and np.ptp(present) == len(column) - 1
-            if distinct == len(column) and (counts or name in ("", "Unnamed: 0")):
+            if distinct == len(column) and (counts or _UNNAMED.fullmatch(name)):
                 return "row numbers"
         return ""
 
