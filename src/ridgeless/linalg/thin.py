@@ -1,19 +1,24 @@
-"""Many tiles, each times a few columns: the inner loop of a pass over a stored matrix."""
+"""Many tiles, each times a few columns: the inner loop of a pass over a stored matrix.
 
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+BLAS libraries repack a transposed operand before they multiply. With few columns that costs more
+than the product, and half of a pass over a triangle is transposed. The compiled loop reads a tile
+in place, in memory order, either way round.
+"""
+
+from functools import cache
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from ridgeless.linalg import jit
 from ridgeless.linalg.matmul import matmul
-from ridgeless.linalg.tiles import length, spans
+from ridgeless.linalg.tiles import spans
 
-# The compiled loop serves up to this many columns, and pays for its threads from so many tiles of this size.
-_MOST_COLUMNS, _FEWEST_TILES, _COMPILED_SIZE = 16, 8, 1024
+# The compiled loop serves up to this many columns, and tiles from this size.
+_MOST_COLUMNS, _COMPILED_FROM = 16, 256
+# Rows of the result that stay in registers, and rows of a transposed tile that are read side by side.
+_HELD, _STRIP = 4, 8
 
 
 class Term(NamedTuple):
@@ -27,7 +32,7 @@ class Term(NamedTuple):
 def add_products(out: Tensor, terms: list[Term], v: Tensor, size: int) -> None:
     """out += M @ v, where M is made of `terms`, whose whole tiles are size × size."""
     suits = v.is_cpu and v.dtype == torch.float32 and v.shape[1] <= _MOST_COLUMNS
-    if suits and size == _COMPILED_SIZE and len(terms) >= _FEWEST_TILES:
+    if suits and size >= _COMPILED_FROM and size % _STRIP == 0:
         _add_compiled(out, [term for term in terms if term.tile.shape == (size, size)], v, size)
         terms = [term for term in terms if term.tile.shape != (size, size)]
     for row, col, tile in terms:
@@ -35,28 +40,44 @@ def add_products(out: Tensor, terms: list[Term], v: Tensor, size: int) -> None:
 
 
 def _add_compiled(out: Tensor, terms: list[Term], v: Tensor, size: int) -> None:
-    from ridgeless.linalg.microkernel import compile_product  # only large fits load LLVM
-
     columns = v.shape[1]
     width = 8 if columns <= 8 else 16
     padded = torch.nn.functional.pad(v, (0, width - columns)).contiguous()
-    products = [compile_product(size, width, transposed) for transposed in (False, True)]
+    # Each term has its own result, so the sum does not depend on the threads. A batch of them fills one tile.
+    for batch in spans(len(terms), size // width):
+        results = v.new_zeros(len(terms[batch]), size, width)
+        jit.run(
+            [
+                (
+                    _product(size, width, not tile.is_contiguous()),
+                    tile.data_ptr(),
+                    padded.data_ptr() + 4 * width * col,
+                    results.data_ptr() + 4 * width * size * position,
+                )
+                for position, (_, col, tile) in enumerate(terms[batch])
+            ]
+        )
+        total = out.numpy()
+        for term, result in zip(terms[batch], results.numpy(), strict=True):
+            total[term.row : term.row + size] += result[:, :columns]
 
-    threads, row_bytes, start = torch.get_num_threads(), 4 * width, padded.data_ptr()
 
-    def multiply(share: list[Term]) -> NDArray[np.float32]:
-        results = np.zeros((len(share), size, width), np.float32)
-        for result, (_, col, tile) in zip(results, share, strict=True):
-            products[not tile.is_contiguous()](tile.data_ptr(), start + col * row_bytes, result.ctypes.data)
-        return results[:, :, :columns]
-
-    # Each term has its own result, so the sum does not depend on the threads. A batch of them fills
-    # at most four tiles.
-    total = out.numpy()
-    with ThreadPoolExecutor(threads) as pool:
-        for batch in spans(len(terms), size // 4):
-            shares = [terms[part] for part in spans(batch.stop, -(-length(batch) // threads), batch.start)]
-            others = pool.map(multiply, shares[1:])
-            for share, results in zip(shares, chain([multiply(shares[0])], others), strict=True):
-                for term, result in zip(share, results, strict=True):
-                    total[term.row : term.row + size] += result
+@cache
+def _product(size: int, width: int, transposed: bool) -> int:
+    """(a, v, out): add A @ V or Aᵀ @ V to `out`. All are row-major; A is size × size, the others size × width."""
+    code, number = jit.Code(), jit.FLOATS[torch.float32]
+    a, v, out = code.arguments(number, number, number)
+    strip, i_stride, k_stride = (_STRIP, 1, size) if transposed else (size, size, 1)
+    with code.loop(size, strip) as first, code.loop(size, _HELD) as i:
+        sums = [code.variable(number, width) for _ in range(_HELD)]
+        ahead = a + first * size + i * strip + _STRIP * size
+        with code.loop(strip) as offset:
+            code.prefetch(ahead + offset * _HELD)
+            k = first + offset
+            row, corner = (v + k * width).load(width), a + i * i_stride + k * k_stride
+            for held, total in enumerate(sums):
+                total.add((corner + held * i_stride).load().spread(width) * row)
+        for held, total in enumerate(sums):
+            target = out + (i + held) * width
+            target.store(target.load(width) + total.get())
+    return code.compile()

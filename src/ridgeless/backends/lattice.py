@@ -1,0 +1,107 @@
+"""The CPU path for rows on a grid, such as pixels and counts: exact distances from 16-bit products.
+
+x86 multiplies twice as many 16-bit integers as floats in a cycle. The profile follows in registers.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from ridgeless.backends.profiles import PROFILES
+from ridgeless.kernels import Kernel
+from ridgeless.linalg import jit
+from ridgeless.linalg.tiles import spans
+
+# With fewer columns the product is too small a part of an entry's cost.
+_FEWEST_FEATURES = 32
+# A block of results in registers is _ROWS × _PANEL. A job's rows stay in the second-level cache.
+_ROWS, _PANEL, _JOB_ROWS = 4, 16, 128
+# How far a value may lie off the grid, as a share of the range: float32's own rounding.
+_SLACK = 2.0**-22
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """Rows as whole multiples of `step`, padded with zeros to whole panels."""
+
+    rows: Tensor  # int16, (n, d)
+    panels: Tensor  # the same as (n/_PANEL, d/2, _PANEL, 2), the order in which the loop reads them
+    norms: Tensor  # int32
+    step: float
+    count: int
+
+    @classmethod
+    def of(cls, source: Tensor, index: Tensor | None, bandwidth: float, tile: int) -> "Lattice | None":
+        """The rows source[index]/bandwidth, if they lie on a grid whose squared distances fit 31 bits."""
+        n, d = len(source if index is None else index), source.shape[1]
+        if d < _FEWEST_FEATURES or not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+            return None
+        origin = source[0].double()
+        sample = source[:: -(-len(source) // 64)].double().sub(origin).abs()
+        reach = float(sample.max())
+        if not reach > 0:
+            return None
+        step = reach / round(reach / float(sample[sample > 64 * _SLACK * reach].min()))
+
+        rows = torch.zeros(n + -n % _PANEL, d + d % 2, dtype=torch.int16, device="cpu")
+        norms = torch.zeros(len(rows), dtype=torch.int32, device="cpu")
+        for part in spans(n, tile):
+            values = (source[part] if index is None else source[index[part]]).double().sub(origin).div_(step)
+            whole = values.round()
+            squares = whole.norm(dim=1).square_().round_()
+            if not (values.sub_(whole).abs_().max() <= _SLACK * reach / step and squares.max() < 2**29):
+                return None
+            rows[part, :d], norms[part] = whole, squares
+        panels = rows.view(torch.int32).view(-1, _PANEL, rows.shape[1] // 2).mT.contiguous()
+        return cls(rows, panels, norms, step / bandwidth, n)
+
+    def __getitem__(self, rows: slice) -> "Lattice | None":
+        """None unless the slice begins a panel."""
+        start, stop, stride = rows.indices(self.count)
+        if start % _PANEL or stride != 1:
+            return None
+        views = {"rows": self.rows[start:], "panels": self.panels[start // _PANEL :], "norms": self.norms[start:]}
+        return replace(self, count=stop - start, **views)  # type: ignore[arg-type]
+
+    def tile(self, kernel: Kernel, other: "Lattice", level: float, out: Tensor) -> Tensor:
+        """out = K(self, other) − level, for a contiguous float32 `out`."""
+        m, n = self.count + -self.count % _ROWS, other.count + -other.count % _PANEL
+        padded = out if (m, n) == out.shape else out.new_empty(m, n)
+        loop, numbers = _loop(type(kernel), self.rows.shape[1]), out.new_tensor([self.step**2, level])
+        shared = other.panels.data_ptr(), other.norms.data_ptr(), numbers.data_ptr(), n
+        arrays = [(array.data_ptr(), array[0].nbytes) for array in (self.rows, self.norms, padded)]
+        jobs = [
+            (loop, *(start + rows.start * size for start, size in arrays), rows.stop - rows.start, *shared)
+            for rows in spans(m, min(_JOB_ROWS, max(m // (8 * _ROWS), 1) * _ROWS))
+        ]
+        jit.run(jobs)
+        return out if padded is out else out.copy_(padded[: self.count, : other.count])
+
+
+@cache
+def _loop(kernel: type[Kernel], d: int) -> int:
+    """(x, x_norms, out, m, panels, z_norms, (step², level), n)"""
+    code, number = jit.Code(), jit.FLOATS[torch.float32]
+    x, x_norms, out, m, panels, z_norms, numbers, n = code.arguments(
+        jit.INT32, jit.INT32, number, None, jit.INT32, jit.INT32, number, None
+    )
+    pairs, shorts = d // 2, jit.ir.VectorType(jit.INT16, 2 * _PANEL)
+
+    def widened(vector: jit.Value) -> jit.Value:
+        return code.emit("bitcast", vector.raw, shorts).to("sext", jit.INT32)
+
+    with code.loop(n, _PANEL) as j, code.loop(m, _ROWS) as i:
+        sums = [code.variable(jit.INT32, _PANEL) for _ in range(_ROWS)]
+        with code.loop(pairs) as k:
+            right = widened((panels + j * pairs + k * _PANEL).load(_PANEL))
+            for row, total in enumerate(sums):
+                # LLVM turns this into one multiply-add of adjacent pairs.
+                products = widened((x + (i + row) * pairs + k).load().spread(_PANEL)) * right
+                total.add(products.pick(range(0, 2 * _PANEL, 2)) + products.pick(range(1, 2 * _PANEL, 2)))
+        unit, level = ((numbers + position).load().spread(_PANEL) for position in range(2))
+        for row, total in enumerate(sums):
+            squared = (x_norms + i + row).load().spread(_PANEL) + (z_norms + j).load(_PANEL) - total.get() * 2
+            (out + (i + row) * n + j).store(PROFILES[kernel](squared.to("sitofp", number) * unit) - level)
+    return code.compile()

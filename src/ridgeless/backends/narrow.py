@@ -1,0 +1,71 @@
+"""The CPU path for few columns: differences, the profile and the product in one compiled loop.
+
+An entry of K never leaves the registers, and costs less than reading a stored one from memory.
+"""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from ridgeless.backends.points import Points
+from ridgeless.backends.profiles import PROFILES
+from ridgeless.kernels import Kernel
+from ridgeless.linalg import jit
+from ridgeless.linalg.tiles import length, spans
+
+MOST_FEATURES, MOST_COLUMNS = 16, 8
+# Rows of x in the vector lanes.
+_LANES = {torch.float32: 32, torch.float64: 16}
+# Terms that are summed in the working precision before they join a float64 total.
+_SHORT_SUM = 32
+# Tiles of z in one launch: enough to hide its cost, and soon over if the user interrupts.
+_LAUNCH_TILES = 16
+
+
+def suits(kernel: Kernel, features: int, columns: int, device: torch.device) -> bool:
+    return device.type == "cpu" and type(kernel) in PROFILES and features <= MOST_FEATURES and columns <= MOST_COLUMNS
+
+
+def product(kernel: Kernel, x: Points, z: Points, v: Tensor, tile: int) -> Tensor:
+    """Return K(x, z) @ v in float64."""
+    d, c, lanes = x.width, v.shape[1], _LANES[x.dtype]
+    loop, out = _loop(type(kernel), d, c, x.dtype), v.new_zeros(len(x), c, dtype=torch.float64)
+    for cols in spans(len(z), _LAUNCH_TILES * tile):
+        # A row of z lies beside its weights. Rows of padding have weight 0.
+        others = _padded(torch.cat([z[cols].load(), v[cols]], dim=1), _SHORT_SUM)
+        for rows in spans(len(x), 4 * tile):
+            groups = _padded(x[rows].load(), lanes).view(-1, lanes, d).mT.contiguous()
+            sums = out.new_empty(len(groups), c, lanes)
+            starts = ((array.data_ptr(), array[0].nbytes) for array in (groups, sums))
+            addresses = zip(*(range(start, start + step * len(groups), step) for start, step in starts), strict=True)
+            jit.run([(loop, group, total, others.data_ptr(), len(others)) for group, total in addresses])
+            out[rows] += sums.mT.reshape(-1, c)[: length(rows)]
+    return out
+
+
+def _padded(rows: Tensor, multiple: int) -> Tensor:
+    return torch.nn.functional.pad(rows, (0, 0, 0, -len(rows) % multiple)).contiguous()
+
+
+@cache
+def _loop(kernel: type[Kernel], d: int, c: int, dtype: torch.dtype) -> int:
+    """(x, out, z, n): out (c × lanes) = (K(xᵀ, z) @ v)ᵀ, for x (d × lanes) and n rows of z beside v."""
+    code, number, double, lanes = jit.Code(), jit.FLOATS[dtype], jit.FLOATS[torch.float64], _LANES[dtype]
+    x, out, z, n = code.arguments(number, double, number, None)
+    totals = [code.variable(double, lanes) for _ in range(c)]
+    with code.loop(n, _SHORT_SUM) as first:
+        sums = [code.variable(number, lanes) for _ in range(c)]
+        with code.loop(_SHORT_SUM) as offset:
+            row, squared = z + (first + offset) * (d + c), code.variable(number, lanes)
+            for k in range(d):
+                difference = (x + k * lanes).load(lanes) - (row + k).load().spread(lanes)
+                squared.add(difference * difference)
+            entries = PROFILES[kernel](squared.get())
+            for column, total in enumerate(sums):
+                total.add(entries * (row + (d + column)).load().spread(lanes))
+        for total, short in zip(totals, sums, strict=True):
+            total.add(short.get().to("fpext", double))
+    for column, total in enumerate(totals):
+        (out + column * lanes).store(total.get())
+    return code.compile()

@@ -1,0 +1,200 @@
+"""Loops compiled for this processor by LLVM, and run on torch's own threads.
+
+A loop is written with `Code`, and takes whole numbers and addresses. A job is its address followed by those.
+"""
+
+import ctypes
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from llvmlite import binding, ir
+
+INDEX, INT32, INT16 = ir.IntType(64), ir.IntType(32), ir.IntType(16)
+FLOATS = {torch.float32: ir.FloatType(), torch.float64: ir.DoubleType()}
+_SIGNATURE = ir.FunctionType(ir.VoidType(), [INDEX.as_pointer()])
+_engines = []  # they own the machine code
+
+
+@dataclass(frozen=True)
+class Value:
+    """A number, a vector or an address, with Python's arithmetic. Products and sums may fuse."""
+
+    code: "Code"
+    raw: Any
+
+    @property
+    def type(self) -> Any:
+        return self.raw.type
+
+    def _apply(self, name: str, other: "Value | float", flipped: bool = False) -> "Value":
+        operands = self.raw, other.raw if isinstance(other, Value) else self.type(other)
+        operands = operands[::-1] if flipped else operands
+        if isinstance(getattr(self.type, "element", self.type), ir.IntType):
+            return self.code.emit(name, *operands)
+        return self.code.emit(f"f{name}", *operands, flags=["contract"])
+
+    def __add__(self, other: "Value | float") -> "Value":
+        if isinstance(self.type, ir.PointerType):
+            return self.code.emit("gep", self.raw, [other.raw if isinstance(other, Value) else INDEX(other)])
+        return self._apply("add", other)
+
+    def __sub__(self, other: "Value | float") -> "Value":
+        return self._apply("sub", other)
+
+    def __mul__(self, other: "Value | float") -> "Value":
+        return self._apply("mul", other)
+
+    def __rtruediv__(self, other: float) -> "Value":
+        return self._apply("div", other, flipped=True)
+
+    def to(self, conversion: str, element: Any) -> "Value":
+        """Convert each lane."""
+        return self.code.emit(conversion, self.raw, ir.VectorType(element, self.type.count))
+
+    def pick(self, lanes: Sequence[int]) -> "Value":
+        return self.code.emit("shuffle_vector", self.raw, self.raw, ir.VectorType(INT32, len(lanes))(list(lanes)))
+
+    def spread(self, lanes: int) -> "Value":
+        """A number, in every lane."""
+        return self.code.emit("insert_element", ir.VectorType(self.type, lanes)(None), self.raw, INDEX(0)).pick(
+            [0] * lanes
+        )
+
+    def sqrt(self) -> "Value":
+        return self.code.intrinsic(f"llvm.sqrt.v{self.type.count}{self.type.element.intrinsic_name}", self.type, self)
+
+    def load(self, lanes: int = 0) -> "Value":
+        """The number at this address, or a vector of so many."""
+        return self.code.emit("load", self._pointer(lanes), align=2)
+
+    def store(self, value: "Value") -> None:
+        self.code.builder.store(value.raw, self._pointer(getattr(value.type, "count", 0)), align=2)
+
+    def _pointer(self, lanes: int) -> Any:
+        element = getattr(self.type.pointee, "element", self.type.pointee)
+        return self.code.builder.bitcast(self.raw, (ir.VectorType(element, lanes) if lanes else element).as_pointer())
+
+
+class Code:
+    """One function under construction."""
+
+    def __init__(self) -> None:
+        self.function = ir.Function(ir.Module(), _SIGNATURE, "loop")
+        self.builder = ir.IRBuilder(self.function.append_basic_block())
+
+    def emit(self, instruction: str, *operands: Any, **options: Any) -> Value:
+        return Value(self, getattr(self.builder, instruction)(*operands, **options))
+
+    def arguments(self, *elements: Any) -> list[Value]:
+        """Addresses of arrays of these types, and a whole number for each None."""
+        numbers = [(Value(self, self.function.args[0]) + position).load() for position in range(len(elements))]
+        return [
+            number if element is None else self.emit("inttoptr", number.raw, element.as_pointer())
+            for number, element in zip(numbers, elements, strict=True)
+        ]
+
+    def variable(self, element: Any, lanes: int) -> "Variable":
+        """A vector that starts at zero each time that this point is reached."""
+        with self.builder.goto_entry_block():
+            variable = Variable(self.emit("alloca", ir.VectorType(element, lanes)), lanes)
+        variable.address.store(Value(self, ir.VectorType(element, lanes)(None)))
+        return variable
+
+    @contextmanager
+    def loop(self, stop: Value | int, step: int = 1) -> Iterator[Value]:
+        """for index in range(0, stop, step), which must not be empty."""
+        builder = self.builder
+        before, body = builder.block, builder.append_basic_block()
+        builder.branch(body)
+        builder.position_at_end(body)
+        index = builder.phi(INDEX)
+        index.add_incoming(INDEX(0), before)
+        yield Value(self, index)
+        following, after = builder.add(index, INDEX(step)), builder.append_basic_block()
+        index.add_incoming(following, builder.block)
+        limit = stop.raw if isinstance(stop, Value) else INDEX(stop)
+        builder.cbranch(builder.icmp_unsigned("<", following, limit), body, after)
+        builder.position_at_end(after)
+
+    def intrinsic(self, name: str, result: Any, *operands: Value) -> Value:
+        signature = ir.FunctionType(result, [operand.type for operand in operands])
+        module = self.function.module
+        function = module.globals.get(name) or ir.Function(module, signature, name)
+        return self.emit("call", function, [operand.raw for operand in operands])
+
+    def prefetch(self, address: Value) -> None:
+        """Ask for a line of data to read soon. An address past the end is harmless."""
+        self.intrinsic("llvm.prefetch.p0", ir.VoidType(), address, *(Value(self, INT32(flag)) for flag in (0, 2, 1)))
+
+    def compile(self) -> int:
+        """Return the function's address."""
+        self.builder.ret_void()
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+            cpu=binding.get_host_cpu_name(), features=binding.get_host_cpu_features().flatten(), opt=3, jit=True
+        )
+        parsed = binding.parse_assembly(str(self.function.module))
+        passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=2))
+        passes.getModulePassManager().run(parsed, passes)
+        _engines.append(engine := binding.create_mcjit_compiler(parsed, machine))
+        engine.finalize_object()
+        return engine.get_function_address("loop")
+
+
+@dataclass(frozen=True)
+class Variable:
+    address: Value
+    lanes: int
+
+    def get(self) -> Value:
+        return self.address.load(self.lanes)
+
+    def add(self, value: Value) -> None:
+        self.address.store(self.get() + value)
+
+
+def run(jobs: Sequence[Sequence[int]]) -> None:
+    """Run jobs of equal length, each on whichever thread is free. No two may write to the same place."""
+    if jobs:
+        table = np.concatenate([[0, len(jobs), len(jobs[0])], np.ravel(jobs)], dtype=np.int64)
+        _launcher()(_worker(), table.ctypes.data, torch.get_num_threads(), 0)
+
+
+@cache
+def _worker() -> int:
+    """Take jobs until none is left. The table begins with the next job's number, their count and their length."""
+    code = Code()
+    builder, table = code.builder, Value(code, code.function.args[0])
+    take, work, done = (builder.append_basic_block() for _ in range(3))
+    builder.branch(take)
+    builder.position_at_end(take)
+    number = code.emit("atomic_rmw", "add", table.raw, INDEX(1), "monotonic")
+    builder.cbranch(builder.icmp_unsigned("<", number.raw, (table + 1).load().raw), work, done)
+    builder.position_at_end(work)
+    job = table + 3 + number * (table + 2).load()
+    builder.call(builder.inttoptr(job.load().raw, _SIGNATURE.as_pointer()), [(job + 1).raw])
+    builder.branch(take)
+    builder.position_at_end(done)
+    return code.compile()
+
+
+@cache
+def _launcher() -> Callable[[int, int, int, int], None]:
+    """OpenMP's, if torch has it: its threads spin between torch's operations, and would slow any others."""
+    launch = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    if launch is None:
+        return _launch_own_threads
+    launch.argtypes, launch.restype = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint], None
+    return launch
+
+
+def _launch_own_threads(function: int, argument: int, threads: int, _: int) -> None:
+    with ThreadPoolExecutor(threads) as pool:
+        pool.map(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(function), [argument] * threads)
