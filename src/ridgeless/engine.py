@@ -1,6 +1,7 @@
 """Plan a fit and run it. Takes and returns tensors in the user's row order."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,7 @@ from ridgeless.operators.matrix import KernelMatrix
 from ridgeless.planning.machine import Machine
 from ridgeless.planning.plan import Plan, Shape
 from ridgeless.planning.planner import Attempt, plan_fit
+from ridgeless.planning.sizes import format_bytes
 from ridgeless.solvers import Direct
 from ridgeless.solvers.base import Monitor, Solver, Status
 from ridgeless.solvers.system import Iterate, System
@@ -55,8 +57,19 @@ class Fit:
     jitter: float
 
 
-# Sees the coefficients, the intercept, the training scores and the residual of a pass; True stops the fit.
-Observer = Callable[[Tensor, Tensor, Tensor, float], bool]
+@dataclass(frozen=True)
+class Progress:
+    """A fit after one of its passes."""
+
+    coef: Tensor
+    intercept: Tensor
+    train_scores: Tensor
+    residual: float
+    guess: Tensor  # from which a fit would go on: `coef`, and with an intercept one more column
+
+
+# True stops the fit.
+Observer = Callable[[Progress], bool]
 
 
 def solve(
@@ -72,15 +85,28 @@ def solve(
     """Go down the plan's attempts until one neither stalls nor crawls, and return the best fit of all."""
     attempts = plan_fit(problem.shape, machine, solver, dtype)
     monitor, rng = monitor or Monitor(), np.random.default_rng(seed)
+    monitor.team = machine.team
     best = None
-    for attempt in attempts:
-        last = attempt is attempts[-1]
-        monitor.patience = math.inf if last and monitor.max_iter else attempt.patience
+    while attempts:
+        attempt, *attempts = attempts
+        monitor.patience = math.inf if not attempts and monitor.max_iter else attempt.patience
         try:
-            result = _run(problem, attempt, last, guess, monitor, observe, rng)
+            result = _run(problem, attempt, not attempts, guess, monitor, observe, rng)
         except NotPositiveDefiniteError:
-            if last and best is None:
+            if not attempts and best is None:
                 raise
+            continue
+        except (MemoryError, RuntimeError) as error:
+            # A team cannot plan again, because its other processes have gone on.
+            if not _is_out_of_memory(error) or machine.team.size > 1:
+                raise
+            machine = replace(machine, memory=attempt.plan.memory // 2)
+            attempts = plan_fit(problem.shape, machine, solver, dtype)
+            warnings.warn(
+                f"The {machine.device} ran out of memory, perhaps to another program. The fit goes on in "
+                f"{format_bytes(machine.memory)}, more slowly. Set memory to plan for less.",
+                stacklevel=2,
+            )
             continue
         best = result if best is None or result.residual <= best.residual else replace(best, status=result.status)
         if result.status not in (Status.STALLED, Status.SLOW):
@@ -88,6 +114,11 @@ def solve(
         guess = best.coef
     assert best is not None
     return best
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """torch's CPU allocator raises a plain RuntimeError."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)
 
 
 def split_by_ridge(problem: Problem, ridges: Tensor) -> Iterator[tuple[Tensor, Problem]]:
@@ -122,8 +153,8 @@ def _run(
     observe: Observer | None,
     rng: np.random.Generator,
 ) -> Fit:
-    layout = attempt.layout
-    order = layout.solver.row_order(problem.kernel, problem.points, layout.tile, rng)
+    layout, team = attempt.layout, monitor.team
+    order, rng = team.agree((layout.solver.row_order(problem.kernel, problem.points, layout.tile, rng), rng))
     restore = order.argsort()
     offset, scale = standardise(problem.targets, problem.fit_intercept)
     unit = scale.where(scale > 0, math.inf)  # a column with nothing to fit becomes zeros
@@ -131,13 +162,14 @@ def _run(
     points, ridges = problem.points[order], problem.ridges[order]
     working = replace(points, dtype=layout.dtype)
     system = System(
-        matrix=KernelMatrix(problem.kernel, working, ridges, layout.tile, layout.stored, layout.hold_points),
-        exact=KernelMatrix(problem.kernel, points, ridges, layout.tile),
+        matrix=KernelMatrix(problem.kernel, working, ridges, layout.tile, layout.stored, layout.hold_points, team),
+        exact=KernelMatrix(problem.kernel, points, ridges, layout.tile, team=team),
         targets=((problem.targets - offset) / unit)[order],
         fit_intercept=problem.fit_intercept,
         tol=problem.tol,
         coef_dtype=problem.coef_dtype,
         allow_jitter=last,
+        keep_strip=layout.keep_strip,
         rng=rng,
     )
 
@@ -153,10 +185,15 @@ def _run(
         if observe is None:
             return False
         coef, intercept = in_user_units(iterate)
-        return observe(coef, intercept, kernel_part(iterate)[restore] * scale + intercept, iterate.error)
+        scores = kernel_part(iterate)[restore] * scale + intercept
+        everything = torch.cat([coef, iterate.coef[restore, len(scale) :]], dim=1)
+        return observe(Progress(coef, intercept, scores, iterate.error, everything))
 
+    if guess is not None:
+        guess = guess[order]
+        guess[:, : len(unit)] /= unit
     direct = isinstance(layout.solver, Direct)
-    start = system.start(None if guess is None or direct else guess[order] / unit)
+    start = system.start(None if direct else guess)
     with monitor.observed_by(show):
         solution = layout.solver.solve(system, start, monitor)
 

@@ -1,29 +1,58 @@
-"""Choose between the fused and the tiled product."""
+"""Choose the path that suits the kernel, the rows and the device."""
 
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 
 import torch
 from torch import Tensor
 
-from ridgeless.backends import tiled
+from ridgeless.backends import narrow, tiled
+from ridgeless.backends.lattice import Lattice
 from ridgeless.backends.points import Points
-from ridgeless.kernels import Cauchy, Gaussian, Kernel, Laplace, Matern32, Matern52
+from ridgeless.backends.profiles import PROFILES
+from ridgeless.kernels import Kernel
 
-FUSED_KERNELS = (Laplace, Gaussian, Matern32, Matern52, Cauchy)
+Product = Callable[[Kernel, Points, Points, Tensor, int], Tensor]
 
 
 def product(kernel: Kernel, x: Points, z: Points, v: Tensor, tile: int) -> Tensor:
     """Return K(x, z) @ v in float64, computed in the points' precision."""
-    v = v.to(x.dtype)
-    # The exact type: a subclass may have another profile.
-    fusable = x.device.type == "cuda" and x.dtype == torch.float32 and type(kernel) in FUSED_KERNELS
-    fusable &= not x.stays_sparse
-    if fusable and torch.cuda.get_device_capability(x.device) >= (8, 0) and fused_works(kernel, x.device):
+    multiply = fused_product(kernel, x, max(len(x), len(z)), v.shape[1]) or tiled.product
+    return multiply(kernel, x, z, v.to(x.dtype), tile)
+
+
+def fused_product(kernel: Kernel, points: Points, rows: int, columns: int) -> Product | None:
+    """A product that keeps K's entries in registers, if there is one."""
+    device = points.device
+    if points.stays_sparse or type(kernel) not in PROFILES:
+        return None
+    if narrow.suits(kernel, rows, points.width, columns, device):
+        return narrow.product
+    fusable = device.type == "cuda" and points.dtype == torch.float32
+    if fusable and torch.cuda.get_device_capability(device) >= (8, 0) and fused_works(kernel, device):
         from ridgeless.backends import fused
 
-        return fused.product(kernel, x, z, v, tile)
-    return tiled.product(kernel, x, z, v, tile)
+        return fused.product
+    return None
+
+
+def hold(kernel: Kernel, points: Points, tile: int) -> Points:
+    """The points, converted once into the form from which tiles come quickest."""
+    plain = points.device.type == "cpu" and points.dtype == torch.float32 and points.root is None
+    if plain and type(kernel) in PROFILES and isinstance(points.source, Tensor):
+        points = replace(points, lattice=Lattice.of(points.source, points.index, points.bandwidth, tile))
+    return points.held(tile)
+
+
+def tile(kernel: Kernel, x: Points, z: Points, level: float = 0.0, out: Tensor | None = None) -> Tensor:
+    """Return K(x, z) − level, in `out` if it is given."""
+    if x.lattice and z.lattice:
+        out = torch.empty(len(x), len(z), dtype=x.dtype, device=x.device) if out is None else out
+        return x.lattice.tile(kernel, z.lattice, level, out)
+    block = kernel.tile(x.load(), z.load())
+    return block if out is None and not level else torch.sub(block, level, out=block if out is None else out)
 
 
 @cache

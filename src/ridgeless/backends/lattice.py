@@ -57,8 +57,10 @@ class Lattice:
         panels = rows.view(torch.int32).view(-1, _PANEL, rows.shape[1] // 2).mT.contiguous()
         return cls(rows, panels, norms, step / bandwidth, n)
 
-    def __getitem__(self, rows: slice) -> "Lattice | None":
-        """None unless the slice begins a panel."""
+    def __getitem__(self, rows: slice | Tensor) -> "Lattice | None":
+        """None unless the rows are a slice that begins a panel."""
+        if not isinstance(rows, slice):
+            return None
         start, stop, stride = rows.indices(self.count)
         if start % _PANEL or stride != 1:
             return None

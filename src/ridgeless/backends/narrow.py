@@ -14,22 +14,25 @@ from ridgeless.kernels import Kernel
 from ridgeless.linalg import jit
 from ridgeless.linalg.tiles import length, spans
 
-MOST_FEATURES, MOST_COLUMNS = 16, 8
+_MOST_FEATURES, _MOST_COLUMNS = 16, 8
+# With fewer rows, compiling the loop takes longer than it saves.
+_FEWEST_ROWS = 1000
 # Rows of x in the vector lanes.
-_LANES = {torch.float32: 32, torch.float64: 16}
+_LANES = 32
 # Terms that are summed in the working precision before they join a float64 total.
 _SHORT_SUM = 32
 # Tiles of z in one launch: enough to hide its cost, and soon over if the user interrupts.
 _LAUNCH_TILES = 16
 
 
-def suits(kernel: Kernel, features: int, columns: int, device: torch.device) -> bool:
-    return device.type == "cpu" and type(kernel) in PROFILES and features <= MOST_FEATURES and columns <= MOST_COLUMNS
+def suits(kernel: Kernel, rows: int, features: int, columns: int, device: torch.device) -> bool:
+    fits = rows >= _FEWEST_ROWS and features <= _MOST_FEATURES and columns <= _MOST_COLUMNS
+    return fits and device.type == "cpu" and type(kernel) in PROFILES
 
 
 def product(kernel: Kernel, x: Points, z: Points, v: Tensor, tile: int) -> Tensor:
     """Return K(x, z) @ v in float64."""
-    d, c, lanes = x.width, v.shape[1], _LANES[x.dtype]
+    d, c, lanes = x.width, v.shape[1], _LANES
     loop, out = _loop(type(kernel), d, c, x.dtype), v.new_zeros(len(x), c, dtype=torch.float64)
     for cols in spans(len(z), _LAUNCH_TILES * tile):
         # A row of z lies beside its weights. Rows of padding have weight 0.
@@ -51,7 +54,7 @@ def _padded(rows: Tensor, multiple: int) -> Tensor:
 @cache
 def _loop(kernel: type[Kernel], d: int, c: int, dtype: torch.dtype) -> int:
     """(x, out, z, n): out (c × lanes) = (K(xᵀ, z) @ v)ᵀ, for x (d × lanes) and n rows of z beside v."""
-    code, number, double, lanes = jit.Code(), jit.FLOATS[dtype], jit.FLOATS[torch.float64], _LANES[dtype]
+    code, number, double, lanes = jit.Code(), jit.FLOATS[dtype], jit.FLOATS[torch.float64], _LANES
     x, out, z, n = code.arguments(number, double, number, None)
     totals = [code.variable(double, lanes) for _ in range(c)]
     with code.loop(n, _SHORT_SUM) as first:

@@ -8,6 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from ridgeless.backends.lattice import Lattice
 from ridgeless.kernels.sparse import SparseRows
 from ridgeless.linalg.tiles import spans
 
@@ -26,16 +27,18 @@ class Points:
     device: torch.device
     index: Tensor | None = None  # on the CPU
     root: Tensor | None = None  # the square root of a metric: a matrix, or its diagonal
+    lattice: Lattice | None = None  # the same rows as whole numbers, if they are held so
 
     def __len__(self) -> int:
         return len(self.source if self.index is None else self.index)
 
     def __getitem__(self, rows: slice | Tensor) -> "Points":
+        lattice = self.lattice[rows] if self.lattice else None
         if self.index is not None:
-            return replace(self, index=self.index[rows])
+            return replace(self, index=self.index[rows], lattice=lattice)
         if isinstance(rows, slice):
-            return replace(self, source=self.source[rows])
-        return replace(self, index=rows)
+            return replace(self, source=self.source[rows], lattice=lattice)
+        return replace(self, index=rows, lattice=lattice)
 
     @property
     def stays_sparse(self) -> bool:
@@ -65,7 +68,7 @@ class Points:
                 return SparseRows(matrix, self.dtype, self.device)
             rows = torch.from_numpy(matrix.toarray())
         elif self.index is not None:
-            rows = rows.index_select(0, self.index.to(rows.device))
+            rows = rows.index_select(0, self.index.to(rows.device, non_blocking=True))
         if self.centre is None:
             return rows
         # In float64, before any cast: otherwise an offset in the data would cost its digits.
@@ -81,7 +84,7 @@ class Points:
 
     def held(self, tile: int) -> "Points":
         """The same points, converted once and kept in memory. Sparse ones are left as they are."""
-        if isinstance(self.source, SparseRows):
+        if isinstance(self.source, SparseRows) or self.lattice or (self.centre is None and self.index is None):
             return self
         loaded = torch.empty(len(self), self.width, dtype=self.dtype, device=self.device)
         for rows in spans(len(self), tile):

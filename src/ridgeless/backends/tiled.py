@@ -13,19 +13,16 @@ from ridgeless.linalg.tiles import spans
 
 
 def product(kernel: Kernel, x: Points, z: Points, v: Tensor, tile: int) -> Tensor:
-    """Return K(x, z) @ v, summed over the tiles in float64. `x is z` halves the work."""
+    """Return K(x, z) @ v, summed over the tiles in float64."""
     out = v.new_zeros(len(x), v.shape[1], dtype=torch.float64)
-    symmetric = x is z
     only_rows = x.load() if len(x) <= tile else None
     for cols in spans(len(z), tile):
         z_tile = z[cols].load()
-        for rows in spans(len(x), tile, start=cols.start if symmetric else 0):
+        for rows in spans(len(x), tile):
             block = kernel.tile(x[rows].load() if only_rows is None else only_rows, z_tile)
             level = typical_entry(block)
             block -= level
             out[rows] += matmul(block, v[cols]) + level * v[cols].sum(0, dtype=torch.float64)
-            if symmetric and rows != cols:
-                out[cols] += matmul(block.T, v[rows]) + level * v[rows].sum(0, dtype=torch.float64)
     return out
 
 

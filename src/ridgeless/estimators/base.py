@@ -229,10 +229,10 @@ class KernelMachine(BaseEstimator, ABC):
             return coef.cpu().numpy().reshape(len(coef), *[-1] * len(score_shape)), bias
 
         def solve(part: engine.Problem) -> engine.Fit:
-            def observe(coef: Tensor, intercept: Tensor, train_scores: Tensor, residual: float) -> bool:
-                model = to_numpy(coef, intercept)
+            def observe(progress: engine.Progress) -> bool:
+                model, residual = to_numpy(progress.coef, progress.intercept), progress.residual
                 function = partial(evaluate, part.kernel, part.points, *model, machine=machine)
-                scores = to_numpy(train_scores, intercept)[0]
+                scores = to_numpy(progress.train_scores, progress.intercept)[0]
                 state = FitState(
                     monitor.passes, residual, monitor.seconds, *model, scores, lambda X: function(self._queries(X))
                 )

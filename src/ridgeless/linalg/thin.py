@@ -28,6 +28,9 @@ class Term(NamedTuple):
     col: int
     tile: Tensor
 
+    def transposed(self) -> "Term":
+        return Term(self.col, self.row, self.tile.T)
+
 
 def add_products(out: Tensor, terms: list[Term], v: Tensor, size: int) -> None:
     """out += M @ v, where M is made of `terms`, whose whole tiles are size × size."""
@@ -36,13 +39,16 @@ def add_products(out: Tensor, terms: list[Term], v: Tensor, size: int) -> None:
         _add_compiled(out, [term for term in terms if term.tile.shape == (size, size)], v, size)
         terms = [term for term in terms if term.tile.shape != (size, size)]
     for row, col, tile in terms:
-        out[row : row + size].add_(matmul(tile, v[col : col + size]))
+        out[row : row + len(tile)].add_(matmul(tile, v[col : col + tile.shape[1]]))
 
 
 def _add_compiled(out: Tensor, terms: list[Term], v: Tensor, size: int) -> None:
     columns = v.shape[1]
     width = 8 if columns <= 8 else 16
-    padded = torch.nn.functional.pad(v, (0, width - columns)).contiguous()
+    starts = {col: position * size for position, col in enumerate({term.col for term in terms})}
+    padded = v.new_zeros(len(starts) * size, width)
+    for col, start in starts.items():
+        padded[start : start + size, :columns] = v[col : col + size]
     # Each term has its own result, so the sum does not depend on the threads. A batch of them fills one tile.
     for batch in spans(len(terms), size // width):
         results = v.new_zeros(len(terms[batch]), size, width)
@@ -51,7 +57,7 @@ def _add_compiled(out: Tensor, terms: list[Term], v: Tensor, size: int) -> None:
                 (
                     _product(size, width, not tile.is_contiguous()),
                     tile.data_ptr(),
-                    padded.data_ptr() + 4 * width * col,
+                    padded.data_ptr() + 4 * width * starts[col],
                     results.data_ptr() + 4 * width * size * position,
                 )
                 for position, (_, col, tile) in enumerate(terms[batch])

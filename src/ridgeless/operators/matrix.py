@@ -3,12 +3,13 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ridgeless.backends.dispatch import product
+from ridgeless.backends import dispatch
 from ridgeless.backends.points import Points
 from ridgeless.backends.tiled import typical_entry
 from ridgeless.kernels import Kernel
 from ridgeless.linalg.thin import Term, add_products
 from ridgeless.linalg.tiles import allocate_triangle, length, spans
+from ridgeless.team import SOLO, Team
 
 
 class KernelMatrix:
@@ -16,25 +17,35 @@ class KernelMatrix:
 
     The first `stored` columns of K's lower triangle are kept, so all of K when `stored` is n. The
     rest, a trailing square, is computed again at each use. Slices begin and end on tile borders.
-    Stored tiles hold K less a typical entry, which keeps float32 sums accurate.
+    Tiles hold K less a typical entry, the `level`, which keeps float32 sums accurate. A team's
+    processes own the tiles in turn along each row and each column.
     """
 
     def __init__(
-        self, kernel: Kernel, points: Points, ridges: Tensor, tile: int, stored: int = 0, hold: bool = False
+        self,
+        kernel: Kernel,
+        points: Points,
+        ridges: Tensor,
+        tile: int,
+        stored: int = 0,
+        hold: bool = False,
+        team: Team = SOLO,
     ) -> None:
         """With `hold`, the points are kept in the kernel's coordinates for as long as passes need them."""
         self.kernel = kernel
-        self.points = points.held(tile) if hold else points
+        self.points = dispatch.hold(kernel, points, tile) if hold else points
         self.ridges = ridges
         self.tile = tile
+        self.stored = stored
+        self.team = team
         self.dtype = points.dtype
         self.device = points.device
-        self._stored = stored
-        self._tiles = allocate_triangle(len(self), tile, stored, self.dtype, self.device)
-        self._level = typical_entry(self._compute(slice(0, tile), slice(0, tile))) if stored else 0.0
+        sample = points[: min(tile, 256)].load()
+        self.level = team.agree(float(typical_entry(kernel.tile(sample, sample))))
+        self._tiles = allocate_triangle(len(self), tile, stored, self.dtype, self.device, self._owns)
         for (row, col), storage in self._tiles.items():
-            torch.sub(self._compute(slice(row, row + tile), slice(col, col + tile)), self._level, out=storage)
-        if stored == len(self):
+            self.compute(self.points[row : row + tile], slice(col, col + tile), storage)
+        if stored == len(self) and team.size == 1:
             self.points = points
 
     def __len__(self) -> int:
@@ -42,60 +53,94 @@ class KernelMatrix:
 
     def kernel_diagonal(self) -> Tensor:
         """K's diagonal, without the ridges."""
-        if self._stored == len(self):
-            return torch.cat([self._tiles[i, i].diagonal() for i in range(0, len(self), self.tile)]) + self._level
+        if self.stored == len(self) and self.team.size == 1:
+            return torch.cat([self._tiles[i, i].diagonal() for i in range(0, len(self), self.tile)]) + self.level
         return torch.cat([self.kernel.diagonal(self.points[part].load()) for part in spans(len(self), self.tile)])
 
     def block(self, rows: slice, cols: slice) -> Tensor:
         """One tile of A on or below the diagonal, as a new tensor."""
-        stored = self._tiles.get((rows.start, cols.start))
-        block = self._compute(rows, cols) if stored is None else stored + self._level
+        if (stored := self.stored_tile(rows, cols)) is None:
+            block = dispatch.tile(self.kernel, self.points[rows], self.points[cols])
+        else:
+            block = stored + self.level
         if rows == cols:
             block.diagonal().add_(self.ridges[rows].to(self.dtype))
         return block
 
-    def product(
-        self, v: Tensor, rows: slice | None = None, cols: slice | None = None, add_to: Tensor | None = None
-    ) -> Tensor:
-        """Return A[rows, cols] @ v in float64, by default for all of A, or add it to `add_to`."""
+    def is_stored(self, rows: slice, cols: slice) -> bool:
+        """By any of the team."""
+        return min(rows.start, cols.start) < self.stored
+
+    def stored_tile(self, rows: slice, cols: slice) -> Tensor | None:
+        """A tile less the level, if this process stores it."""
+        if rows.start >= cols.start:
+            return self._tiles.get((rows.start, cols.start))
+        mirror = self._tiles.get((cols.start, rows.start))
+        return None if mirror is None else mirror.T
+
+    def compute(self, x: Points, cols: slice, out: Tensor | None = None) -> Tensor:
+        """A tile less the level, for the rows `x`."""
+        return dispatch.tile(self.kernel, x, self.points[cols], self.level, out)
+
+    def is_fused(self, columns: int) -> bool:
+        """Whether a product with so many columns is quicker without forming tiles."""
+        return dispatch.fused_product(self.kernel, self.points, len(self), columns) is not None
+
+    def product(self, v: Tensor, rows: slice | None = None, cols: slice | None = None) -> Tensor:
+        """Return A[rows, cols] @ v in float64, by default for all of A."""
         whole = slice(0, len(self))
-        rows, cols = rows or whole, cols or whole
-        out = v.new_zeros(length(rows), v.shape[1], dtype=torch.float64) if add_to is None else add_to
-        working = v.to(self.dtype)
-        add_products(out, list(self._stored_terms(rows, cols)), working, self.tile)
-        out += self._level * working.sum(0, dtype=torch.float64)
+        return self.team.sum(self.share(v, rows or whole, cols or whole))
 
-        streamed = slice(self._stored, len(self))
-        i, j = _overlap(rows, streamed), _overlap(cols, streamed)
-        if length(i) and length(j):
-            x = self.points[i]
-            z = x if i == j else self.points[j]
+    def share(self, v: Tensor, rows: slice, cols: slice) -> Tensor:
+        """This process's part of the `product`."""
+        out = v.new_zeros(length(rows), v.shape[1], dtype=torch.float64)
+        working, fused = v.to(self.dtype), self.is_fused(v.shape[1])
+        for terms in self._terms(rows, cols, not fused):
+            add_products(out, terms, working, self.tile)
+
+        streamed = slice(self.stored, len(self))
+        i, j = self.team.cut(_overlap(rows, streamed)), _overlap(cols, streamed)
+        if fused and length(i) and length(j):
             part = working[_within(j, cols)]
-            out[_within(i, rows)] += product(self.kernel, x, z, part, self.tile)
-            out[_within(i, rows)] -= self._level * part.sum(0, dtype=torch.float64)
+            out[_within(i, rows)] += dispatch.product(self.kernel, self.points[i], self.points[j], part, self.tile)
+            out[_within(i, rows)] -= self.level * part.sum(0, dtype=torch.float64)
 
-        if length(diagonal := _overlap(rows, cols)):
-            out[_within(diagonal, rows)] += self.ridges[diagonal, None] * v[_within(diagonal, cols)]
+        if self.team.leads:
+            out += self.level * working.sum(0, dtype=torch.float64)
+            if length(diagonal := _overlap(rows, cols)):
+                out[_within(diagonal, rows)] += self.ridges[diagonal, None] * v[_within(diagonal, cols)]
         return out
 
     def sampled_product(self, v: Tensor, index: Tensor) -> Tensor:
         """Return A[index, :] @ v in float64, for any rows."""
-        out = product(self.kernel, self.points[index], self.points, v, self.tile)
-        return out + self.ridges[index, None] * v[index]
+        mine = self.team.cut(slice(0, len(self)))
+        share = dispatch.product(self.kernel, self.points[index], self.points[mine], v[mine], self.tile)
+        return self.team.sum(share) + self.ridges[index, None] * v[index]
 
-    def _compute(self, rows: slice, cols: slice) -> Tensor:
-        return self.kernel.tile(self.points[rows].load(), self.points[cols].load())
+    def _owns(self, row: int, col: int) -> bool:
+        return self.team.owns((row + col) // self.tile)
 
-    def _stored_terms(self, rows: slice, cols: slice) -> Iterator[Term]:
-        symmetric = rows == cols
-        for i in range(rows.start, rows.stop, self.tile):
-            for j in range(cols.start, cols.stop, self.tile):
-                if min(i, j) >= self._stored or (symmetric and j > i):
+    def _terms(self, rows: slice, cols: slice, streamed_too: bool) -> Iterator[list[Term]]:
+        """This process's tiles of K[rows, cols]: each streamed one by itself, and then all the stored ones."""
+        symmetric, stored = rows == cols, []
+        for i in spans(rows.stop, self.tile, rows.start):
+            x = None
+            for j in spans(i.stop if symmetric else cols.stop, self.tile, cols.start):
+                if not (streamed_too or self.is_stored(i, j)):
                     break
-                tile = self._tiles[i, j] if i >= j else self._tiles[j, i].T
-                yield Term(i - rows.start, j - cols.start, tile)
+                if not self._owns(i.start, j.start):
+                    continue
+                if (tile := self.stored_tile(i, j)) is None:
+                    x = x or self.points[i].held(self.tile)
+                    tile = self.compute(x, j)
+                terms = [Term(i.start - rows.start, j.start - cols.start, tile)]
                 if symmetric and i != j:  # next, while the tile is still in cache
-                    yield Term(j - rows.start, i - cols.start, tile.T)
+                    terms.append(terms[0].transposed())
+                if self.is_stored(i, j):
+                    stored += terms
+                else:
+                    yield terms
+        yield stored
 
 
 def _overlap(a: slice, b: slice) -> slice:

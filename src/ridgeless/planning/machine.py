@@ -1,11 +1,14 @@
 """The device, its free memory, and its nominal speeds."""
 
+import socket
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
 import torch
+
+from ridgeless.team import SOLO, Team
 
 # Of the free memory, the share that memory="auto" takes.
 _AUTO_SHARE = 0.8
@@ -18,7 +21,7 @@ _CGROUP_FILES = {
 
 @dataclass(frozen=True)
 class Machine:
-    """Speeds are nominal, not measured, so that the same problem always gets the same plan."""
+    """What one process has. Speeds are nominal, not measured, so that the same problem always gets the same plan."""
 
     device: torch.device
     memory: int
@@ -27,11 +30,19 @@ class Machine:
     float64_slowdown: float
     bandwidth: float  # bytes a second, in a thin product with a stored tile
     call_seconds: float  # the fixed cost of one operation on a tile
+    team: Team = SOLO
 
     @classmethod
-    def detect(cls, device: torch.device, budget: int | None) -> "Machine":
-        free = _free_memory(device)
-        memory = int(_AUTO_SHARE * free) if budget is None else min(budget, free)
+    def detect(cls, device: torch.device, budget: int | None, team: Team = SOLO) -> "Machine":
+        """A team's processes must make one plan, so each gets the machine of the one with the least memory."""
+        card = torch.cuda.get_device_properties(device).uuid if device.type == "cuda" else None
+        place = socket.gethostname(), str(card)
+        free = _free_memory(device) // team.gather(place).count(place)
+        own = cls._nominal(device, int(_AUTO_SHARE * free) if budget is None else min(budget, free))
+        return replace(min(team.gather(own), key=lambda machine: machine.memory), device=device, team=team)
+
+    @classmethod
+    def _nominal(cls, device: torch.device, memory: int) -> "Machine":
         if device.type == "cuda":
             data_centre = torch.cuda.get_device_capability(device) in {(7, 0), (8, 0), (9, 0), (10, 0)}
             return cls(device, memory, 4096, 3e13, 1 if data_centre else 32, 1e12, 2e-5)

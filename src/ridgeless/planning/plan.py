@@ -30,6 +30,7 @@ class Layout:
     dtype: torch.dtype
     tile: int
     hold_points: bool = False  # keep the rows in the kernel's coordinates, or convert them at each use
+    keep_strip: bool = False  # a sweep keeps one row of unstored tiles, or computes each twice
     stored: int = 0  # leading columns of K's triangle
 
     def stored_share(self, rows: int) -> float:
@@ -48,9 +49,9 @@ class Plan:
     dtype : {"float32", "float64"}
     device : str
     memory : int
-        Bytes of working memory, at most.
+        Bytes of working memory in each process, at most.
     seconds : float
-        A rough guess from nominal speeds.
+        An estimate from nominal speeds.
     reason : str
     """
 

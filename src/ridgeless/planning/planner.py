@@ -1,7 +1,7 @@
 """Rank the ways to run a fit that stay inside the budget."""
 
-import math
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import torch
@@ -12,9 +12,9 @@ from ridgeless.planning.plan import Layout, Plan, Shape
 from ridgeless.planning.sizes import format_bytes
 from ridgeless.solvers import CG, Direct, EigenPro
 from ridgeless.solvers.base import Solver
-from ridgeless.solvers.cg import is_rough
 
 SMALLEST_TILE = 32
+_MOST_LANDMARK_TILES = 8
 # A problem is small when the float64 direct solver needs fewer operations than this.
 SMALL_FLOPS = 3e10
 # Stored columns fill the budget only this far, which leaves room for the allocator's own waste.
@@ -35,7 +35,7 @@ def plan_fit(shape: Shape, machine: Machine, solver: Solver | None, dtype: torch
     solvers = [solver] if solver else [Direct(), CG()]
     small = shape.rows**2 * (shape.rows / 3 + 2 * shape.features) < SMALL_FLOPS
     dtypes = [dtype] if dtype else [torch.float32, torch.float64]
-    layouts = [layout for s in solvers for t in dtypes if (layout := _largest_layout(shape, machine, s, t))]
+    layouts = [layout for s in solvers for t in dtypes if (layout := _best_layout(shape, machine, s, t))]
     if not layouts:
         raise ValueError(_refusal(shape, machine, solvers[-1], dtypes[0]))
 
@@ -47,6 +47,8 @@ def plan_fit(shape: Shape, machine: Machine, solver: Solver | None, dtype: torch
     else:
         chain, reason = _fallbacks(sorted(layouts, key=seconds)), "the quickest that fits"
     reason = f"{reason}, with {format_bytes(machine.memory)} to use"
+    if machine.team.size > 1:
+        reason += f" in each of {machine.team.size} processes"
 
     attempts = []
     for layout, successor in zip(chain, [*chain[1:], None], strict=True):
@@ -63,7 +65,7 @@ def direct_tile(shape: Shape, machine: Machine) -> int | None:
     """The largest tile at which a float64 Cholesky factor fits, with a few strips of columns beside it."""
     for tile in _tiles(machine.largest_tile):
         strips = 8 * 4 * shape.rows * min(tile, shape.rows)
-        if costs.memory(shape, Layout(Direct(), torch.float64, tile), machine.device) + strips <= machine.memory:
+        if costs.memory(shape, Layout(Direct(), torch.float64, tile), machine) + strips <= machine.memory:
             return tile
     return None
 
@@ -97,52 +99,45 @@ def _fallbacks(ranked: list[Layout]) -> list[Layout]:
     return chain
 
 
-def _largest_layout(shape: Shape, machine: Machine, solver: Solver, dtype: torch.dtype) -> Layout | None:
-    """Spend the budget in order of worth: on the tile, on holding the points, then on storing K."""
+def _best_layout(shape: Shape, machine: Machine, solver: Solver, dtype: torch.dtype) -> Layout | None:
+    """The quickest of those with the largest tile that fits."""
+    for candidates in _bare_layouts(shape, machine, solver, dtype):
+        bare = [layout for layout in candidates if costs.memory(shape, layout, machine) <= machine.memory]
+        if layouts := [layout for start in bare for layout in _spend(shape, machine, start)]:
+            return min(layouts, key=lambda layout: costs.seconds(shape, layout, machine))
+    return None
 
-    def over_budget(layout: Layout) -> bool:
-        return costs.memory(shape, layout, machine.device) > machine.memory
 
-    layout = next((bare for bare in _bare_layouts(shape, machine, solver, dtype) if not over_budget(bare)), None)
-    if layout is None:
-        return None
-    if not over_budget(held := replace(layout, hold_points=True)):
+def _spend(shape: Shape, machine: Machine, layout: Layout) -> list[Layout]:
+    """Ways to use the rest of the budget. Holding the points is worth most, then a strip, then storing K."""
+
+    def memory(layout: Layout) -> int:
+        return costs.memory(shape, layout, machine)
+
+    if memory(held := replace(layout, hold_points=True)) <= machine.memory:
         layout = held
-    if isinstance(solver, Direct):
-        return layout
-
+    if isinstance(layout.solver, Direct):
+        return [layout]
+    layouts = [layout]
+    if isinstance(layout.solver, CG) and not costs.is_fused(shape, machine):
+        layouts += [kept for kept in [replace(layout, keep_strip=True)] if memory(kept) <= machine.memory]
     widths = [*range(0, shape.rows, layout.tile), shape.rows]
-    affordable = bisect_right(
-        widths,
-        _FILL * machine.memory,
-        lo=1,
-        key=lambda w: costs.memory(shape, replace(layout, stored=w), machine.device),
-    )
-    stored = replace(layout, stored=widths[affordable - 1])
-    if not isinstance(stored.solver, CG) or stored.solver.sweep is not None:
-        return stored
-    variants = [replace(stored, solver=replace(stored.solver, sweep=sweep)) for sweep in (True, False)]
-    return min(variants, key=lambda variant: costs.seconds(shape, variant, machine))
+    fitting = bisect_right(widths, _FILL * machine.memory, lo=1, key=lambda w: memory(replace(layouts[-1], stored=w)))
+    return [*layouts, replace(layouts[-1], stored=widths[fitting - 1])]
 
 
-def _bare_layouts(shape: Shape, machine: Machine, solver: Solver, dtype: torch.dtype) -> list[Layout]:
-    """One layout for each tile size, largest first, with nothing held or stored."""
-    if isinstance(solver, EigenPro):  # whole batches
-        batch = solver.batch_size
-        return [Layout(solver, dtype, max(tile // batch, 1) * batch) for tile in _tiles(machine.largest_tile)]
-    if not isinstance(solver, CG):
-        return [Layout(solver, dtype, tile) for tile in _tiles(machine.largest_tile)]
-    # With fewer than eight blocks, the set-up would cost as much as a direct solve.
-    largest = min(machine.largest_tile, shape.rows // 8)
-    # Set-up grows as n·m² and the passes fall about as 1/√m; smooth kernels have more passes to save.
-    usual = (9 if is_rough(shape.kernel) else 20) * math.sqrt(shape.rows)
-    layouts = []
+def _bare_layouts(shape: Shape, machine: Machine, solver: Solver, dtype: torch.dtype) -> Iterator[list[Layout]]:
+    """For each tile size, largest first, the layouts with nothing held or stored."""
     for tile in _tiles(machine.largest_tile):
-        if tile <= max(largest, SMALLEST_TILE):
-            wanted = solver.landmarks or min(usual, shape.rows / 8, 8 * tile)
-            landmarks = min(max(round(wanted / tile), 1) * tile, shape.rows)
-            layouts.append(Layout(replace(solver, landmarks=landmarks), dtype, tile))
-    return layouts
+        if isinstance(solver, EigenPro):  # whole batches
+            yield [Layout(solver, dtype, max(tile // solver.batch_size, 1) * solver.batch_size)]
+        elif not isinstance(solver, CG):
+            yield [Layout(solver, dtype, tile)]
+        # With fewer than eight blocks, or more landmarks, the set-up would cost as much as a direct solve.
+        elif tile <= max(shape.rows // 8, SMALLEST_TILE):
+            usable = range(1, min(max(shape.rows // (8 * tile), 1), _MOST_LANDMARK_TILES) + 1)
+            counts = [max(round(solver.landmarks / tile), 1)] if solver.landmarks else usable
+            yield [Layout(replace(solver, landmarks=min(count * tile, shape.rows)), dtype, tile) for count in counts]
 
 
 def _tiles(largest: int, smallest: int = SMALLEST_TILE) -> list[int]:
@@ -156,14 +151,14 @@ def _describe(shape: Shape, layout: Layout, machine: Machine, reason: str) -> Pl
         storage={0: "streamed", shape.rows: "stored"}.get(stored, "partly stored"),
         dtype=str(layout.dtype).removeprefix("torch."),
         device=str(machine.device),
-        memory=costs.memory(shape, layout, machine.device),
+        memory=costs.memory(shape, layout, machine),
         seconds=costs.seconds(shape, layout, machine),
         reason=reason,
     )
 
 
 def _refusal(shape: Shape, machine: Machine, solver: Solver, dtype: torch.dtype) -> str:
-    needed = min(costs.memory(shape, bare, machine.device) for bare in _bare_layouts(shape, machine, solver, dtype))
+    needed = min(costs.memory(shape, bare[0], machine) for bare in _bare_layouts(shape, machine, solver, dtype))
     alternative = "" if isinstance(solver, CG) else ", or use solver 'cg' or 'auto', which need not store K"
     return (
         f"The {solver.name} solver needs {format_bytes(needed)} of memory for {shape.rows:,} rows, but only "

@@ -7,12 +7,12 @@ blocks on clusters approximate it well (Zhao et al., arXiv:2304.05460).
 from functools import partial
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ridgeless.linalg.cholesky import Cholesky, factor_tile, jitters, solve_tile, with_least_jitter
-from ridgeless.linalg.tiles import spans
+from ridgeless.linalg.tiles import allocate, spans
 from ridgeless.operators.matrix import KernelMatrix
+from ridgeless.operators.strip import Strip
 
 # Jitter here can slow convergence but cannot move the answer, so there may be plenty.
 _JITTER_DECADES = 8
@@ -21,46 +21,58 @@ _JITTER_DECADES = 8
 class LandmarkBlocks:
     """The first `landmarks` rows of A are the landmarks, and each later tile of rows is a block.
 
-    Both methods return z ≈ A⁻¹r together with A z, for one pass over A.
+    A team deals out the blocks. With `keep_strip`, a sweep computes no tile between blocks twice.
     """
 
-    def __init__(self, matrix: KernelMatrix, landmarks: int) -> None:
+    def __init__(self, matrix: KernelMatrix, landmarks: int, keep_strip: bool) -> None:
         self._matrix = matrix
         self._landmarks = slice(0, landmarks)
         self._blocks = spans(len(matrix), matrix.tile, landmarks)
         diagonal = matrix.kernel_diagonal()
-        self._coarse = with_least_jitter(
-            partial(Cholesky, matrix, landmarks), jitters(diagonal[:landmarks], _JITTER_DECADES)
-        )
-        self._factors = [
-            with_least_jitter(
-                partial(factor_tile, self._coarse.schur_complement(rows)),
-                jitters(diagonal[rows], _JITTER_DECADES),
+        with matrix.team.together():
+            self._coarse = with_least_jitter(
+                partial(Cholesky, matrix, landmarks), jitters(diagonal[:landmarks], _JITTER_DECADES)
             )
-            for rows in self._blocks
-        ]
-
-    def jacobi(self, r: Tensor) -> tuple[Tensor, Tensor]:
-        """Solve all blocks from the same residual. The pass can use A's symmetry."""
-        matrix, landmarks = self._matrix, self._landmarks
-        rest = slice(landmarks.stop, len(matrix))
-        z = torch.zeros_like(r, dtype=matrix.dtype)
-        left = r - matrix.product(self._coarse.solve(r[landmarks]), cols=landmarks)
-        for rows, factor in zip(self._blocks, self._factors, strict=True):
-            z[rows] = solve_tile(factor, left[rows])
-        z[landmarks] = self._coarse.solve(r[landmarks] - matrix.product(z[rest], landmarks, rest))
-        return z.double(), matrix.product(z)
+            self._factors = {
+                rows.start: with_least_jitter(
+                    partial(factor_tile, self._coarse.schur_complement(rows)),
+                    jitters(diagonal[rows], _JITTER_DECADES),
+                )
+                for rows in matrix.team.deal(self._blocks)
+            }
+        tiles = keep_strip * len(matrix.team.deal(spans(len(matrix), matrix.tile, matrix.stored)))
+        self._room = allocate(tiles * matrix.tile**2, matrix.dtype, matrix.device).view(tiles, matrix.tile**2)
 
     def sweep(self, r: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """Gauss–Seidel: each block sees the updates of those before it. A fixed order would lose the gain."""
-        matrix, landmarks = self._matrix, self._landmarks
-        z = torch.zeros_like(r, dtype=matrix.dtype)
-        az = r.new_zeros(r.shape)  # the landmarks' part keeps changing, so it joins at the end
-        z[landmarks] = self._coarse.solve(r[landmarks])
-        for position in rng.permutation(len(self._blocks)):
+        """Return z ≈ A⁻¹r together with A z, for one pass over A.
+
+        Gauss–Seidel: each block sees the updates of those before it. A fixed order would lose the gain.
+        """
+        matrix, team, landmarks = self._matrix, self._matrix.team, self._landmarks
+        z = r.new_zeros(r.shape, dtype=matrix.dtype)
+        az = r.new_zeros(r.shape)  # this process's share, without the ridges
+        visited, seen = spans(landmarks.stop, matrix.tile), []
+
+        def solve_landmarks() -> None:
+            z[landmarks] = self._coarse.solve(r[landmarks] - team.sum(az[landmarks].clone()))
+            team.copy(z[landmarks])
+
+        solve_landmarks()
+        for position in rng.permutation(len(self._blocks)).tolist():
             rows = self._blocks[position]
-            left = r[rows] - az[rows] - matrix.product(z[landmarks], rows, landmarks)
-            z[rows] = solve_tile(self._factors[position], left)
-            matrix.product(z[rows], cols=rows, add_to=az)
-            z[landmarks] = self._coarse.solve(r[landmarks] - az[landmarks])
-        return z.double(), matrix.product(z[landmarks], cols=landmarks, add_to=az)
+            visited.append(rows)  # its own z is still 0 on the way there, and is known on the way back
+            strip = Strip(matrix, rows, visited, self._room)
+            az[rows] = strip.times(z)
+            left = r[rows] - team.sum(az[rows].clone())
+            if team.owns(position):
+                z[rows] = solve_tile(self._factors[rows.start], left)
+            strip.add_transposed(az, team.copy(z[rows], position))
+            seen.append((rows, z[landmarks].clone()))
+            solve_landmarks()
+
+        # The landmarks' part of z has changed since each block saw it.
+        for rows, then in [(landmarks, 0), *seen]:
+            az[rows] += matrix.share(z[landmarks] - then, rows, landmarks)
+        rest = slice(landmarks.stop, len(matrix))
+        team.sum(az)[rest] += matrix.ridges[rest, None] * z[rest]
+        return z.double(), az

@@ -16,6 +16,7 @@ from torch import Tensor
 from ridgeless.backends.points import Points
 from ridgeless.kernels import Kernel
 from ridgeless.solvers.system import Iterate, System
+from ridgeless.team import SOLO, Team
 
 
 class Status(Enum):
@@ -48,6 +49,7 @@ class Monitor:
     observe: Callable[[Iterate], bool] | None = None
     patience: float = float("inf")  # a solver gives up when it expects to need more passes than this
     passes: int = 0
+    team: Team = SOLO
     started: float = field(default_factory=time.perf_counter)
 
     @property
@@ -64,7 +66,13 @@ class Monitor:
             self.observe = None
 
     def record(self, iterate: Iterate) -> Status | None:
+        """Return the reason to stop, if any process has one."""
         self.passes += 1
+        with self.team.together():
+            reason = self._reason_to_stop(iterate)
+        return next(filter(None, self.team.gather(reason)), None)
+
+    def _reason_to_stop(self, iterate: Iterate) -> Status | None:
         if self.observe and self.observe(iterate):
             return Status.CALLBACK
         if self.max_iter is not None and self.passes >= self.max_iter:

@@ -13,6 +13,7 @@ from ridgeless.preconditioners.ordering import clustered_order, intrinsic_dimens
 from ridgeless.solvers.base import Monitor, Solution, Solver, require_count
 from ridgeless.solvers.iteration import iterate
 from ridgeless.solvers.system import Iterate, System
+from ridgeless.team import Team
 
 # Above this intrinsic dimension a cluster holds few of its rows' neighbours, and with a rough kernel
 # random blocks take fewer sweeps.
@@ -26,20 +27,16 @@ def is_rough(kernel: Kernel) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class CG(Solver):
-    """Flexible block conjugate gradients, preconditioned by landmarks and blocks.
+    """Flexible block conjugate gradients, preconditioned by landmarks and a Gauss–Seidel sweep over blocks.
 
     Parameters
     ----------
     landmarks : int, optional
         Rows that are eliminated exactly, rounded to whole tiles. More cost more set-up and save passes.
-    sweep : bool, optional
-        Visit the blocks by shuffled Gauss–Seidel, which about halves the passes. Without it a pass
-        computes each entry of K that is not stored once instead of twice.
     """
 
     name = "cg"
     landmarks: int | None = None
-    sweep: bool | None = None
 
     def __post_init__(self) -> None:
         if self.landmarks is not None:
@@ -51,15 +48,15 @@ class CG(Solver):
         if len(order) <= self.landmarks + tile:
             return order
         shuffled, arrange = points[order], clustered_order
-        if self.sweep and is_rough(kernel) and intrinsic_dimension(shuffled[:tile].load_dense()) > _SCATTER_ABOVE:
+        if is_rough(kernel) and intrinsic_dimension(shuffled[:tile].load_dense()) > _SCATTER_ABOVE:
             arrange = scattered_order
         return order[arrange(shuffled, self.landmarks, tile, rng)]
 
     def solve(self, system: System, start: Iterate, monitor: Monitor) -> Solution:
         assert self.landmarks is not None, "the planner fills in the settings"
-        blocks = LandmarkBlocks(system.matrix, self.landmarks)
-        precondition = partial(blocks.sweep, rng=system.rng) if self.sweep else blocks.jacobi
-        return iterate(system, _ConjugateStep(precondition, system.matrix.dtype), start, monitor, smooth=True)
+        blocks = LandmarkBlocks(system.matrix, self.landmarks, system.keep_strip)
+        step = _ConjugateStep(partial(blocks.sweep, rng=system.rng), system.matrix.dtype, system.matrix.team)
+        return iterate(system, step, start, monitor, smooth=True)
 
 
 class _ConjugateStep:
@@ -69,22 +66,26 @@ class _ConjugateStep:
     explicitly. A longer memory saves next to no passes.
     """
 
-    def __init__(self, precondition: Callable[[Tensor], tuple[Tensor, Tensor]], dtype: torch.dtype) -> None:
+    def __init__(self, precondition: Callable[[Tensor], tuple[Tensor, Tensor]], dtype: torch.dtype, team: Team) -> None:
         self._precondition = precondition
+        self._team = team
         self._round_off = 10 * torch.finfo(dtype).eps
         self._last: tuple[Tensor, Tensor] | None = None
 
     def __call__(self, residual: Tensor) -> tuple[Tensor, Tensor]:
         # A basis first: columns can be dependent, as centred one-hot targets are.
-        p, ap = self._precondition(residual @ _whiten(residual.T @ residual, 1e-12))
+        p, ap = self._precondition(residual @ self._basis(residual.T @ residual, 1e-12))
         if self._last is not None:
             overlap = self._last[1].T @ p
             p.addmm_(self._last[0], overlap, alpha=-1)
             ap.addmm_(self._last[1], overlap, alpha=-1)
-        whiten = _whiten(p.T @ ap, self._round_off)
+        whiten = self._basis(p.T @ ap, self._round_off)
         p, ap = self._last = p @ whiten, ap @ whiten
         lengths = p.T @ residual
         return p @ lengths, ap @ lengths
+
+    def _basis(self, gram: Tensor, cutoff: float) -> Tensor:
+        return self._team.agree(_whiten(gram.cpu(), cutoff)).to(gram.device)
 
 
 def _whiten(gram: Tensor, cutoff: float) -> Tensor:

@@ -16,7 +16,8 @@ class Direct(Solver):
     name = "direct"
 
     def solve(self, system: System, start: Iterate, monitor: Monitor) -> Solution:
-        factor = factorise(system.matrix, system.allow_jitter)
+        with system.matrix.team.together():  # each process factors all of A
+            factor = factorise(system.matrix, system.allow_jitter)
 
         def refine(iterate: Iterate) -> Iterate:
             step = factor.solve(iterate.residual).to(torch.float64)

@@ -77,7 +77,7 @@ class EigenPro(Solver):
                     change[batch] = move.to(matrix.dtype)
                     damped += gains * (basis.T @ move)
                 step[rows] = change
-                matrix.product(change, cols=rows, add_to=image)
+                image += matrix.product(change, cols=rows)
             step[:s] -= vectors[:, :q] @ damped
             return step, image - features @ damped
 

@@ -1,7 +1,7 @@
 """The linear system A α + b = y, with Σα = 0 where there is an intercept, and its true residual."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -39,21 +39,21 @@ class System:
     tol: float
     coef_dtype: torch.dtype
     allow_jitter: bool  # the last resort, once no plan of higher precision is left
+    keep_strip: bool  # there is memory for one row of the tiles that are not stored
     rng: np.random.Generator
 
     def start(self, guess: Tensor | None = None) -> Iterate:
-        """Begin at zero, or at the coefficients `guess` if they are better."""
+        """Begin at zero, or at the coefficients `guess` if they are better. The intercept's column may be missing."""
         c = self.targets.shape[1]
         rhs = self._rhs(self.targets.new_zeros(c))
         cold = Iterate(torch.zeros_like(rhs), rhs.new_zeros(c), rhs, self._norm(rhs), torch.float64)
         if guess is None:
             return cold
         coef = torch.zeros_like(rhs)
-        coef[:, :c] = guess - guess.mean(0) if self.fit_intercept else guess
-        residual = rhs - self.exact.product(coef)
-        intercept = residual[:, :c].mean(0) if self.fit_intercept else cold.intercept
-        residual[:, :c] -= intercept
-        return min(cold, Iterate(coef, intercept, residual, self._norm(residual), torch.float64))
+        coef[:, : guess.shape[1]] = guess
+        if self.fit_intercept:
+            coef[:, :c] -= coef[:, :c].mean(0)
+        return min(cold, self._verified(coef, None if self.fit_intercept else cold.intercept))
 
     def advance(self, iterate: Iterate, step: Tensor, image: Tensor) -> Iterate:
         """Add `step` to the coefficients, given its `image` A·step."""
@@ -75,23 +75,33 @@ class System:
         return Iterate(old.coef.lerp(new.coef, share), intercept, residual, self._norm(residual))
 
     def verify(self, iterate: Iterate, exactly: bool = False) -> Iterate:
-        """Compute the residual afresh from the coefficients.
+        """Compute the residual afresh from the coefficients."""
+        return self._verified(iterate.coef, iterate.intercept, exactly)
+
+    def _verified(self, coef: Tensor, intercept: Tensor | None, exactly: bool = False) -> Iterate:
+        """Without an intercept, take the best.
 
         A float32 pass stands only if its rounding error, measured against float64, is small beside
         the residual and cannot carry it across `tol`.
         """
-        coef = iterate.coef.to(self.coef_dtype).double()
-        rhs = self._rhs(iterate.intercept)
+        # What is verified is one model, whatever each process's round-off has made of it.
+        team = self.matrix.team
+        coef = team.copy(coef.to(self.coef_dtype).double().contiguous())
+
+        def measure(image: Tensor, dtype: torch.dtype) -> Iterate:
+            best = (self.targets - image[:, : self.targets.shape[1]]).mean(0)
+            offset = team.copy(best if intercept is None else intercept)
+            residual = self._rhs(offset) - image
+            return Iterate(coef, offset, residual, self._norm(residual), dtype)
+
         n, d = len(coef), self.matrix.points.width
         if not exactly and self.matrix.dtype == torch.float32 and n * n * d > CHEAP_PASS:
             image = self.matrix.product(coef)
-            residual = rhs - image
-            error, rounding = self._norm(residual), self._rounding_error(coef, image)
-            if rounding <= error / 4 and rounding < abs(error - self.tol):
+            result, rounding = measure(image, torch.float32), self._rounding_error(coef, image)
+            if rounding <= result.error / 4 and rounding < abs(result.error - self.tol):
                 # The solver never saw the rounding error, so the two add in quadrature.
-                return Iterate(coef, iterate.intercept, residual, math.hypot(error, rounding), torch.float32)
-        residual = rhs - (self.matrix if self.matrix.dtype == torch.float64 else self.exact).product(coef)
-        return Iterate(coef, iterate.intercept, residual, self._norm(residual), torch.float64)
+                return replace(result, error=math.hypot(result.error, rounding))
+        return measure((self.matrix if self.matrix.dtype == torch.float64 else self.exact).product(coef), torch.float64)
 
     def _rounding_error(self, coef: Tensor, image: Tensor) -> float:
         by_size = coef.square().sum(1).argsort(descending=True, stable=True).cpu()
@@ -109,5 +119,5 @@ class System:
         return torch.cat([self.targets - intercept, self.targets.new_full((n, 1), 1 / math.sqrt(n))], dim=1)
 
     def _norm(self, residual: Tensor) -> float:
-        error = float(residual[:, : self.targets.shape[1]].norm(dim=0).max())
+        error = self.matrix.team.agree(float(residual[:, : self.targets.shape[1]].norm(dim=0).max()))
         return math.inf if math.isnan(error) else error

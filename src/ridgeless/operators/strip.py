@@ -1,0 +1,57 @@
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ridgeless.backends import dispatch
+from ridgeless.linalg.thin import Term, add_products
+from ridgeless.linalg.tiles import length
+from ridgeless.operators.matrix import KernelMatrix
+
+
+class Strip:
+    """This process's share of K[rows, cols], for one tile of rows and any tiles of columns.
+
+    A Gauss–Seidel step uses it once each way. Tiles that the matrix does not store wait in `room`
+    meanwhile, a row of it for each. Those that find none are computed twice.
+    """
+
+    def __init__(self, matrix: KernelMatrix, rows: slice, cols: list[slice], room: Tensor) -> None:
+        self._matrix = matrix
+        tiles = [(part, tile) for part in cols if (tile := matrix.stored_tile(rows, part)) is not None]
+        streamed = matrix.team.deal([part for part in cols if not matrix.is_stored(rows, part)])
+        self._rows = matrix.points[rows].held(matrix.tile) if streamed else matrix.points[rows]
+        for part, space in zip(streamed, room, strict=False):
+            out = space[: length(rows) * length(part)].view(length(rows), length(part))
+            tiles.append((part, matrix.compute(self._rows, part, out)))
+        self._terms = [Term(0, part.start, tile) for part, tile in tiles]
+        self._covered = [part for part, _ in tiles]
+        self._rest = _positions(streamed[len(room) :])
+
+    def times(self, v: Tensor) -> Tensor:
+        """Return the strip @ v in float64, where v has a row for each of K's columns."""
+        matrix = self._matrix
+        out = v.new_zeros(len(self._rows), v.shape[1], dtype=torch.float64)
+        add_products(out, self._terms, v, matrix.tile)
+        if self._covered:
+            out += matrix.level * torch.cat([v[part] for part in self._covered]).sum(0, dtype=torch.float64)
+        if len(rest := self._rest):
+            weights = v[rest.to(v.device, non_blocking=True)]
+            out += dispatch.product(matrix.kernel, self._rows, matrix.points[rest], weights, matrix.tile)
+        return out
+
+    def add_transposed(self, out: Tensor, v: Tensor) -> None:
+        """out += the strip's transpose @ v, where `out` has a row for each of K's columns."""
+        matrix = self._matrix
+        # Backwards, because the last tiles are still in cache.
+        add_products(out, [term.transposed() for term in reversed(self._terms)], v, matrix.tile)
+        common = matrix.level * v.sum(0, dtype=torch.float64)
+        for part in self._covered:
+            out[part].add_(common)
+        if len(rest := self._rest):
+            image = dispatch.product(matrix.kernel, matrix.points[rest], self._rows, v, matrix.tile)
+            out.index_add_(0, rest.to(out.device, non_blocking=True), image)
+
+
+def _positions(parts: Sequence[slice]) -> Tensor:
+    return torch.cat([torch.arange(part.start, part.stop, device="cpu") for part in [slice(0, 0), *parts]])

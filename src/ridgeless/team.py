@@ -1,0 +1,91 @@
+"""The processes that share a fit. Each runs the same code on the same vectors, and holds a share of K."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch.distributed as dist
+from torch import Tensor
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Team:
+    """All must call the methods that communicate, in the same order. Alone, those do nothing."""
+
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def of_process_group(cls) -> "Team":
+        if not (dist.is_available() and dist.is_initialized()):
+            raise ValueError(
+                "distributed=True needs a process group. Start the script with torchrun, and call "
+                "torch.distributed.init_process_group() before the fit."
+            )
+        return cls(dist.get_rank(), dist.get_world_size())
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def owns(self, number: int) -> bool:
+        return number % self.size == self.rank
+
+    def deal(self, items: Sequence[Item]) -> Sequence[Item]:
+        """This process's share: the items whose position it `owns`."""
+        return items[self.rank :: self.size]
+
+    def cut(self, span: slice) -> slice:
+        """This process's share, in one piece."""
+        start, stop = (span.start + (span.stop - span.start) * k // self.size for k in (self.rank, self.rank + 1))
+        return slice(start, stop)
+
+    def sum(self, share: Tensor) -> Tensor:
+        """Add up everyone's `share`, in place."""
+        self._communicate(dist.all_reduce, share)
+        return share
+
+    def copy(self, tensor: Tensor, number: int = 0) -> Tensor:
+        """Overwrite `tensor` with that of the process which `owns` the number."""
+        self._communicate(dist.broadcast, tensor, number % self.size)
+        return tensor
+
+    def agree(self, value: Item) -> Item:
+        """The leader's value. Clocks and round-off differ, and all must take the same branch."""
+        box = [value]
+        self._communicate(dist.broadcast_object_list, box, 0)
+        return box[0]
+
+    def gather(self, value: Item) -> list[Item]:
+        values = [value] * self.size
+        self._communicate(dist.all_gather_object, values, value)
+        return values
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Work without communication, in which one process's error must not leave the others waiting."""
+        try:
+            yield
+        except Exception as error:
+            self.gather(f"{type(error).__name__}: {error}")
+            raise
+        for rank, failure in enumerate(self.gather("")):
+            if failure:
+                raise ConnectionAbortedError(f"The fit ended because its process of rank {rank} failed. {failure}")
+
+    def _communicate(self, collective: Callable[..., Any], *arguments: Any) -> None:
+        if self.size == 1:
+            return
+        try:
+            collective(*arguments)
+        except RuntimeError as error:
+            raise ConnectionError(
+                f"The fit's process of rank {self.rank} lost another of the {self.size}, which has died or does not "
+                "answer. Look for its error, and start all again; with a checkpoint the fit resumes."
+            ) from error
+
+
+SOLO = Team()
