@@ -18,7 +18,7 @@ from ridgeless.planning.plan import Plan, Shape
 from ridgeless.planning.planner import Attempt, plan_fit
 from ridgeless.planning.sizes import format_bytes
 from ridgeless.solvers import Direct
-from ridgeless.solvers.base import Monitor, Solver, Status
+from ridgeless.solvers.base import Monitor, Solution, Solver, Status
 from ridgeless.solvers.system import Iterate, System
 
 
@@ -190,12 +190,14 @@ def _run(
         return observe(Progress(coef, intercept, scores, iterate.error, everything))
 
     if guess is not None:
-        guess = guess[order]
+        guess = guess[order].to(unit)
         guess[:, : len(unit)] /= unit
     direct = isinstance(layout.solver, Direct)
     start = system.start(None if direct else guess)
-    with monitor.observed_by(show):
-        solution = layout.solver.solve(system, start, monitor)
+    solution = Solution(start, Status.CONVERGED)
+    if direct or start.error > problem.tol:
+        with monitor.observed_by(show):
+            solution = layout.solver.solve(system, start, monitor)
 
     final = solution.iterate
     assert final.verified_in is not None

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ridgeless.atomic import atomic_write, check_output
 from ridgeless.io import results
-from ridgeless.io.atomic import atomic_write, check_output
 from ridgeless.io.escape import for_csv
 from ridgeless.io.results import check_results_path, write_table
 from ridgeless.io.table import read_table

@@ -57,7 +57,7 @@ def test_tiles_fill_their_allocation_without_overlap_past_2_to_the_31(n, columns
 
 @pytest.mark.parametrize("columns", [1, 8, 10, 16])
 def test_the_compiled_loop_matches_a_dense_product_on_any_number_of_threads(monkeypatch, columns):
-    monkeypatch.setattr(thin, "_COMPILED_SIZE", 32)
+    monkeypatch.setattr(thin, "_COMPILED_FROM", 32)
     fallbacks = []
     monkeypatch.setattr(thin, "matmul", lambda a, b: fallbacks.append(a.shape) or a @ b)
     rng = np.random.default_rng(0)

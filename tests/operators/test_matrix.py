@@ -1,6 +1,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import pytest
 import reference
 import torch
 from hypothesis import given
@@ -10,6 +11,8 @@ from ridgeless.estimators.geometry import to_points
 from ridgeless.kernels import Laplace
 from ridgeless.kernels.names import KERNELS
 from ridgeless.operators.matrix import KernelMatrix
+from ridgeless.preconditioners.landmarks import LandmarkBlocks
+from ridgeless.team import Team
 
 CPU = torch.device("cpu")
 BORDERS = [0, 16, 32, 48, 64, 70]
@@ -48,3 +51,35 @@ def test_a_pass_computes_only_the_unstored_triangle_one_tile_at_a_time():
         kernel.shapes.clear()
         matrix.product(torch.tensor(v))
         assert kernel.shapes == [(16, 16)] * tiles
+
+
+@pytest.mark.parametrize(("stored", "keep_strip", "tiles"), [(16, True, 6), (16, False, 12), (64, True, 0)])
+def test_a_sweep_computes_each_unstored_tile_once_if_it_keeps_a_strip(stored, keep_strip, tiles):
+    x, r, _ = reference.problem(64, 3, targets=2)
+    kernel, ridges = Counting(), np.linspace(0, 1, 64)
+    matrix = KernelMatrix(kernel, to_points(x, kernel, 1.0, CPU), torch.tensor(ridges), 16, stored)
+    blocks = LandmarkBlocks(matrix, 16, keep_strip)
+    kernel.shapes.clear()
+    z, image = blocks.sweep(torch.tensor(r), np.random.default_rng(0))
+    assert kernel.shapes == [(16, 16)] * tiles
+    np.testing.assert_allclose(image, (reference.gram("laplace", x, x, 1.0) + np.diag(ridges)) @ z.numpy(), atol=1e-7)
+
+
+class Unconnected(Team):
+    def _communicate(self, *_):
+        pass
+
+
+@given(stored=st.sampled_from(BORDERS), rows=SLICES, cols=SLICES, size=st.integers(2, 6))
+def test_the_shares_of_a_team_add_up_and_each_tile_is_stored_once(stored, rows, cols, size):
+    x, v, _ = reference.problem(70, 6, targets=3)
+    points, ridges, v = to_points(x, Laplace(), 2.0, CPU), np.linspace(0, 1, 70), torch.tensor(v)
+    dense = torch.tensor(reference.gram("laplace", x, x, 2.0) + np.diag(ridges))
+    members = [
+        KernelMatrix(Laplace(), points, torch.tensor(ridges), 16, stored, team=Unconnected(rank, size))
+        for rank in range(size)
+    ]
+    total = sum(member.share(v[cols], rows, cols) for member in members)
+    np.testing.assert_allclose(total, dense[rows, cols] @ v[cols], atol=1e-7)
+    holders = [member for member in members if member.stored_tile(rows, cols) is not None]
+    assert len(holders) == (min(rows.start, cols.start) < stored)

@@ -12,6 +12,7 @@ from ridgeless.planning.plan import Shape
 from ridgeless.planning.planner import plan_fit
 from ridgeless.planning.sizes import format_bytes, parse_bytes
 from ridgeless.solvers import CG, Direct, EigenPro
+from ridgeless.team import Team
 
 LAPTOP = Machine(torch.device("cpu"), 16 * 10**9, 1024, 1.2e11, 2.2, 6e9, 3e-5)
 GPU = Machine(torch.device("cuda"), 64 * 10**9, 4096, 3e13, 1, 1e12, 2e-5)
@@ -33,9 +34,30 @@ def test_first_choice(shape, machine, expected):
     assert (plan.solver, plan.storage, plan.dtype) == expected
 
 
-def test_sweeps_where_k_is_stored_and_symmetric_passes_where_it_is_not():
-    sweeps = [plan_fit(MNIST, replace(LAPTOP, memory=m), None, None)[0].layout.solver.sweep for m in (2**34, 2**30)]
-    assert sweeps == [True, False]
+@pytest.mark.parametrize(
+    ("features", "storage", "strip"),
+    [(3, "streamed", False), (50, "partly stored", True), (784, "partly stored", True)],
+)
+def test_few_columns_are_streamed_and_many_are_kept(features, storage, strip):
+    shape = replace(MNIST, features=features, columns=2)
+    first = plan_fit(shape, replace(LAPTOP, memory=3 * 10**9), None, None)[0]
+    assert (first.plan.storage, first.layout.keep_strip) == (storage, strip)
+
+
+def test_processes_divide_the_store_and_the_time():
+    alone, shared = (plan_fit(MNIST, replace(LAPTOP, team=Team(0, size)), None, None)[0].plan for size in (1, 4))
+    assert shared.storage == alone.storage == "stored"
+    assert shared.memory < alone.memory / 2.5
+    assert shared.seconds < alone.seconds / 2.5
+
+
+def test_the_least_memory_is_linear_in_the_rows():
+    def least(rows):
+        with pytest.raises(ValueError, match="needs") as refusal:
+            plan_fit(replace(MNIST, rows=rows), replace(LAPTOP, memory=1), None, None)
+        return parse_bytes(re.search(r"needs (\S+ \w+)", str(refusal.value))[1])
+
+    assert least(10**6) == pytest.approx(10 * least(10**5), rel=0.05)
 
 
 @given(

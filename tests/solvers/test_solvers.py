@@ -10,7 +10,7 @@ from ridgeless import KernelClassifier, KernelRegressor
 from ridgeless.preconditioners.ordering import intrinsic_dimension
 from ridgeless.solvers import CG, Direct, EigenPro, system
 
-SOLVERS = [Direct(), CG(sweep=True), CG(sweep=False), EigenPro(damping=0.95)]
+SOLVERS = [Direct(), CG(), CG(landmarks=128), EigenPro(damping=0.95)]
 
 
 @pytest.mark.parametrize("solver", SOLVERS, ids=repr)
@@ -65,12 +65,9 @@ def test_dependent_constant_and_badly_scaled_columns(solver):
     assert np.isfinite(model.rkhs_norm_)
 
 
-def test_sweeps_save_passes():
+def test_few_sweeps_suffice():
     x, y, _ = reference.problem(3000, 30)
-    labels = np.digitize(y, [-0.5, 0, 0.5])
-    passes = {sweep: KernelClassifier(solver=CG(sweep=sweep)).fit(x, labels).n_iter_ for sweep in (True, False)}
-    assert passes[True] <= 15
-    assert passes[True] <= 0.7 * passes[False]
+    assert KernelClassifier(solver="cg").fit(x, np.digitize(y, [-0.5, 0, 0.5])).n_iter_ <= 15
 
 
 def test_clusters_keep_low_dimensional_data_quick():

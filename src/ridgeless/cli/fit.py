@@ -5,9 +5,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
-from ridgeless.cli import options
+from ridgeless.cli import launch, options
 from ridgeless.cli.options import one_of
 from ridgeless.cli.output import print_fields, print_json
 
@@ -23,6 +23,7 @@ class ClassWeight(StrEnum):
 
 
 def fit(
+    context: Context,
     data: options.Data,
     target: options.Target = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="MODEL", help="Save the model here.")] = None,
@@ -47,6 +48,9 @@ def fit(
     dtype: Annotated[str, one_of("auto", "float32", "float64", help="The working precision.")] = "auto",
     memory: options.Memory = "auto",
     device: options.Device = "auto",
+    checkpoint: Annotated[
+        Path | None, Option(metavar="PATH", help="Save the fit here after each pass, and go on from it.")
+    ] = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="The same seed gives the same model.")] = 0,
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
@@ -67,12 +71,20 @@ def fit(
       ridgeless fit houses.csv --target price -o houses.safetensors
       ridgeless fit embeddings.npy --target labels.npy --json
       ridgeless fit mnist --bandwidth 10 --ridge 0 --memory 4GB --dry-run
+      torchrun --nproc-per-node=2 -m ridgeless fit big.npz --checkpoint big.checkpoint
     """
-    from ridgeless.io.atomic import check_output
+    from ridgeless.atomic import check_output
 
+    context.with_resource(launch.process_group(device))
+    if not launch.leads():
+        output = test = None
     if output is not None:
         check_output(output, [data, test, target, test_target])
         _check_name(output)
+    if checkpoint is not None and launch.leads():
+        check_output(checkpoint, [data, test, target, test_target], "--checkpoint")
+        if output is not None and output.resolve() == checkpoint.resolve():
+            raise ValueError("-o and --checkpoint name the same file. Give each its own.")
 
     from ridgeless.cli import scores, summary
     from ridgeless.cli.batches import Batch, Reader
@@ -84,11 +96,12 @@ def fit(
     estimator = _estimator(training.task, bandwidth, ridge, learn_features and kernel != "ntk", class_weight)
     estimator.set_params(kernel=kernel, fit_intercept=intercept, solver=solver, tol=tol, max_iter=max_iter)
     estimator.set_params(dtype=dtype, memory=memory, device=device, random_state=seed)
+    estimator.set_params(checkpoint=checkpoint, distributed=launch.is_shared())
     dataset, model = training.data, training.model(estimator)
     x, y = training.encode(), dataset.y_train
 
     # Mistakes in the test data or the options should show before the wait, and before anything is printed.
-    held_out = [] if dataset.x_test is None else [Batch(dataset.x_test, dataset.y_test)]
+    held_out = [] if dataset.x_test is None or not launch.leads() else [Batch(dataset.x_test, dataset.y_test)]
     if test is not None:
         held_out = list(Reader(model, x.shape[1], reading).to_score(test, test_target))
     plan = estimator.plan(x, y)
@@ -101,6 +114,8 @@ def fit(
         result |= asdict(plan)
         show({"plan": [str(plan), "That is one fit of all rows. Tuning comes on top." if tuned else ""]})
     else:
+        if checkpoint is not None:
+            show({"checkpoint": f"{'going on from' if checkpoint.exists() else 'saving to'} {checkpoint}"})
         started = time.perf_counter()
         estimator.set_params(verbose=sys.stderr.isatty()).fit(x, y).set_params(verbose=False)
         result |= {"fit_seconds": time.perf_counter() - started} | summary.of_fit(model) | scores.left_out(estimator, y)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import count
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +19,8 @@ from torch import Tensor
 
 from ridgeless import engine
 from ridgeless.backends.points import Points
-from ridgeless.estimators import geometry, reports
+from ridgeless.estimators import geometry, mapped, reports
+from ridgeless.estimators.checkpoint import Checkpoint
 from ridgeless.estimators.function import evaluate
 from ridgeless.estimators.network import two_layers
 from ridgeless.estimators.progress import FitState, progress_bar
@@ -32,6 +35,7 @@ from ridgeless.estimators.rows import (
     plain_targets,
 )
 from ridgeless.estimators.settings import Settings, check_settings, resolve_budget
+from ridgeless.estimators.signature import agree_on_problem, sign
 from ridgeless.estimators.spread import Process
 from ridgeless.kernels import Kernel
 from ridgeless.linalg.matmul import full_precision
@@ -68,6 +72,10 @@ SHARED_DOCS = """
         "auto" is the GPU if there is one; or "cpu", "cuda:1", ...
     memory : int, str or "auto"
         Working memory beyond the inputs and the model, in bytes or as "2GB".
+    checkpoint : path, optional
+        Save the coefficients here after each pass, and go on from them if the file exists.
+    distributed : bool
+        Share the fit among the processes of `torch.distributed`'s default group. All give the same data.
     random_state : int, RandomState or None
     verbose : bool
         Show a progress bar.
@@ -109,6 +117,8 @@ class KernelMachine(BaseEstimator, ABC):
         dtype: str = "auto",
         device: str = "auto",
         memory: int | str = "auto",
+        checkpoint: str | Path | None = None,
+        distributed: bool = False,
         random_state: int | np.random.RandomState | None = 0,
         verbose: bool = False,
     ) -> None:
@@ -125,6 +135,8 @@ class KernelMachine(BaseEstimator, ABC):
         self.dtype = dtype
         self.device = device
         self.memory = memory
+        self.checkpoint = checkpoint
+        self.distributed = distributed
         self.random_state = random_state
         self.verbose = verbose
 
@@ -136,10 +148,11 @@ class KernelMachine(BaseEstimator, ABC):
         """Fit arrays, data frames or tensors. `sample_weight` is one number, or one for each row."""
         with self._all_or_nothing():
             settings = check_settings(self.get_params(deep=False))
-            examples = self._examples(X, y, sample_weight)
-            rows, score_shape = merge_repeats(examples), examples.score_shape
-            del examples  # it may hold a converted copy of X
-            problem = self._problem(rows, settings)
+            with settings.team.together():
+                examples = self._examples(X, y, sample_weight)
+                rows, score_shape = merge_repeats(examples), examples.score_shape
+                del examples  # it may hold a converted copy of X
+                problem = self._problem(rows, settings)
             if rows.conflicts and self.ridge == 0:
                 reports.warn_of_conflicts(rows.conflicts)
             if settings.bandwidth is not None:
@@ -155,7 +168,7 @@ class KernelMachine(BaseEstimator, ABC):
         rows = merge_repeats(clone(self)._examples(X, y, sample_weight))
         problem = self._problem(rows, settings)
         _, first = next(engine.split_by_ridge(problem, self._fixed_ridges(rows)))
-        machine = Machine.detect(settings.device, settings.budget)
+        machine = Machine.detect(settings.device, settings.budget, settings.team)
         return plan_fit(first.shape, machine, settings.solver, settings.dtype)[0].plan
 
     def to_module(self) -> torch.nn.Sequential:
@@ -188,12 +201,13 @@ class KernelMachine(BaseEstimator, ABC):
             raise
 
     def _examples(self, X: Any, y: Any, sample_weight: Any) -> Examples:
+        dtypes = mapped.DTYPES if mapped.is_mapped(X) else _FLOATS
         X, y = validate_data(
-            self, from_tensor(X), plain_targets(y), accept_sparse="csr", dtype=_FLOATS, multi_output=True
+            self, from_tensor(X), plain_targets(y), accept_sparse="csr", dtype=dtypes, multi_output=True
         )
         X, weights = sparse.csr_array(X) if sparse.issparse(X) else X, check_weights(sample_weight, len(y))
         if not (kept := weights > 0).all():
-            X, y, weights = X[kept], y[kept], weights[kept]
+            X, y, weights = mapped.take(X, np.flatnonzero(kept)), y[kept], weights[kept]
         targets = self._encode(y)
         return Examples(X, targets.reshape(len(y), -1), weights, kept, targets.shape[1:])
 
@@ -220,9 +234,17 @@ class KernelMachine(BaseEstimator, ABC):
         self, problem: engine.Problem, ridges: Tensor, rows: Rows, score_shape: tuple[int, ...], settings: Settings
     ) -> None:
         """Fit all rows, with one ridge for each target, and set the attributes."""
-        machine = Machine.detect(settings.device, settings.budget)
+        team, checkpoint, parts = settings.team, None, count()
+        machine = Machine.detect(settings.device, settings.budget, team)
         seed = check_random_state(self.random_state).randint(2**31)
         callers_autograd = torch.is_grad_enabled()
+        with full_precision(machine.device):
+            if team.size > 1:
+                alike = {name: repr(getattr(self, name)) for name in ("solver", "tol", "max_iter", "dtype")}
+                problem, ridges = agree_on_problem(team, problem, ridges, sign(problem, ridges, rows) | alike)
+            with team.together():
+                if self.checkpoint is not None and team.leads:
+                    checkpoint = Checkpoint(self.checkpoint, sign(problem, ridges, rows))
 
         def to_numpy(coef: Tensor, intercept: Tensor) -> tuple[Array, Array | float]:
             bias = intercept.cpu().numpy() if score_shape else float(intercept)
@@ -230,6 +252,8 @@ class KernelMachine(BaseEstimator, ABC):
 
         def solve(part: engine.Problem) -> engine.Fit:
             def observe(progress: engine.Progress) -> bool:
+                if checkpoint:
+                    checkpoint.write(number, progress.guess)
                 model, residual = to_numpy(progress.coef, progress.intercept), progress.residual
                 function = partial(evaluate, part.kernel, part.points, *model, machine=machine)
                 scores = to_numpy(progress.train_scores, progress.intercept)[0]
@@ -240,10 +264,11 @@ class KernelMachine(BaseEstimator, ABC):
                 with torch.set_grad_enabled(callers_autograd):
                     return self.callback is not None and bool(self.callback(state))
 
-            monitor = Monitor(self.max_iter, self.max_time)
-            watched = observe if self.verbose or self.callback else None
-            guess = self._guess(rows, machine)
-            with progress_bar(self.tol, self.verbose) as show:
+            monitor, number = Monitor(self.max_iter, self.max_time), next(parts)
+            watched = observe if self.verbose or self.callback or checkpoint else None
+            saved = checkpoint.guess(number) if checkpoint else None
+            guess = team.agree(self._guess(rows) if saved is None else saved)
+            with progress_bar(self.tol, self.verbose and team.leads) as show:
                 return engine.solve(part, machine, settings.solver, settings.dtype, monitor, guess, watched, seed)
 
         with full_precision(machine.device):
@@ -266,14 +291,14 @@ class KernelMachine(BaseEstimator, ABC):
         self._float32_suffices = fit.dtype == torch.float32
         self._process = Process.of(problem, fit, ridges)
 
-    def _guess(self, rows: Rows, machine: Machine) -> Tensor | None:
+    def _guess(self, rows: Rows) -> Tensor | None:
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             return None
         last = self.dual_coef_.reshape(len(self.dual_coef_), -1)
         if (self.X_fit_.shape[1], last.shape[1]) != (rows.x.shape[1], rows.targets.shape[1]):
             return None
         position = find_rows(rows.x, among=self.X_fit_)
-        return torch.from_numpy(np.where(position[:, None] >= 0, last[position], 0)).to(machine.device)
+        return torch.from_numpy(np.where(position[:, None] >= 0, last[position], 0))
 
     def _queries(self, X: Any) -> Array:
         return validate_data(self, from_tensor(X), accept_sparse="csr", dtype="numeric", reset=False)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,8 @@ class KernelRegressorCV(TunedMachine, KernelRegressor):
         dtype: str = "auto",
         device: str = "auto",
         memory: int | str = "auto",
+        checkpoint: str | Path | None = None,
+        distributed: bool = False,
         random_state: int | np.random.RandomState | None = 0,
         verbose: bool = False,
     ) -> None:
@@ -97,6 +100,8 @@ class KernelClassifierCV(TunedMachine, KernelClassifier):
         dtype: str = "auto",
         device: str = "auto",
         memory: int | str = "auto",
+        checkpoint: str | Path | None = None,
+        distributed: bool = False,
         random_state: int | np.random.RandomState | None = 0,
         verbose: bool = False,
     ) -> None:

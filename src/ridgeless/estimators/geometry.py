@@ -26,7 +26,9 @@ _ISOLATED = 0.1
 def to_points(x: Array, kernel: Kernel, bandwidth: float, device: torch.device) -> Points:
     """Radial kernels are centred, which moves no distance and keeps the norms small."""
     if not sparse.issparse(x):
-        points = Points(torch.from_numpy(np.require(x, requirements="W")), None, bandwidth, torch.float64, device)
+        with warnings.catch_warnings():  # points are only ever read
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+            points = Points(torch.from_numpy(x), None, bandwidth, torch.float64, device)
     else:
         points = Points(SparseRows(x), None, bandwidth, torch.float64, device, torch.arange(x.shape[0], device="cpu"))
         if x.shape[1] > NARROW:

@@ -1,5 +1,6 @@
-"""From the caller's arrays to distinct, weighted rows that the model owns."""
+"""From the caller's arrays to distinct, weighted rows that the model owns, unless they are mapped."""
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,6 +11,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
+
+from ridgeless.estimators.mapped import is_mapped, pieces, take
 
 Array = NDArray[Any]
 
@@ -29,7 +32,8 @@ class Examples:
             return self
         kept = self.kept.copy()
         kept[kept] = positive
-        return Examples(self.x[positive], self.targets[positive], self.weights[positive], kept, self.score_shape)
+        x = take(self.x, np.flatnonzero(positive))
+        return Examples(x, self.targets[positive], self.weights[positive], kept, self.score_shape)
 
 
 @dataclass(frozen=True)
@@ -81,13 +85,13 @@ def check_weights(sample_weight: Any, n: int) -> Array:
 
 def merge_repeats(examples: Examples) -> Rows:
     """Fold the copies of a row into its first, with their total weight and their weighted mean target."""
-    x = _own_copy(examples.x)
-    kept, group = np.unique(find_rows(x, among=x), return_inverse=True)
+    x = examples.x if is_mapped(examples.x) else _own_copy(examples.x)
+    kept, group = np.unique(_first_copies(x), return_inverse=True)
     if len(kept) == len(group):
         return Rows(x, examples.targets, examples.weights, group, merged=0, conflicts=0)
     _, means, totals = pool(group, examples.targets, examples.weights)
     conflicts = len(np.unique(group[(examples.targets != examples.targets[kept[group]]).any(axis=1)]))
-    return Rows(x[kept], means, totals, group, merged=len(group) - len(kept), conflicts=conflicts)
+    return Rows(take(x, kept), means, totals, group, merged=len(group) - len(kept), conflicts=conflicts)
 
 
 def pool(group: Array, targets: Array, weights: Array) -> tuple[Array, Array, Array]:
@@ -107,6 +111,19 @@ def _own_copy(x: Any) -> Array:
     x.sum_duplicates()
     x.eliminate_zeros()
     return x
+
+
+def _first_copies(x: Array) -> Array:
+    """As `find_rows(x, x)`, but it reads x in order, and sorts only the rows whose checksums repeat."""
+    if sparse.issparse(x):
+        return find_rows(x, among=x)
+    checksums = np.concatenate([np.fromiter(map(zlib.crc32, x[part] + 0), np.uint32) for part in pieces(x, len(x))])
+    _, group, counts = np.unique(checksums, return_inverse=True, return_counts=True)
+    first, suspects = np.arange(len(x)), np.flatnonzero(counts[group] > 1)
+    if len(suspects):
+        rows = take(x, suspects)
+        first[suspects] = suspects[find_rows(rows, among=rows)]
+    return first
 
 
 def find_rows(x: Array, among: Array) -> Array:

@@ -1,6 +1,7 @@
 """Check an estimator's parameters, and turn them into the engine's values."""
 
 import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -15,6 +16,7 @@ from ridgeless.planning.machine import resolve_device
 from ridgeless.planning.sizes import parse_bytes
 from ridgeless.solvers import CG, Direct, EigenPro
 from ridgeless.solvers.base import Solver
+from ridgeless.team import SOLO, Team
 
 _SOLVERS = {"auto": None, "direct": Direct(), "cg": CG(), "eigenpro": EigenPro()}
 _DTYPES = {
@@ -34,6 +36,7 @@ class Settings:
     dtype: torch.dtype | None
     device: torch.device
     budget: int | None
+    team: Team
 
 
 def check_settings(params: dict[str, Any]) -> Settings:
@@ -47,6 +50,7 @@ def check_settings(params: dict[str, Any]) -> Settings:
         dtype=_DTYPES[params["dtype"]],
         device=resolve_device(params["device"]),
         budget=resolve_budget(params["memory"]),
+        team=Team.of_process_group() if params["distributed"] else SOLO,
     )
 
 
@@ -106,6 +110,8 @@ _RULES = {
     "callback": (lambda v: v is None or callable(v), "None or a function"),
     "warm_start": _FLAG,
     "dtype": (lambda v: _is_key(v, _DTYPES), "'auto', 'float32' or 'float64'"),
+    "checkpoint": (lambda v: v is None or (isinstance(v, str | os.PathLike) and v != ""), "None or a file's path"),
+    "distributed": _FLAG,
     "random_state": (
         lambda v: v is None or _is_not_negative(v, Integral) or isinstance(v, np.random.RandomState),
         "a whole number from 0 up, a numpy RandomState or None",

@@ -41,6 +41,8 @@ TUNING_DOCS = """bandwidths, ridges : "auto", a number or a list
         The search runs on a sample of this many rows. Its time grows with the cube.
     kernel, fit_intercept, solver, tol, max_iter, max_time, dtype, device, memory, random_state, verbose
         As in `KernelRegressor`. The limits bind the last fit alone.
+    checkpoint, distributed
+        As in `KernelRegressor`, for the last fit. Each run and each process repeats the search.
 
     Attributes
     ----------
@@ -81,12 +83,15 @@ class TunedMachine(KernelMachine):
         """Choose, and then fit all rows. `groups` goes to the splitter `cv`."""
         with self._all_or_nothing():
             settings = check_settings(self.get_params(deep=False))
-            examples = self._examples(X, y, sample_weight)
-            rows = merge_repeats(examples)
-            if len(rows.weights) < 2:
-                raise ValueError("Leaving rows out needs at least 2 distinct rows, but X has 1 sample or its copies.")
-            problem, folds = self._problem(rows, settings), self._folds(examples, X, y, groups)
-            choice, grid, scores = self._select(problem, examples, rows, folds, settings)
+            with settings.team.together():  # each process searches by itself
+                examples = self._examples(X, y, sample_weight)
+                rows = merge_repeats(examples)
+                if len(rows.weights) < 2:
+                    raise ValueError(
+                        "Leaving rows out needs at least 2 distinct rows, but X has 1 sample or its copies."
+                    )
+                problem, folds = self._problem(rows, settings), self._folds(examples, X, y, groups)
+                choice, grid, scores = self._select(problem, examples, rows, folds, settings)
 
             points, ridges = choice.candidate.points, choice.candidate.ridges
             for complaint in grid.edges(points.bandwidth, ridges):
@@ -132,7 +137,7 @@ class TunedMachine(KernelMachine):
             return sample(index, index, *values)[torch.from_numpy(rank[index].argsort())]
 
         splits = [Split(distinct(train), each(test)) for train, test in folds]
-        with full_precision(device), status_line(self.verbose) as announce:
+        with full_precision(device), status_line(self.verbose and settings.team.leads) as announce:
             machine = Machine.detect(device, settings.budget)
             setting = Setting(problem.kernel, problem.fit_intercept, machine, settings.solver, settings.dtype, announce)
             level = float(problem.kernel.diagonal(points[torch.from_numpy(rank.argsort()[:256])].load()).mean())

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 import pandas as pd
 
-from ridgeless.io.atomic import atomic_write, check_output
+from ridgeless.atomic import atomic_write, check_output
 from ridgeless.io.escape import for_csv, spell_controls
 
 _NEEDS = {".xlsx": "openpyxl", ".parquet": "pyarrow", ".pq": "pyarrow"}

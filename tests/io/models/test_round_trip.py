@@ -94,7 +94,7 @@ def test_every_estimator(again, model, x, y):
 
 
 def test_parameters_come_back_and_refit_alike(again):
-    model = KernelClassifierCV(NTK(2), class_weight={"low": 3}, cv=KFold(3), solver=CG(sweep=False), **SMALL)
+    model = KernelClassifierCV(NTK(2), class_weight={"low": 3}, cv=KFold(3), solver=CG(landmarks=32), **SMALL)
     model.set_params(bandwidths=2, ridges=(0.1,))
     new = again(model.fit(X, NAMES))
     assert repr(new) == repr(model)

@@ -15,7 +15,7 @@ from safetensors.numpy import save
 from scipy import sparse
 
 import ridgeless
-from ridgeless.io.atomic import atomic_write
+from ridgeless.atomic import atomic_write
 
 FORMAT = 1
 _LONGEST_HEADER = 2**24  # safetensors refuses one of 100 MB, and escapes can double the text

@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 
-def check_output(path: str | Path, inputs: Iterable[str | Path | None] = ()) -> None:
+def check_output(path: str | Path, inputs: Iterable[str | Path | None] = (), option: str = "-o") -> None:
     """Refuse, before any work is done, a path that cannot be written or that is one of the inputs."""
     path = Path(path)
     if path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder. Give -o the name of a file.")
+        raise IsADirectoryError(f"{path} is a folder. Give {option} the name of a file.")
     if path.is_file() and any(_is_same(path, source) for source in inputs if source is not None):
-        raise ValueError(f"{path} is also an input, and would be overwritten. Give -o another name.")
+        raise ValueError(f"{path} is also an input, and would be overwritten. Give {option} another name.")
     if path.exists() and not os.access(path, os.W_OK):
-        raise PermissionError(f"{path} is read-only. Give -o another name, or allow writing to it.")
+        raise PermissionError(f"{path} is read-only. Give {option} another name, or allow writing to it.")
     if not _is_stream(path):
-        _draft(path).unlink()  # trying is the only test that covers read-only disks and overlong names
+        _draft(path, option).unlink()  # trying is the only test that covers read-only disks and overlong names
 
 
 @contextmanager
@@ -50,16 +50,20 @@ def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def _draft(path: Path) -> Path:
+def _draft(path: Path, option: str = "-o") -> Path:
     """An empty file beside the target, because a rename is atomic only within one disk."""
     folder = Path(os.path.realpath(path)).parent
     if not folder.is_dir():
-        raise FileNotFoundError(f"{path} cannot be written: there is no folder {folder}. Create it, or change -o.")
+        raise FileNotFoundError(
+            f"{path} cannot be written: there is no folder {folder}. Create it, or change {option}."
+        )
     draft = folder / f".ridgeless-{secrets.token_hex(8)}.tmp"
     try:
         draft.touch(exist_ok=False)
     except OSError as error:
-        raise type(error)(f"{path} cannot be written ({error.strerror}). Give -o a path in another folder.") from None
+        raise type(error)(
+            f"{path} cannot be written ({error.strerror}). Give {option} a path in another folder."
+        ) from None
     return draft
 
 

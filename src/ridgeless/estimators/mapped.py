@@ -1,0 +1,39 @@
+"""Rows in a memory-mapped file, which may be larger than memory."""
+
+import mmap
+import tempfile
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ridgeless.linalg.tiles import spans
+
+# The types that a fit reads in place.
+DTYPES = [np.float64, np.float32, np.float16, np.uint8, np.int8, np.int16, np.int32, np.int64]
+_PIECE_BYTES = 2**20
+
+
+def is_mapped(x: Any) -> bool:
+    """Views of a map count, and copies do not, although they keep the class `numpy.memmap`."""
+    if not (isinstance(x, np.ndarray) and x.flags.c_contiguous and x.dtype in DTYPES):
+        return False
+    while isinstance(x, np.ndarray):
+        x = x.base
+    return isinstance(x, mmap.mmap)
+
+
+def take(x: Any, index: NDArray[Any]) -> Any:
+    """x[index], with no −0.0 if x is mapped. The rows then go to a temporary file, which ends with them."""
+    if not (is_mapped(x) and len(index)):
+        return x[index]
+    with tempfile.TemporaryFile() as file:
+        for part in pieces(x, len(index)):
+            file.write((x[index[part]] + 0).data)
+        file.flush()
+        return np.asarray(np.memmap(file, x.dtype, "r", shape=(len(index), x.shape[1])))
+
+
+def pieces(x: NDArray[Any], rows: int) -> list[slice]:
+    """Cut so many rows like x's into pieces that are cheap to copy."""
+    return spans(rows, max(_PIECE_BYTES // x[0].nbytes, 1))

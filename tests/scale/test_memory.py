@@ -1,0 +1,63 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+import reference
+import torch
+
+from ridgeless import KernelRegressor, load, save
+from ridgeless.estimators.mapped import is_mapped
+from ridgeless.linalg import tiles
+
+
+def mapped(tmp_path, x):
+    np.save(tmp_path / "x.npy", x)
+    return np.load(tmp_path / "x.npy", mmap_mode="r")
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float16, np.uint8])
+@pytest.mark.parametrize("untidy", [False, True])
+def test_mapped_rows_give_the_same_model(tmp_path, dtype, untidy):
+    x, y, new = reference.problem(300, 8)
+    x, weights = np.abs(9 * x).astype(dtype), np.ones(300)
+    if untidy:
+        x[:2, 0] = [0.0, -0.0]
+        x[1, 1:], weights[5] = x[0, 1:], 0
+    on_disk = mapped(tmp_path, x)
+    model, plain = (KernelRegressor(ridge=0.1).fit(rows, y, weights) for rows in (on_disk, x.astype(float)))
+    assert (is_mapped(model.X_fit_), np.shares_memory(model.X_fit_, on_disk)) == (True, not untidy)
+    assert (model.n_merged_, len(model.X_fit_)) == (untidy, 300 - 2 * untidy)
+    save(model, tmp_path / "model")
+    np.testing.assert_allclose(load(tmp_path / "model").predict(new), plain.predict(new), atol=1e-9)
+
+
+def test_mapped_rows_are_never_copied_into_memory(tmp_path):
+    x, y, _ = reference.problem(3000, 2000)
+    x[-1] = x[0]
+    x, model = mapped(tmp_path, x), KernelRegressor(ridge=1, memory="30MB", solver="cg", tol=0.1)
+    model.fit(x[:50], y[:50])  # imports count too
+    tracemalloc.start()
+    save(model.fit(x, y), tmp_path / "model")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes * 0.7
+
+
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError("CUDA out of memory"), MemoryError()])
+def test_a_fit_goes_on_when_its_memory_is_taken_after_planning(monkeypatch, error):
+    """FalkonML/falkon#53"""
+    x, y, _ = reference.problem(1500, 20)
+    allocate = tiles.allocate
+
+    def crowded(entries, dtype, device):
+        if entries * dtype.itemsize > 2e6:
+            raise error
+        return allocate(entries, dtype, device)
+
+    monkeypatch.setattr(tiles, "allocate", crowded)
+    model = KernelRegressor()
+    planned = model.plan(x, y)
+    with pytest.warns(UserWarning, match="ran out of memory"):
+        model.fit(x, y)
+    assert model.plan_.memory < planned.memory / 2
+    assert reference.residual(model, y) <= model.tol
