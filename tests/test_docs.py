@@ -19,10 +19,9 @@ def blocks(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_examples_run(page, cli, tmp_path, monkeypatch, request):
-    if any("penguins.csv" in text for _, text in blocks(page)):
-        shutil.copy(request.getfixturevalue("real_data") / "tables/penguins.csv", tmp_path)  # or skip
+def test_examples_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
     names = {"__name__": __name__}
     for language, text in blocks(page):
         if language == "python":
