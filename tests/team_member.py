@@ -16,7 +16,7 @@ from ridgeless.kernels import Laplace
 WIDE, NARROW = reference.problem(900, 20, targets=2), reference.problem(1100, 3, targets=2)
 CASES = {
     "stored": (WIDE, {"solver": "cg"}),
-    "partly stored": (WIDE, {"solver": "cg", "dtype": "float64", "memory": "2MB"}),
+    "partly stored": (WIDE, {"solver": "cg", "dtype": "float64", "memory": "3MB"}),
     "streamed": (NARROW, {"solver": "cg", "ridge": 0.1}),
     "direct": (WIDE, {}),
     "eigenpro": (WIDE, {"solver": "eigenpro", "ridge": 10}),

@@ -119,7 +119,7 @@ def test_corrupt_coefficients_cannot_change_the_answer(path, filler):
 
 
 def test_the_command_line(cli, path, tmp_path):
-    np.savez(data := tmp_path / "data.npz", X=X, y=Y[:, 0])
+    np.savez(data := tmp_path / "data.npz", x_train=X, y_train=Y[:, 0])
     command = "fit", data, "--bandwidth", 4, "--ridge", 0, "--solver", "cg", "--checkpoint"
     assert "saving to" in cli(*command, path, "--max-iter", 50)[1]
     assert "going on from" in cli(*command, path)[1]

@@ -101,9 +101,9 @@ def test_there_must_be_a_process_group():
 
 
 def test_torchrun_prints_and_writes_once(tmp_path):
-    np.savez(tmp_path / "data.npz", X=X, y=Y)
+    np.savez(tmp_path / "data.npz", x_train=X, y_train=Y, x_test=X, y_test=Y)
     launch = "-m torch.distributed.run --nproc-per-node=2 --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0"
-    fit = "-m ridgeless fit data.npz --bandwidth 4 --ridge 0 --tol 1e-7 --solver cg --json -o model --test data.npz"
+    fit = "-m ridgeless fit data.npz --bandwidth 4 --ridge 0 --tol 1e-7 --solver cg --json -o model"
     command = [sys.executable, *launch.split(), "--local-addr=127.0.0.1", *fit.split()]
     done = subprocess.run(command, cwd=tmp_path, env=ENVIRONMENT, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import torch
+from llvmlite import ir
 from torch import Tensor
 
 from ridgeless.backends.profiles import PROFILES
@@ -89,7 +90,7 @@ def _loop(kernel: type[Kernel], d: int) -> int:
     x, x_norms, out, m, panels, z_norms, numbers, n = code.arguments(
         jit.INT32, jit.INT32, number, None, jit.INT32, jit.INT32, number, None
     )
-    pairs, shorts = d // 2, jit.ir.VectorType(jit.INT16, 2 * _PANEL)
+    pairs, shorts = d // 2, ir.VectorType(jit.INT16, 2 * _PANEL)
 
     def widened(vector: jit.Value) -> jit.Value:
         return code.emit("bitcast", vector.raw, shorts).to("sext", jit.INT32)

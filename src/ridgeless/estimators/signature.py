@@ -20,7 +20,7 @@ _CLOSE = 1e-4
 
 def sign(problem: Problem, ridges: Tensor, rows: Rows) -> Signature:
     """Plain values, under the names that a message uses."""
-    x = rows.x
+    x: Any = rows.x
     arrays = [x.data, x.indices.astype(np.int64), x.indptr.astype(np.int64)] if sparse.issparse(x) else [x]
     sample = problem.points[:: -(-len(problem.points) // 8)].load()
     return {

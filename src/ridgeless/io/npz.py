@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ridgeless.estimators.mapped import is_mapped, pieces
 from ridgeless.io.dataset import Dataset
 from ridgeless.io.limits import check_memory, free_memory
 from ridgeless.io.source import Source
@@ -75,7 +76,8 @@ def as_features(x: NDArray[Any], where: str, start: int = 0) -> NDArray[Any]:
     if x.dtype.kind not in "biuf":
         raise ValueError(f"{where} holds {x.dtype}, and must hold real numbers. Encode text as numbers first.")
     _check_rows(x, where, start)
-    return x.reshape(len(x), -1).astype(np.result_type(x.dtype, np.float32), copy=False)
+    x = x.reshape(len(x), -1)
+    return x if is_mapped(x) else x.astype(np.result_type(x.dtype, np.float32), copy=False)
 
 
 def as_targets(y: NDArray[Any], where: str) -> NDArray[Any]:
@@ -89,6 +91,7 @@ def as_targets(y: NDArray[Any], where: str) -> NDArray[Any]:
 def _check_rows(array: NDArray[Any], where: str, start: int = 0) -> None:
     if array.ndim == 0 or array.size == 0:
         raise ValueError(f"{where} has shape {array.shape}, so no rows. It needs one row for each example.")
-    if array.dtype.kind == "f" and not (finite := np.isfinite(array).reshape(len(array), -1).all(axis=1)).all():
-        row = start + finite.argmin()
-        raise ValueError(f"{where}[{row}] contains NaN or infinity. Drop such rows, or fill them in.")
+    for part in pieces(array, len(array)) if array.dtype.kind == "f" else []:
+        if not (finite := np.isfinite(array[part])).all():
+            row = start + part.start + np.argwhere(~finite)[0, 0]
+            raise ValueError(f"{where}[{row}] contains NaN or infinity. Drop such rows, or fill them in.")

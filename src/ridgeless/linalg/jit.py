@@ -18,7 +18,7 @@ from llvmlite import binding, ir
 INDEX, INT32, INT16 = ir.IntType(64), ir.IntType(32), ir.IntType(16)
 FLOATS = {torch.float32: ir.FloatType(), torch.float64: ir.DoubleType()}
 _SIGNATURE = ir.FunctionType(ir.VoidType(), [INDEX.as_pointer()])
-_engines = []  # they own the machine code
+_engines: list[Any] = []  # they own the machine code
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,8 @@ class LandmarkBlocks:
             solve_landmarks()
 
         # The landmarks' part of z has changed since each block saw it.
-        for rows, then in [(landmarks, 0), *seen]:
+        az[landmarks] += matrix.share(z[landmarks], landmarks, landmarks)
+        for rows, then in seen:
             az[rows] += matrix.share(z[landmarks] - then, rows, landmarks)
         rest = slice(landmarks.stop, len(matrix))
         team.sum(az)[rest] += matrix.ridges[rest, None] * z[rest]

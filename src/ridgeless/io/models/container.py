@@ -2,6 +2,8 @@
 
 import json
 import math
+import shutil
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors.numpy import save_file
 from scipy import sparse
 
 import ridgeless
@@ -35,8 +37,11 @@ def write_tree(tree: Tree, path: str | Path) -> None:
         metadata["model"] = text
     else:
         tensors["model"] = np.frombuffer(text.encode(), np.uint8)
-    with atomic_write(path) as file:
-        file.write(save(tensors, metadata | {"crc32": _checksum(tensors)}))
+    # By way of a file, because mapped rows may not fit in memory.
+    with atomic_write(path) as file, tempfile.TemporaryDirectory() as folder:
+        save_file(tensors, draft := Path(folder, "model"), metadata | {"crc32": _checksum(tensors)})
+        with draft.open("rb") as written:
+            shutil.copyfileobj(written, file)
 
 
 def read_tree(path: str | Path) -> tuple[Tree, str]:
