@@ -6,6 +6,7 @@ x86 multiplies twice as many 16-bit integers as floats in a cycle. The profile f
 from dataclasses import dataclass, replace
 from functools import cache
 
+import numpy as np
 import torch
 from llvmlite import ir
 from torch import Tensor
@@ -18,7 +19,7 @@ from ridgeless.linalg.tiles import spans
 # With fewer columns the product is too small a part of an entry's cost.
 _FEWEST_FEATURES = 32
 # A block of results in registers is _ROWS × _PANEL. A job's rows stay in the second-level cache.
-_ROWS, _PANEL, _JOB_ROWS = 4, 16, 128
+_ROWS, _PANEL, _JOB_ROWS = 8 if jit.WIDE else 4, 16, 128
 # How far a value may lie off the grid, as a share of the range: float32's own rounding.
 _SLACK = 2.0**-22
 
@@ -74,12 +75,9 @@ class Lattice:
         padded = out if (m, n) == out.shape else out.new_empty(m, n)
         loop, numbers = _loop(type(kernel), self.rows.shape[1]), out.new_tensor([self.step**2, level])
         shared = other.panels.data_ptr(), other.norms.data_ptr(), numbers.data_ptr(), n
-        arrays = [(array.data_ptr(), array[0].nbytes) for array in (self.rows, self.norms, padded)]
-        jobs = [
-            (loop, *(start + rows.start * size for start, size in arrays), rows.stop - rows.start, *shared)
-            for rows in spans(m, min(_JOB_ROWS, max(m // (8 * _ROWS), 1) * _ROWS))
-        ]
-        jit.run(jobs)
+        step = min(_JOB_ROWS, max(m // (8 * _ROWS), 1) * _ROWS)
+        own = (jit.row_addresses(array[:m], step) for array in (self.rows, self.norms, padded))
+        jit.run_each(loop, *own, np.diff([*range(0, m, step), m]), *shared)
         return out if padded is out else out.copy_(padded[: self.count, : other.count])
 
 

@@ -40,9 +40,7 @@ def product(kernel: Kernel, x: Points, z: Points, v: Tensor, tile: int) -> Tenso
         for rows in spans(len(x), 4 * tile):
             groups = _padded(x[rows].load(), lanes).view(-1, lanes, d).mT.contiguous()
             sums = out.new_empty(len(groups), c, lanes)
-            starts = ((array.data_ptr(), array[0].nbytes) for array in (groups, sums))
-            addresses = zip(*(range(start, start + step * len(groups), step) for start, step in starts), strict=True)
-            jit.run([(loop, group, total, others.data_ptr(), len(others)) for group, total in addresses])
+            jit.run_each(loop, jit.row_addresses(groups), jit.row_addresses(sums), others.data_ptr(), len(others))
             out[rows] += sums.mT.reshape(-1, c)[: length(rows)]
     return out
 

@@ -14,9 +14,12 @@ from typing import Any
 import numpy as np
 import torch
 from llvmlite import binding, ir
+from numpy.typing import NDArray
 
 INDEX, INT32, INT16 = ir.IntType(64), ir.IntType(32), ir.IntType(16)
 FLOATS = {torch.float32: ir.FloatType(), torch.float64: ir.DoubleType()}
+# AVX-512 has four times the room in its registers, so a loop can hold a larger block of results.
+WIDE = torch.backends.cpu.get_cpu_capability() == "AVX512"
 _SIGNATURE = ir.FunctionType(ir.VoidType(), [INDEX.as_pointer()])
 _engines: list[Any] = []  # they own the machine code
 
@@ -160,9 +163,19 @@ class Variable:
         self.address.store(self.get() + value)
 
 
-def run(jobs: Sequence[Sequence[int]]) -> None:
+def row_addresses(array: torch.Tensor, step: int = 1) -> NDArray[np.int64]:
+    """Of every `step`th row."""
+    return array.data_ptr() + array.stride(0) * array.itemsize * np.arange(0, len(array), step, dtype=np.int64)
+
+
+def run_each(*fields: int | NDArray[np.int64]) -> None:
+    """Run a job for each entry of the arrays. A plain number is the same in all."""
+    run(np.column_stack(np.broadcast_arrays(*fields)))
+
+
+def run(jobs: Sequence[Sequence[int]] | NDArray[np.int64]) -> None:
     """Run jobs of equal length, each on whichever thread is free. No two may write to the same place."""
-    if jobs:
+    if len(jobs):
         table = np.concatenate([[0, len(jobs), len(jobs[0])], np.ravel(jobs)], dtype=np.int64)
         _launcher()(_worker(), table.ctypes.data, torch.get_num_threads(), 0)
 

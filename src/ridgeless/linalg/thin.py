@@ -18,7 +18,7 @@ from ridgeless.linalg.tiles import spans
 # The compiled loop serves up to this many columns, and tiles from this size.
 _MOST_COLUMNS, _COMPILED_FROM = 16, 256
 # Rows of the result that stay in registers, and rows of a transposed tile that are read side by side.
-_HELD, _STRIP = 4, 8
+_HELD, _STRIP = 8 if jit.WIDE else 4, 8
 
 
 class Term(NamedTuple):
