@@ -31,7 +31,7 @@ PEAK = """
 
 
 def test_any_budget_gives_the_same_predictions():
-    x, y, new = reference.problem(5000, 3)
+    x, y, new = reference.problem(5000, 20)
     expected = KernelRegressor().fit(x, y)
     assert expected.plan_.storage == "stored"
     for memory, solver, storage in [("70MB", "cg", "partly stored"), ("20MB", "auto", "streamed")]:
@@ -46,6 +46,7 @@ def test_any_budget_gives_the_same_predictions():
     [
         ("5000, 3", "", 20e6),
         ("4000, 300, 10", "kernel='ntk', tol=1e-2", 40e6),
+        ("5000, 200", "solver='cg'", 80e6),
         ("4000, 20", "solver='direct'", 80e6),
         ("3000, 20", "solver='eigenpro', tol=0.1", 60e6),
     ],
@@ -56,6 +57,7 @@ def test_a_fit_stays_inside_its_budget(python, problem, settings, budget):
     model = KernelRegressor(memory={budget}, {settings})
     for dtype in ("float32", "float64"):  # page in the libraries' code
         KernelRegressor(solver=model.plan(x, y).solver, dtype=dtype, tol=0.1).fit(x[:600], y[:600])
+    KernelRegressor().fit(x[:1000, :2], y[:1000])  # LLVM's too
     print(growth(lambda: model.fit(x, y)) - model.X_fit_.nbytes)
     """
     assert int(python(PEAK + code)) < budget

@@ -228,9 +228,9 @@ def test_pandas_labels_keep_their_kind(dtype):
 def test_k_is_freed_before_a_hand_over_and_after_the_fit_without_the_garbage_collector(monkeypatch, solver):
     matrices, alive_at_start = weakref.WeakSet(), []
 
-    def tracked(*arguments):
+    def tracked(*arguments, **options):
         alive_at_start.append(len(matrices))
-        matrices.add(matrix := KernelMatrix(*arguments))
+        matrices.add(matrix := KernelMatrix(*arguments, **options))
         return matrix
 
     monkeypatch.setattr("ridgeless.engine.KernelMatrix", tracked)

@@ -215,7 +215,7 @@ def test_a_mistake_lists_the_choices_and_writes_nothing(cli, tmp_path, arguments
 def test_a_missing_extra_is_named(python):
     code = """
     import contextlib, sys
-    sys.modules["pandas"], sys.stderr = None, sys.stdout
+    sys.modules["matplotlib"], sys.stderr = None, sys.stdout
     from ridgeless.cli import main
     with contextlib.suppress(SystemExit):
         main(["lab", "list"])

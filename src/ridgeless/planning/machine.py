@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import torch
 
+from ridgeless.linalg.jit import WIDE
 from ridgeless.team import SOLO, Team
 
 # Of the free memory, the share that memory="auto" takes.
@@ -47,7 +48,8 @@ class Machine:
             data_centre = torch.cuda.get_device_capability(device) in {(7, 0), (8, 0), (9, 0), (10, 0)}
             return cls(device, memory, 4096, 3e13, 1 if data_centre else 32, 1e12, 2e-5)
         cores = torch.get_num_threads()
-        return cls(device, memory, 1024, 6e10 * cores, 2.2, 3e9 * min(cores, 8), 3e-5)
+        flops, slowdown, bandwidth = (1.1e11, 3, 6e9) if WIDE else (6e10, 2.2, 3e9)
+        return cls(device, memory, 1024, flops * cores, slowdown, bandwidth * min(cores, 8), 3e-5)
 
 
 def resolve_device(name: object, fall_back: bool = False) -> torch.device:
