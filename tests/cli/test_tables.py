@@ -52,7 +52,7 @@ def test_fit_tells_each_decision(ok, houses):
     out = ok(f"fit gaps.csv -t Price --ignore noise {QUICK}")
     for words in ("76 rows", "no target: 2-4, 11", "town: 3 categories", "noise: named in --ignore", "always the mean"):
         assert words in out
-    assert "Tuning comes on top" in ok("fit gaps.csv -t price --dry-run -o m")
+    assert "include tuning" in ok("fit gaps.csv -t price --dry-run -o m")
     assert "Tuning" not in ok(f"fit gaps.csv -t price --dry-run {UNTUNED}")
     assert not Path("m").exists()
 

@@ -218,6 +218,6 @@ def test_a_missing_extra_is_named(python):
     sys.modules["matplotlib"], sys.stderr = None, sys.stdout
     from ridgeless.cli import main
     with contextlib.suppress(SystemExit):
-        main(["lab", "list"])
+        main(["lab", "run", "noise"])
     """
     assert "ridgeless[lab]" in python(code)

@@ -112,7 +112,7 @@ def fit(
     show(summary.describe_training(training, x.shape) | summary.describe_columns(result))
     if dry_run:
         result |= asdict(plan)
-        show({"plan": [str(plan), "That is one fit of all rows. Tuning comes on top." if tuned else ""]})
+        show({"plan": str(plan)})
     else:
         if checkpoint is not None:
             show({"checkpoint": f"{'going on from' if checkpoint.exists() else 'saving to'} {checkpoint}"})

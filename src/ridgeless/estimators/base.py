@@ -40,7 +40,7 @@ from ridgeless.estimators.spread import Process
 from ridgeless.kernels import Kernel
 from ridgeless.linalg.matmul import full_precision
 from ridgeless.planning.machine import Machine, resolve_device
-from ridgeless.planning.plan import Plan
+from ridgeless.planning.plan import Plan, Shape
 from ridgeless.planning.planner import plan_fit
 from ridgeless.solvers.base import Monitor, Solver, Status
 
@@ -163,13 +163,13 @@ class KernelMachine(BaseEstimator, ABC):
         return self
 
     def plan(self, X: Any, y: Any, sample_weight: Any = None) -> Plan:
-        """Say how the fit of all rows would begin, without fitting."""
+        """Say how the fit of all rows would begin, and what it would take, without fitting."""
         settings = check_settings(self.get_params(deep=False))
         rows = merge_repeats(clone(self)._examples(X, y, sample_weight))
         problem = self._problem(rows, settings)
         _, first = next(engine.split_by_ridge(problem, self._fixed_ridges(rows)))
         machine = Machine.detect(settings.device, settings.budget, settings.team)
-        return plan_fit(first.shape, machine, settings.solver, settings.dtype)[0].plan
+        return self._plan(first.shape, machine, settings)
 
     def to_module(self) -> torch.nn.Sequential:
         """Return the fitted scores as a two-layer float64 network, differentiable in its input.
@@ -210,6 +210,9 @@ class KernelMachine(BaseEstimator, ABC):
             X, y, weights = mapped.take(X, np.flatnonzero(kept)), y[kept], weights[kept]
         targets = self._encode(y)
         return Examples(X, targets.reshape(len(y), -1), weights, kept, targets.shape[1:])
+
+    def _plan(self, shape: Shape, machine: Machine, settings: Settings) -> Plan:
+        return plan_fit(shape, machine, settings.solver, settings.dtype)[0].plan
 
     def _fixed_ridges(self, rows: Rows) -> Tensor:
         return torch.full(rows.targets.shape[1:], float(self.ridge), dtype=torch.float64, device="cpu")

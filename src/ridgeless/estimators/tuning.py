@@ -23,6 +23,8 @@ from ridgeless.estimators.settings import Settings, check_settings, grid_values
 from ridgeless.kernels import Kernel, RadialKernel
 from ridgeless.linalg.matmul import full_precision
 from ridgeless.planning.machine import Machine
+from ridgeless.planning.plan import Plan, Shape
+from ridgeless.selection.cost import with_selection
 from ridgeless.selection.grid import Grid
 from ridgeless.selection.procedure import Choice, select
 from ridgeless.selection.samples import Sample, Split
@@ -111,6 +113,10 @@ class TunedMachine(KernelMachine):
             distinct = len(np.unique(rows.group[known]))
             self._calibrate(scores[known], examples.targets[known], examples.weights[known], distinct)
         return self
+
+    def _plan(self, shape: Shape, machine: Machine, settings: Settings) -> Plan:
+        plan = super()._plan(shape, machine, settings)
+        return with_selection(plan, shape, machine, self.search_rows, bool(self.learn_features))
 
     def _select(
         self, problem: engine.Problem, examples: Examples, rows: Rows, folds: Any, settings: Settings

@@ -12,13 +12,14 @@ from ridgeless.planning.plan import Layout, Shape
 from ridgeless.preconditioners.ordering import SKETCH_COLUMNS
 from ridgeless.solvers import CG, Direct, EigenPro
 from ridgeless.solvers.cg import is_rough
+from ridgeless.solvers.system import CHEAP_PASS
 
 # float64 arrays of the targets' shape that are alive at once: iterates, residuals and directions.
 _VECTORS = 26
 # The profile and the norms of one entry of K take about as long as this many operations of a product.
 _ENTRY_FLOPS = 150
 # The profile alone, where an entry stays in registers.
-_FUSED_FLOPS = 30
+_FUSED_FLOPS = 50
 
 
 def scratch_bytes(tile: int, features: int, device: torch.device) -> int:
@@ -64,6 +65,7 @@ def seconds(shape: Shape, layout: Layout, machine: Machine) -> float:
     exact_pass = pass_seconds(shape, Layout(Direct(), torch.float64, layout.tile), machine)
     # Each float64 residual lets a float32 solve gain about four digits.
     refinements = math.ceil(_decades(shape) / 4) - 1 if layout.dtype == torch.float32 else 0
+    refinements += n * n * shape.features <= CHEAP_PASS and not isinstance(layout.solver, Direct)  # the last check
     total = refinements * exact_pass + layout.stored_share(n) * build / processes
     match layout.solver:
         case CG(landmarks=int(m)):
@@ -80,7 +82,7 @@ def seconds(shape: Shape, layout: Layout, machine: Machine) -> float:
 
 def pass_seconds(shape: Shape, layout: Layout, machine: Machine) -> float:
     n, rate, stored = shape.rows, _rate(layout.dtype, machine), layout.stored_share(shape.rows)
-    use = max(layout.dtype.itemsize / machine.bandwidth, 2 * shape.columns / rate)
+    use = max(layout.dtype.itemsize / machine.bandwidth, 4 * shape.columns / rate)
     read = n * n * use + (n / layout.tile) ** 2 * machine.call_seconds
     if is_fused(shape, machine):
         streamed = n * n * (_FUSED_FLOPS + 2 * shape.features + 2 * shape.columns) / rate
@@ -102,7 +104,7 @@ def is_fused(shape: Shape, machine: Machine) -> bool:
 def _passes(shape: Shape, landmarks: float) -> float:
     """Sweeps to the tolerance. A wrong guess is put right when a slow solver hands over."""
     if is_rough(shape.kernel):
-        per_decade = 3.3
+        per_decade = 3 + 10 / shape.features
     elif shape.interpolates and shape.features <= 10:  # nearly singular
         per_decade = 100
     else:

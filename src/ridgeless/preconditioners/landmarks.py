@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from ridgeless.linalg.cholesky import Cholesky, factor_tile, jitters, solve_tile, with_least_jitter
-from ridgeless.linalg.tiles import allocate, spans
+from ridgeless.linalg.tiles import allocate, length, spans
 from ridgeless.operators.matrix import KernelMatrix
 from ridgeless.operators.strip import Strip
 
@@ -29,17 +29,20 @@ class LandmarkBlocks:
         self._landmarks = slice(0, landmarks)
         self._blocks = spans(len(matrix), matrix.tile, landmarks)
         diagonal = matrix.kernel_diagonal()
+        own = matrix.team.deal(self._blocks)
+        # One allocation: factors among their temporaries would fragment the heap.
+        spaces = allocate(len(own) * matrix.tile**2, matrix.dtype, matrix.device).view(len(own), matrix.tile**2)
+        self._factors = {
+            rows.start: space[: length(rows) ** 2].view(length(rows), length(rows)).T  # LAPACK's order
+            for rows, space in zip(own, spaces, strict=True)
+        }
         with matrix.team.together():
             self._coarse = with_least_jitter(
                 partial(Cholesky, matrix, landmarks), jitters(diagonal[:landmarks], _JITTER_DECADES)
             )
-            self._factors = {
-                rows.start: with_least_jitter(
-                    partial(factor_tile, self._coarse.schur_complement(rows)),
-                    jitters(diagonal[rows], _JITTER_DECADES),
-                )
-                for rows in matrix.team.deal(self._blocks)
-            }
+            for rows in own:
+                factor = partial(factor_tile, self._coarse.schur_complement(rows))
+                self._factors[rows.start].copy_(with_least_jitter(factor, jitters(diagonal[rows], _JITTER_DECADES)))
         tiles = keep_strip * len(matrix.team.deal(spans(len(matrix), matrix.tile, matrix.stored)))
         self._room = allocate(tiles * matrix.tile**2, matrix.dtype, matrix.device).view(tiles, matrix.tile**2)
 

@@ -24,7 +24,7 @@ from ridgeless.solvers.base import Monitor
 _TOL, _MOST_PASSES = 1e-3, 100
 _RIDGE_STEP, _STANDARD_ERRORS = 4, 1.5
 # Up to this many rows, exact leave-one-out costs no more than the rest of the selection.
-_EXACT_ROWS = 13_000
+EXACT_ROWS = 13_000
 
 
 def carry(setting: Setting, start: Candidate, splits: list[Split], grid: Grid) -> tuple[Candidate, Errors]:
@@ -87,7 +87,7 @@ def exact_residuals(setting: Setting, candidate: Candidate, rows: Sample, search
     """The leave-one-out residual of every row, unless that is too much work or memory."""
     problem = _problem(setting, candidate, rows)
     tile = direct_tile(problem.shape, setting.machine)
-    if tile is None or (len(rows) > searched and len(candidate.ridges.unique()) * len(rows) ** 3 > _EXACT_ROWS**3):
+    if tile is None or (len(rows) > searched and len(candidate.ridges.unique()) * len(rows) ** 3 > EXACT_ROWS**3):
         return None
     setting.announce(f"leaving out each of {len(rows):,} rows")
     residuals = torch.empty_like(rows.targets)

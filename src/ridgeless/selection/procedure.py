@@ -14,9 +14,9 @@ from ridgeless.selection.search import search
 from ridgeless.selection.setting import Candidate, Setting
 
 # Learning needs only Cholesky factors, so it can afford more rows than the search's eigendecompositions.
-_LEARNING_ROWS = 1.5
+LEARNING_ROWS = 1.5
 # The share of the rows, and the most, that are held out to judge a metric or a trial fit.
-_HELD_OUT = 0.25, 4000
+HELD_OUT = 0.25, 4000
 # With fewer rows to judge a metric on, the guard could not tell it from luck.
 _FEWEST_JUDGES = 10
 
@@ -40,15 +40,15 @@ def select(
     importances = None
     if metrics:
         # The last split: for time-ordered data it is the one with the most training rows.
-        learning = splits[-1].held_out(*_HELD_OUT)
-        learning = learning.at_most(setting.dense_rows(int(_LEARNING_ROWS * search_rows), points, columns))
+        learning = splits[-1].held_out(*HELD_OUT)
+        learning = learning.at_most(setting.dense_rows(int(LEARNING_ROWS * search_rows), points, columns))
         enough = min(len(learning.train), len(learning.scored)) >= _FEWEST_JUDGES
         best, importances = learn_metric(setting, best, learning, grid, metrics if enough else [])
         if best.points.root is not None:
             splits = _unseen(splits, learning.train.index)
             best = search(setting, best, [split.at_most(rows) for split in splits], grid)
 
-    tests, errors = [split.held_out(*_HELD_OUT) for split in splits], None
+    tests, errors = [split.held_out(*HELD_OUT) for split in splits], None
     # Trial fits tell more than the search did only if they have more rows than it had.
     if max(len(split.train) for split in tests) > rows:
         best, errors = carry(setting, best, tests, grid)

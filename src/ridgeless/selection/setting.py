@@ -15,7 +15,7 @@ from ridgeless.planning.machine import Machine
 from ridgeless.solvers.base import Solver
 
 # Dense float64 squares of a sample's size that are alive at once, and copies of its rows.
-_SQUARES, _ROW_COPIES = 8, 5
+SQUARES, _ROW_COPIES = 8, 5
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Setting:
 
     def dense_rows(self, wanted: int, points: Points, columns: int) -> int:
         """As many of the `wanted` rows as dense matrices have room for."""
-        a, b = _SQUARES, _ROW_COPIES * (points.width + columns)
+        a, b = SQUARES, _ROW_COPIES * (points.width + columns)
         return max(min(wanted, int((math.sqrt(b * b + a * self.machine.memory / 2) - b) / (2 * a))), 2)
 
     def gram(self, x: Points, z: Points) -> Tensor:
