@@ -22,6 +22,9 @@ def blocks(page):
 def test_examples_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", "examples")
+    as_torchrun_sets = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
+    for name, value in as_torchrun_sets.items():
+        monkeypatch.setenv(name, value)
     names = {"__name__": __name__}
     for language, text in blocks(page):
         if language == "python":

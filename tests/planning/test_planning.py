@@ -44,6 +44,11 @@ def test_few_columns_are_streamed_and_many_are_kept(features, storage, strip):
     assert (first.plan.storage, first.layout.keep_strip) == (storage, strip)
 
 
+def test_a_gpu_streams_through_the_fused_product():
+    layout = plan_fit(replace(MNIST, rows=10**6), GPU, None, None)[0].layout
+    assert (layout.dtype, layout.hold_points, layout.keep_strip) == (torch.float32, True, False)
+
+
 def test_processes_divide_the_store_and_the_time():
     alone, shared = (plan_fit(MNIST, replace(LAPTOP, team=Team(0, size)), None, None)[0].plan for size in (1, 4))
     assert shared.storage == alone.storage == "stored"

@@ -5,6 +5,7 @@ import math
 import torch
 
 from ridgeless.backends import narrow
+from ridgeless.backends.profiles import PROFILES
 from ridgeless.kernels import Matern32
 from ridgeless.linalg.tiles import triangle_entries
 from ridgeless.planning.machine import Machine
@@ -20,6 +21,8 @@ _VECTORS = 26
 _ENTRY_FLOPS = 150
 # The profile alone, where an entry stays in registers.
 _FUSED_FLOPS = 50
+# Three float16 products on tensor cores, against one in float32.
+_TENSOR_CORES = 5
 
 
 def scratch_bytes(tile: int, features: int, device: torch.device) -> int:
@@ -84,8 +87,9 @@ def pass_seconds(shape: Shape, layout: Layout, machine: Machine) -> float:
     n, rate, stored = shape.rows, _rate(layout.dtype, machine), layout.stored_share(shape.rows)
     use = max(layout.dtype.itemsize / machine.bandwidth, 4 * shape.columns / rate)
     read = n * n * use + (n / layout.tile) ** 2 * machine.call_seconds
-    if is_fused(shape, machine):
-        streamed = n * n * (_FUSED_FLOPS + 2 * shape.features + 2 * shape.columns) / rate
+    if is_fused(shape, layout, machine):
+        distance = 2 * shape.features / (_TENSOR_CORES if machine.device.type == "cuda" else 1)
+        streamed = n * n * (_FUSED_FLOPS + distance + 2 * shape.columns) / rate
     else:
         once = layout.keep_strip or isinstance(layout.solver, Direct)
         streamed = read + (1 if once else 2) * _build_seconds(shape, layout, machine)
@@ -96,8 +100,10 @@ def pass_seconds(shape: Shape, layout: Layout, machine: Machine) -> float:
     return total
 
 
-def is_fused(shape: Shape, machine: Machine) -> bool:
-    """Whether a CPU's products never form tiles of K."""
+def is_fused(shape: Shape, layout: Layout, machine: Machine) -> bool:
+    """Whether products never form tiles of K."""
+    if machine.device.type == "cuda":
+        return layout.dtype == torch.float32 and type(shape.kernel) in PROFILES
     return narrow.suits(shape.kernel, shape.rows, shape.features, shape.columns, machine.device)
 
 

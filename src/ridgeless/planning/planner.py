@@ -119,7 +119,7 @@ def _spend(shape: Shape, machine: Machine, layout: Layout) -> list[Layout]:
     if isinstance(layout.solver, Direct):
         return [layout]
     layouts = [layout]
-    if isinstance(layout.solver, CG) and not costs.is_fused(shape, machine):
+    if isinstance(layout.solver, CG) and not costs.is_fused(shape, layout, machine):
         layouts += [kept for kept in [replace(layout, keep_strip=True)] if memory(kept) <= machine.memory]
     widths = [*range(0, shape.rows, layout.tile), shape.rows]
     fitting = bisect_right(widths, _FILL * machine.memory, lo=1, key=lambda w: memory(replace(layouts[-1], stored=w)))
