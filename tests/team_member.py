@@ -21,6 +21,7 @@ CASES = {
     "direct": (WIDE, {}),
     "eigenpro": (WIDE, {"solver": "eigenpro", "ridge": 10}),
 }
+TUNING = {"search_rows": 100, "learn_features": True}
 COMMON = {"bandwidth": 4, "tol": 1e-7}
 
 
@@ -50,7 +51,9 @@ def main(rank, size, folder):
 
     for name, (data, settings) in CASES.items():
         attempt(name, *data[:2], **settings, random_state=None)
-    seen["tuned"] = KernelClassifierCV(distributed=True, solver="cg").fit(x[:200], y[:200, 0] > 0)
+    seen["tuned"] = KernelClassifierCV(**TUNING, random_state=rank, distributed=True, solver="cg").fit(
+        x[:200], y[:200, 0] > 0
+    )
     seen["entries"] = entries_computed(True)
     attempt("other rows", x + (rank == 1))
     attempt("other tol", tol=1e-3 / (rank + 1))

@@ -65,16 +65,23 @@ class Team:
         return values
 
     @contextmanager
-    def together(self) -> Iterator[None]:
-        """Work without communication, in which one process's error must not leave the others waiting."""
+    def together(self, common: type[Exception] | None = None) -> Iterator[None]:
+        """Work without communication, in which one process's error must not leave the others waiting.
+
+        An error of the kind `common` is raised as such in all, so that all can recover from it.
+        """
         try:
             yield
         except Exception as error:
-            self.gather(f"{type(error).__name__}: {error}")
+            self.gather((type(error).__name__, str(error)))
             raise
-        for rank, failure in enumerate(self.gather("")):
-            if failure:
-                raise ConnectionAbortedError(f"The fit ended because its process of rank {rank} failed. {failure}")
+        for rank, (kind, message) in enumerate(self.gather(("", ""))):
+            if common and kind == common.__name__:
+                raise common(message)
+            if kind:
+                raise ConnectionAbortedError(
+                    f"The fit ended because its process of rank {rank} failed: {message or kind}"
+                )
 
     def _communicate(self, collective: Callable[..., Any], *arguments: Any) -> None:
         if self.size == 1:
@@ -84,7 +91,8 @@ class Team:
         except RuntimeError as error:
             raise ConnectionError(
                 f"The fit's process of rank {self.rank} lost another of the {self.size}, which has died or does not "
-                "answer. Look for its error, and start all again; with a checkpoint the fit resumes."
+                "answer. Look for its error, and start all again; with a checkpoint the fit resumes. "
+                f"torch says: {str(error)[:200]}"
             ) from error
 
 

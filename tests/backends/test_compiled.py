@@ -22,7 +22,7 @@ needs_x86 = pytest.mark.skipif(not torch.backends.cpu.get_cpu_capability().start
 @pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 2e-5), (torch.float64, 1e-12)])
 def test_the_narrow_loop_on_ragged_repeated_and_distant_rows(name, dtype, error):
     x, v, _ = reference.problem(301, 3, targets=2)
-    x[7], x[8] = x[100], 1e6
+    x[7], x[8] = x[100], 1e15
     points = replace(to_points(x, KERNELS[name], 1.5, CPU), dtype=dtype)
     found = narrow.product(KERNELS[name], points[:77], points, torch.tensor(v, dtype=dtype), 8)
     np.testing.assert_allclose(found, reference.gram(name, x[:77], x, 1.5) @ v, atol=error, rtol=0)
@@ -43,10 +43,11 @@ def test_tiles_of_pixels(name):
     np.testing.assert_allclose(found, reference.gram(name, x[16:85], x[64:], 3.0), atol=3e-7, rtol=0)
 
 
-@pytest.mark.parametrize("outlier", [0.5, 1e-4, 3e4, 1e12])
-def test_one_value_off_the_grid_or_out_of_range_rules_it_out(outlier):
+@pytest.mark.parametrize("outlier", [0.5**0.5, 1e-4, 3e4, 1e12])
+@pytest.mark.parametrize("row", [8, 333])  # in and out of the sample that gives the grid
+def test_one_value_off_the_grid_or_out_of_range_rules_it_out(outlier, row):
     x = np.random.default_rng(0).integers(0, 4, (500, 40)).astype(float)
-    x[333, 5] = outlier
+    x[row, 5] = outlier
     points = held(x, Laplace(), 5.0)
     assert points.lattice is None
     found = dispatch.tile(Laplace(), points[320:352], points[:32])

@@ -55,6 +55,14 @@ def test_tiles_fill_their_allocation_without_overlap_past_2_to_the_31(n, columns
     assert (end > 2**31) == (n > 5000)
 
 
+def test_a_tile_with_other_strides_is_multiplied_correctly():
+    rng = np.random.default_rng(0)
+    tile, v = (torch.from_numpy(rng.standard_normal(s, dtype=np.float32)) for s in [(256, 512), (256, 2)])
+    out = torch.zeros(256, 2, dtype=torch.float64)
+    thin.add_products(out, [thin.Term(0, 0, tile[:, ::2])], v, 256)
+    np.testing.assert_allclose(out, tile[:, ::2].double() @ v.double(), atol=1e-4)
+
+
 @pytest.mark.parametrize("columns", [1, 8, 10, 16])
 def test_the_compiled_loop_matches_a_dense_product_on_any_number_of_threads(monkeypatch, columns):
     monkeypatch.setattr(thin, "_COMPILED_FROM", 32)

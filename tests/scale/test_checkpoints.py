@@ -70,6 +70,16 @@ def test_each_ridge_of_a_tuned_fit_resumes_and_the_model_forgets_the_path(path, 
     assert load(tmp_path / "model").checkpoint is None
 
 
+def test_a_tuned_fit_accepts_its_checkpoint_when_the_search_ends_differently(path):
+    model = KernelRegressorCV(search_rows=100, learn_features=True, solver="cg", checkpoint=path).fit(X, Y)
+    first, settings = model.metric_, {"random_state": 1, "memory": "5MB"}
+    resumed = model.set_params(**settings).fit(X, Y).predict(NEW)
+    assert not np.allclose(model.metric_.ravel()[:20], first.ravel()[:20])
+    np.testing.assert_allclose(resumed, model.set_params(checkpoint=None).fit(X, Y).predict(NEW), atol=1e-3)
+    with pytest.raises(ValueError, match="another grid of ridges"):
+        model.set_params(checkpoint=path, ridges=[0, 1]).fit(X, Y)
+
+
 @pytest.mark.parametrize(
     ("named", "settings", "data"),
     [

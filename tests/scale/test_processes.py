@@ -58,8 +58,8 @@ def test_every_process_gets_the_same_exact_model(ranks, case):
         np.testing.assert_array_equal(other.dual_coef_, first.dual_coef_)
 
 
-def test_tuning(ranks):
-    expected = KernelClassifierCV().fit(X[:200], Y[:200, 0] > 0).predict_proba(NEW)
+def test_all_take_the_leaders_tuning(ranks):
+    expected = KernelClassifierCV(**member.TUNING, solver="cg").fit(X[:200], Y[:200, 0] > 0).predict_proba(NEW)
     for seen in ranks:
         np.testing.assert_allclose(seen["tuned"].predict_proba(NEW), expected, atol=1e-3)
 

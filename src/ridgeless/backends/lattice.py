@@ -20,7 +20,7 @@ from ridgeless.linalg.tiles import spans
 _FEWEST_FEATURES = 32
 # A block of results in registers is _ROWS × _PANEL. A job's rows stay in the second-level cache.
 _ROWS, _PANEL, _JOB_ROWS = 8 if jit.WIDE else 4, 16, 128
-# How far a value may lie off the grid, as a share of the range: float32's own rounding.
+# How far a value may lie off the grid, as a share of the range and of the bandwidth: float32's own rounding.
 _SLACK = 2.0**-22
 
 
@@ -46,6 +46,7 @@ class Lattice:
         if not reach > 0:
             return None
         step = reach / round(reach / float(sample[sample > 64 * _SLACK * reach].min()))
+        slack = _SLACK * min(reach, bandwidth) / step
 
         rows = torch.zeros(n + -n % _PANEL, d + d % 2, dtype=torch.int16, device="cpu")
         norms = torch.zeros(len(rows), dtype=torch.int32, device="cpu")
@@ -53,7 +54,7 @@ class Lattice:
             values = (source[part] if index is None else source[index[part]]).double().sub(origin).div_(step)
             whole = values.round()
             squares = whole.norm(dim=1).square_().round_()
-            if not (values.sub_(whole).abs_().max() <= _SLACK * reach / step and squares.max() < 2**29):
+            if not (values.sub_(whole).abs_().max() <= slack and squares.max() < 2**29):
                 return None
             rows[part, :d], norms[part] = whole, squares
         panels = rows.view(torch.int32).view(-1, _PANEL, rows.shape[1] // 2).mT.contiguous()

@@ -15,9 +15,8 @@ def _decay(t: Value, rate: float = 1.0) -> Value:
     single = isinstance(t.type.element, ir.FloatType)
     bits, mantissa, terms, least = (32, 23, 8, -80.0) if single else (64, 52, 13, -900.0)
     power = t * (-rate / math.log(2))
-    # Far above the subnormal numbers, which are slow. NaN passes.
+    # Below this it is 0, far above the subnormal numbers, which are slow. NaN passes.
     tiny = code.builder.fcmp_ordered("<", power.raw, t.type(least))
-    power = code.emit("select", tiny, t.type(least), power.raw)
     # Adding this rounds to a whole number, and leaves it in the lowest bits.
     shifted = power + 1.5 * 2**mantissa
     fraction = power - (shifted - 1.5 * 2**mantissa)
@@ -26,7 +25,8 @@ def _decay(t: Value, rate: float = 1.0) -> Value:
         coefficient = math.log(2) ** k / math.factorial(k)
         series = Value(code, t.type(coefficient)) if k == terms - 1 else series * fraction + coefficient
     exponent = shifted.to("bitcast", ir.IntType(bits)) * 2**mantissa
-    return (series.to("bitcast", ir.IntType(bits)) + exponent).to("bitcast", t.type.element)
+    value = (series.to("bitcast", ir.IntType(bits)) + exponent).to("bitcast", t.type.element)
+    return code.emit("select", tiny, t.type(0.0), value.raw)
 
 
 def _matern32(squared: Value) -> Value:

@@ -115,7 +115,8 @@ def fit(
         show({"plan": str(plan)})
     else:
         if checkpoint is not None:
-            show({"checkpoint": f"{'going on from' if checkpoint.exists() else 'saving to'} {checkpoint}"})
+            resumes = checkpoint.exists() and plan.solver != "direct"  # which has no passes
+            show({"checkpoint": f"{'going on from' if resumes else 'saving to'} {checkpoint}"})
         started = time.perf_counter()
         estimator.set_params(verbose=sys.stderr.isatty()).fit(x, y).set_params(verbose=False)
         result |= {"fit_seconds": time.perf_counter() - started} | summary.of_fit(model) | scores.left_out(estimator, y)

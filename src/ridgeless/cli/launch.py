@@ -28,7 +28,13 @@ def process_group(device: str) -> Iterator[None]:
 
             on_gpu = device != "cpu" and torch.cuda.is_available()
             if on_gpu:
-                torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+                number, cards = int(os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
+                if number >= cards or ":" in device:
+                    raise ValueError(
+                        f"Each process needs a GPU of its own, and this host has {cards}. Give torchrun "
+                        "--nproc-per-node=gpu and name no GPU in --device, or give --device cpu."
+                    )
+                torch.cuda.set_device(number)
             torch.distributed.init_process_group("nccl" if on_gpu else "gloo", timeout=_PATIENCE)
             stack.callback(torch.distributed.destroy_process_group)
         if not leads():

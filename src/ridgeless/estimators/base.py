@@ -35,7 +35,7 @@ from ridgeless.estimators.rows import (
     plain_targets,
 )
 from ridgeless.estimators.settings import Settings, check_settings, resolve_budget
-from ridgeless.estimators.signature import agree_on_problem, sign
+from ridgeless.estimators.signature import Signature, require_agreement, sign
 from ridgeless.estimators.spread import Process
 from ridgeless.kernels import Kernel
 from ridgeless.linalg.matmul import full_precision
@@ -153,13 +153,14 @@ class KernelMachine(BaseEstimator, ABC):
                 rows, score_shape = merge_repeats(examples), examples.score_shape
                 del examples  # it may hold a converted copy of X
                 problem = self._problem(rows, settings)
+            problem, checkpoint = self._join(problem, rows, settings)
             if rows.conflicts and self.ridge == 0:
                 reports.warn_of_conflicts(rows.conflicts)
             if settings.bandwidth is not None:
                 machine = Machine.detect(settings.device, settings.budget)
                 with full_precision(machine.device):
                     geometry.warn_if_nearly_identity(problem.kernel, problem.points, machine)
-            self._solve(problem, self._fixed_ridges(rows), rows, score_shape, settings)
+            self._solve(problem, self._fixed_ridges(rows), rows, score_shape, settings, checkpoint)
         return self
 
     def plan(self, X: Any, y: Any, sample_weight: Any = None) -> Plan:
@@ -233,21 +234,39 @@ class KernelMachine(BaseEstimator, ABC):
             geometry.check_kernel(problem.kernel, problem.points)
         return problem
 
+    def _signature(self, problem: engine.Problem, rows: Rows) -> Signature:
+        with full_precision(problem.points.device):
+            return sign(problem, rows) | {"ridge": float(self.ridge)}
+
+    def _join(
+        self, problem: engine.Problem, rows: Rows, settings: Settings
+    ) -> tuple[engine.Problem, Checkpoint | None]:
+        """Make sure that the other processes and the checkpoint have this problem, before any heavy work."""
+        team, checkpoint = settings.team, None
+        if team.size > 1:
+            steering = {name: repr(getattr(self, name)) for name in ("solver", "tol", "max_iter", "dtype")}
+            require_agreement(team, self._signature(problem, rows) | steering)
+        with team.together():
+            if self.checkpoint is not None and team.leads:
+                checkpoint = Checkpoint(self.checkpoint, self._signature(problem, rows))
+        return replace(
+            problem, points=replace(problem.points, bandwidth=team.agree(problem.points.bandwidth))
+        ), checkpoint
+
     def _solve(
-        self, problem: engine.Problem, ridges: Tensor, rows: Rows, score_shape: tuple[int, ...], settings: Settings
+        self,
+        problem: engine.Problem,
+        ridges: Tensor,
+        rows: Rows,
+        score_shape: tuple[int, ...],
+        settings: Settings,
+        checkpoint: Checkpoint | None,
     ) -> None:
         """Fit all rows, with one ridge for each target, and set the attributes."""
-        team, checkpoint, parts = settings.team, None, count()
+        team, parts = settings.team, count()
         machine = Machine.detect(settings.device, settings.budget, team)
         seed = check_random_state(self.random_state).randint(2**31)
         callers_autograd = torch.is_grad_enabled()
-        with full_precision(machine.device):
-            if team.size > 1:
-                alike = {name: repr(getattr(self, name)) for name in ("solver", "tol", "max_iter", "dtype")}
-                problem, ridges = agree_on_problem(team, problem, ridges, sign(problem, ridges, rows) | alike)
-            with team.together():
-                if self.checkpoint is not None and team.leads:
-                    checkpoint = Checkpoint(self.checkpoint, sign(problem, ridges, rows))
 
         def to_numpy(coef: Tensor, intercept: Tensor) -> tuple[Array, Array | float]:
             bias = intercept.cpu().numpy() if score_shape else float(intercept)
@@ -269,7 +288,7 @@ class KernelMachine(BaseEstimator, ABC):
 
             monitor, number = Monitor(self.max_iter, self.max_time), next(parts)
             watched = observe if self.verbose or self.callback or checkpoint else None
-            saved = checkpoint.guess(number) if checkpoint else None
+            saved = checkpoint.guess(number, part.shape) if checkpoint else None
             guess = team.agree(self._guess(rows) if saved is None else saved)
             with progress_bar(self.tol, self.verbose and team.leads) as show:
                 return engine.solve(part, machine, settings.solver, settings.dtype, monitor, guess, watched, seed)

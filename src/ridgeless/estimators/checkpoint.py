@@ -1,18 +1,19 @@
 """A fit's latest coefficients, in a file from which any number of processes can go on."""
 
 import json
+from importlib.metadata import version
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-import ridgeless
 from ridgeless.atomic import atomic_write, check_output
 from ridgeless.estimators.signature import Signature, first_difference
+from ridgeless.planning.plan import Shape
 
 FORMAT = 1
-_REMEDY = "To start afresh, delete it or give checkpoint another path."
+_REMEDY = "A checkpoint serves one fit. To start afresh, delete it or give checkpoint another path."
 
 
 class Checkpoint:
@@ -22,19 +23,21 @@ class Checkpoint:
     """
 
     def __init__(self, path: str | Path, signature: Signature) -> None:
-        self._path, self._signature = Path(path), signature
-        check_output(path, option="checkpoint")
+        self._path, self._signature = Path(path).expanduser(), signature
+        check_output(self._path, option="checkpoint")
         # An empty file is what mktemp leaves.
         self._guesses = self._read() if self._path.exists() and self._path.stat().st_size else {}
 
-    def guess(self, part: int) -> Tensor | None:
-        return self._guesses.get(f"guess.{part}")
+    def guess(self, part: int, shape: Shape) -> Tensor | None:
+        """A search that ends differently this time can cut other parts."""
+        guess = self._guesses.get(f"guess.{part}")
+        return guess if guess is not None and guess.shape == (shape.rows, shape.columns) else None
 
     def write(self, part: int, guess: Tensor) -> None:
         self._guesses[f"guess.{part}"] = guess.cpu().contiguous()
         metadata = {
             "ridgeless_checkpoint": str(FORMAT),
-            "ridgeless_version": ridgeless.__version__,
+            "ridgeless_version": version("ridgeless"),
             "problem": json.dumps(self._signature),
         }
         with atomic_write(self._path) as file:
@@ -44,15 +47,15 @@ class Checkpoint:
         try:
             with safe_open(self._path, "pt") as file:
                 metadata = file.metadata() or {}
-                version = int(metadata["ridgeless_checkpoint"])
-                if version <= FORMAT:
+                number = int(metadata["ridgeless_checkpoint"])
+                if number <= FORMAT:
                     signature = dict(json.loads(metadata["problem"]))
                     guesses = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (not a dict)
         except (SafetensorError, KeyError, TypeError, ValueError):
             raise ValueError(f"{self._path} is not a ridgeless checkpoint, or is damaged. {_REMEDY}") from None
-        if version > FORMAT:
+        if number > FORMAT:
             raise ValueError(
-                f"{self._path} has the newer checkpoint format {version}. This release reads formats up to "
+                f"{self._path} has the newer checkpoint format {number}. This release reads formats up to "
                 f"{FORMAT}. Upgrade ridgeless."
             )
         if name := first_difference(self._signature, signature):

@@ -4,7 +4,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -20,15 +20,17 @@ from ridgeless.estimators.base import KernelMachine
 from ridgeless.estimators.progress import status_line
 from ridgeless.estimators.rows import Array, Examples, Rows, from_tensor, merge_repeats, plain_targets, pool
 from ridgeless.estimators.settings import Settings, check_settings, grid_values
+from ridgeless.estimators.signature import Signature
 from ridgeless.kernels import Kernel, RadialKernel
 from ridgeless.linalg.matmul import full_precision
 from ridgeless.planning.machine import Machine
 from ridgeless.planning.plan import Plan, Shape
 from ridgeless.selection.cost import with_selection
 from ridgeless.selection.grid import Grid
-from ridgeless.selection.procedure import Choice, select
+from ridgeless.selection.procedure import select
 from ridgeless.selection.samples import Sample, Split
 from ridgeless.selection.setting import Setting
+from ridgeless.team import SOLO
 
 # learn_features=True tries a full metric up to this many columns, and "full" is refused above the second.
 _FULL_BY_DEFAULT, _FULL_AT_MOST = 1024, 8192
@@ -64,6 +66,18 @@ TUNING_DOCS = """bandwidths, ridges : "auto", a number or a list
 """
 
 
+class _Found(NamedTuple):
+    """What a selection gives, on the CPU and without the rows, so that it can go to other processes."""
+
+    bandwidth: float
+    root: Tensor | None
+    ridges: Tensor
+    importances: Tensor | None
+    grid: Grid
+    scores: Array  # left out, for each example
+    results: dict[str, Array]
+
+
 class TunedMachine(KernelMachine):
     bandwidths: Any
     ridges: Any
@@ -85,7 +99,7 @@ class TunedMachine(KernelMachine):
         """Choose, and then fit all rows. `groups` goes to the splitter `cv`."""
         with self._all_or_nothing():
             settings = check_settings(self.get_params(deep=False))
-            with settings.team.together():  # each process searches by itself
+            with settings.team.together():
                 examples = self._examples(X, y, sample_weight)
                 rows = merge_repeats(examples)
                 if len(rows.weights) < 2:
@@ -93,20 +107,28 @@ class TunedMachine(KernelMachine):
                         "Leaving rows out needs at least 2 distinct rows, but X has 1 sample or its copies."
                     )
                 problem, folds = self._problem(rows, settings), self._folds(examples, X, y, groups)
-                choice, grid, scores = self._select(problem, examples, rows, folds, settings)
+            problem, checkpoint = self._join(problem, rows, settings)
 
-            points, ridges = choice.candidate.points, choice.candidate.ridges
+            # Each process searches by itself, since waiting for one could time out. The leader's result counts.
+            machine = replace(Machine.detect(settings.device, settings.budget, settings.team), team=SOLO)
+            with settings.team.together():
+                found = self._select(problem, examples, rows, folds, settings, machine)
+            bandwidth, root, ridges, importances, grid, scores, self.cv_results_ = settings.team.agree(found)
+            points = replace(
+                problem.points, bandwidth=bandwidth, root=None if root is None else root.to(machine.device)
+            )
+
             for complaint in grid.edges(points.bandwidth, ridges):
                 warnings.warn(complaint, stacklevel=2)
             if rows.conflicts and not grid.ridges.any():
                 reports.warn_of_conflicts(rows.conflicts)
             if grid.bandwidths is not None:
                 with full_precision(settings.device):
-                    geometry.warn_if_nearly_identity(problem.kernel, points, self._machine())
-            self._solve(replace(problem, points=points), ridges, rows, examples.score_shape, settings)
+                    geometry.warn_if_nearly_identity(problem.kernel, points, machine)
+            self._solve(replace(problem, points=points), ridges, rows, examples.score_shape, settings, checkpoint)
 
             self.ridge_ = ridges.numpy() if grid.per_target and examples.score_shape else float(ridges[0])
-            self._describe_metric(choice.importances)
+            self._describe_metric(importances)
             self.left_out_predictions_ = np.full((len(examples.kept), *examples.score_shape), np.nan)
             self.left_out_predictions_[examples.kept] = scores.reshape(-1, *examples.score_shape)
             known = ~np.isnan(scores[:, 0])
@@ -114,14 +136,18 @@ class TunedMachine(KernelMachine):
             self._calibrate(scores[known], examples.targets[known], examples.weights[known], distinct)
         return self
 
+    def _signature(self, problem: engine.Problem, rows: Rows) -> Signature:
+        """What the user asked for. The choice itself may vary with the memory and the seed."""
+        grids = {f"grid of {name}": str(grid_values(getattr(self, name))) for name in ("bandwidths", "ridges")}
+        return super()._signature(problem, rows) | grids | {"learn_features": str(self.learn_features)}
+
     def _plan(self, shape: Shape, machine: Machine, settings: Settings) -> Plan:
         plan = super()._plan(shape, machine, settings)
         return with_selection(plan, shape, machine, self.search_rows, bool(self.learn_features))
 
     def _select(
-        self, problem: engine.Problem, examples: Examples, rows: Rows, folds: Any, settings: Settings
-    ) -> tuple[Choice, Grid, Array]:
-        """Also return each example's left-out scores."""
+        self, problem: engine.Problem, examples: Examples, rows: Rows, folds: Any, settings: Settings, machine: Machine
+    ) -> _Found:
         device, points = settings.device, problem.points
         offset, scale = self._target_units(problem, rows)
         # Random, yet the same for any order of the rows.
@@ -144,7 +170,6 @@ class TunedMachine(KernelMachine):
 
         splits = [Split(distinct(train), each(test)) for train, test in folds]
         with full_precision(device), status_line(self.verbose and settings.team.leads) as announce:
-            machine = Machine.detect(device, settings.budget)
             setting = Setting(problem.kernel, problem.fit_intercept, machine, settings.solver, settings.dtype, announce)
             level = float(problem.kernel.diagonal(points[torch.from_numpy(rank.argsort()[:256])].load()).mean())
             grid = Grid(
@@ -157,10 +182,20 @@ class TunedMachine(KernelMachine):
             splits = splits or [Split(distinct(np.arange(len(rows.group))))]
             choice = select(setting, points, splits, grid, self.search_rows, self._metrics(problem.kernel, points))
 
-        self.cv_results_ = {name: np.array([entry[name] for entry in setting.results]) for name in setting.results[0]}
+        results = {name: np.array([entry[name] for entry in setting.results]) for name in setting.results[0]}
         scores = np.full((len(rows.group) if folds else len(points), len(scale)), np.nan)
         scores[choice.ids.numpy()] = choice.predictions.cpu().numpy() * scale + offset
-        return choice, grid, scores if folds else scores[rows.group]
+        best = choice.candidate
+        root, importances = (None if part is None else part.cpu() for part in (best.points.root, choice.importances))
+        return _Found(
+            best.points.bandwidth,
+            root,
+            best.ridges,
+            importances,
+            grid,
+            scores if folds else scores[rows.group],
+            results,
+        )
 
     def _target_units(self, problem: engine.Problem, rows: Rows) -> tuple[Array, Array]:
         """An offset and a scale for each target, after which the mean squared error is 1 − R²."""

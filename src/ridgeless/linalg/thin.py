@@ -36,10 +36,14 @@ def add_products(out: Tensor, terms: list[Term], v: Tensor, size: int) -> None:
     """out += M @ v, where M is made of `terms`, whose whole tiles are size × size."""
     suits = v.is_cpu and v.dtype == torch.float32 and v.shape[1] <= _MOST_COLUMNS
     if suits and size >= _COMPILED_FROM and size % _STRIP == 0:
-        _add_compiled(out, [term for term in terms if term.tile.shape == (size, size)], v, size)
-        terms = [term for term in terms if term.tile.shape != (size, size)]
+        _add_compiled(out, [term for term in terms if _is_whole(term.tile, size)], v, size)
+        terms = [term for term in terms if not _is_whole(term.tile, size)]
     for row, col, tile in terms:
         out[row : row + len(tile)].add_(matmul(tile, v[col : col + tile.shape[1]]))
+
+
+def _is_whole(tile: Tensor, size: int) -> bool:
+    return tile.shape == (size, size) and tile.stride() in ((size, 1), (1, size))
 
 
 def _add_compiled(out: Tensor, terms: list[Term], v: Tensor, size: int) -> None:

@@ -9,7 +9,14 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
-from ridgeless.linalg.cholesky import Cholesky, factor_tile, jitters, solve_tile, with_least_jitter
+from ridgeless.linalg.cholesky import (
+    Cholesky,
+    NotPositiveDefiniteError,
+    factor_tile,
+    jitters,
+    solve_tile,
+    with_least_jitter,
+)
 from ridgeless.linalg.tiles import allocate, length, spans
 from ridgeless.operators.matrix import KernelMatrix
 from ridgeless.operators.strip import Strip
@@ -36,7 +43,7 @@ class LandmarkBlocks:
             rows.start: space[: length(rows) ** 2].view(length(rows), length(rows)).T  # LAPACK's order
             for rows, space in zip(own, spaces, strict=True)
         }
-        with matrix.team.together():
+        with matrix.team.together(NotPositiveDefiniteError):
             self._coarse = with_least_jitter(
                 partial(Cholesky, matrix, landmarks), jitters(diagonal[:landmarks], _JITTER_DECADES)
             )

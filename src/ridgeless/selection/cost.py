@@ -17,7 +17,7 @@ def with_selection(plan: Plan, shape: Shape, machine: Machine, search_rows: int,
     learned = learns * min(int(n * (1 - HELD_OUT[0])), int(LEARNING_ROWS * search_rows))
     left_out = n if n <= EXACT_ROWS else 0
 
-    flops = (1 + learns) * _BANDWIDTHS * searched**2 * (9 * searched + 2 * d)  # eigendecompositions
+    flops: float = (1 + learns) * _BANDWIDTHS * searched**2 * (9 * searched + 2 * d)  # eigendecompositions
     flops += _ROUNDS * learned**2 * (3 * learned + 10 * d) + 2 / 3 * left_out**3
     fits = 1 + (n > search_rows) * _TRIAL_FITS * machine.team.size
     memory = 8 * max(SQUARES * max(searched, learned) ** 2, left_out * (left_out // 2 + 4 * machine.largest_tile))

@@ -3,7 +3,7 @@ from functools import partial
 
 import torch
 
-from ridgeless.linalg.cholesky import Cholesky, jitters, with_least_jitter
+from ridgeless.linalg.cholesky import Cholesky, NotPositiveDefiniteError, jitters, with_least_jitter
 from ridgeless.operators.matrix import KernelMatrix
 from ridgeless.solvers.base import Monitor, Solution, Solver, Status
 from ridgeless.solvers.system import Iterate, System
@@ -16,7 +16,7 @@ class Direct(Solver):
     name = "direct"
 
     def solve(self, system: System, start: Iterate, monitor: Monitor) -> Solution:
-        with system.matrix.team.together():  # each process factors all of A
+        with system.matrix.team.together(NotPositiveDefiniteError):  # each process factors all of A
             factor = factorise(system.matrix, system.allow_jitter)
 
         def refine(iterate: Iterate) -> Iterate:
