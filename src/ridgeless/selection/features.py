@@ -138,9 +138,17 @@ def _recursive(latest: _Round, form: str, bounds: tuple[float, float]) -> Iterat
 
 
 def _likelihood(start: _Round, bounds: tuple[float, float]) -> Iterator[_Round]:
-    """Rprop on the logarithms of the columns' scales and of the ridge, under a standard normal prior."""
-    train, latest = start.split.train, start
-    root = train.weights.new_ones(start.points.source.shape[1]) if start.points.root is None else start.points.root
+    """Rprop on the logarithms of the columns' scales and of the ridge, under a standard normal prior.
+
+    It begins halfway from `start` back to equal scales. The recursive rounds shrink a column that
+    matters only together with another before the fit can find its use.
+    """
+    train = start.split.train
+    root = (
+        train.weights.new_ones(start.points.source.shape[1]) if start.points.root is None else start.points.root.sqrt()
+    )
+    root = root / start.stretch(root)
+    latest = replace(start, points=replace(start.points, root=root))
     logs, last = train.weights.new_zeros(2, len(root) + 1)
     steps = torch.full_like(logs, 0.4)
     for number in count(1):
