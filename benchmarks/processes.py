@@ -1,6 +1,6 @@
 """A streamed fit by one process against the same fit by two, with one thread each, over gloo on loopback.
 
-python benchmarks/processes.py --data mnist --rows 12000
+python benchmarks/processes.py --data mnist --rows 20000
 """
 
 import argparse
@@ -8,7 +8,7 @@ import os
 import sys
 import tempfile
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from unittest.mock import patch
 
@@ -21,29 +21,25 @@ from case import Case
 from methods import estimator
 from run import RESULTS, append
 
+from ridgeless.planning import planner
+
 ENVIRONMENT = {
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }
 
 
-def streaming_budget(problem, case):
-    """About the largest budget at which one process stores none of K."""
-    budget = 2 * len(problem.x) ** 2 + 2 * problem.x.nbytes + 200_000_000  # the triangle, the rows and some scratch
-    while estimator(replace(case, memory=budget), solver="cg").plan(problem.x, problem.y).storage != "streamed":
-        budget = int(0.85 * budget)
-    return budget
-
-
 def work(rank, count, case, folder):
     problem = problems.load(case.data, case.rows)
     options = {"distributed": True} if count > 1 else {}
-    estimator(replace(case, memory="auto"), solver="cg").fit(problem.x[:500], problem.y[:500])  # to warm up
+    estimator(case, solver="cg").fit(problem.x[:500], problem.y[:500])  # to warm up
     if count > 1:
         torch.distributed.init_process_group("gloo", (folder / "group").as_uri(), rank=rank, world_size=count)
         torch.distributed.barrier()
     started = time.perf_counter()
-    model = estimator(case, solver="cg", **options).fit(problem.x, problem.y)
+    # No budget streams for every count: two processes would store what one cannot, and flatter the speed-up.
+    with patch.object(planner, "_FILL", 0):
+        model = estimator(case, solver="cg", **options).fit(problem.x, problem.y)
     seconds = time.perf_counter() - started
     if rank == 0:
         np.savez(folder / "fit", coef=model.dual_coef_, seconds=seconds, passes=model.n_iter_, K=model.plan_.storage)
@@ -72,17 +68,15 @@ def measure(count, problem, case):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", default="mnist", help="as in run.py")
-    parser.add_argument("--rows", type=int, default=12_000)
+    parser.add_argument("--rows", type=int, default=20_000)
     parser.add_argument("--ridge", type=float, default=0.0)
-    parser.add_argument("--memory", help="for each process; by default the most at which one process streams all of K")
     parser.add_argument("--processes", type=int, nargs="+", default=[1, 2], help="the first is the baseline")
     parser.add_argument("--output", "-o", type=Path, default=RESULTS / "processes.jsonl")
     options = parser.parse_args(arguments)
 
     problem = problems.load(options.data, options.rows)
     case = Case(options.data, options.rows, bandwidth=problems.usual_bandwidth(options.data), ridge=options.ridge)
-    case = replace(case, memory=options.memory or streaming_budget(problem, case))
-    print(f"data={case.data}  rows={len(problem.x)}  memory={case.memory}")
+    print(f"data={case.data}  rows={len(problem.x)}")
 
     first = None
     for count in options.processes:
