@@ -48,7 +48,7 @@ class Machine:
             data_centre = torch.cuda.get_device_capability(device) in {(7, 0), (8, 0), (9, 0), (10, 0)}
             return cls(device, memory, 4096, 3e13, 1 if data_centre else 32, 1e12, 2e-5)
         cores = torch.get_num_threads()
-        flops, slowdown, bandwidth = (1.1e11, 3, 6e9) if WIDE else (6e10, 2.2, 3e9)
+        flops, slowdown, bandwidth = (9e10, 3, 5e9) if WIDE else (6e10, 2.2, 3e9)
         return cls(device, memory, 1024, flops * cores, slowdown, bandwidth * min(cores, 8), 3e-5)
 
 
