@@ -23,6 +23,8 @@ _ENTRY_FLOPS = 150
 _FUSED_FLOPS = 50
 # Three float16 products on tensor cores, against one in float32.
 _TENSOR_CORES = 5
+# A small collective, with the wait for the slowest process, takes as long as this many calls on a tile.
+_COLLECTIVE_CALLS = 50
 
 
 def scratch_bytes(tile: int, features: int, device: torch.device) -> int:
@@ -97,6 +99,7 @@ def pass_seconds(shape: Shape, layout: Layout, machine: Machine) -> float:
     if isinstance(layout.solver, CG) and (m := layout.solver.landmarks):
         # Every process solves with the landmarks after each block, and their columns are used once more.
         total += m / n * total + n / layout.tile * (m * m * use + (m / layout.tile) ** 2 * machine.call_seconds)
+        total += (machine.team.size > 1) * 4 * n / layout.tile * _COLLECTIVE_CALLS * machine.call_seconds
     return total
 
 
