@@ -56,6 +56,12 @@ def test_processes_divide_the_store_and_the_time():
     assert shared.seconds < alone.seconds / 2.5
 
 
+def test_a_second_process_does_not_trade_landmarks_for_passes():
+    core, narrow = replace(LAPTOP, flops=9e10, bandwidth=5e9), Shape(50_000, 6, 1, Laplace(), True, 1e-3)
+    alone, shared = (plan_fit(narrow, replace(core, team=Team(0, size)), CG(), None)[0].layout for size in (1, 2))
+    assert shared.solver.landmarks >= alone.solver.landmarks
+
+
 def test_the_least_memory_is_linear_in_the_rows():
     def least(rows):
         with pytest.raises(ValueError, match="needs") as refusal:
