@@ -16,13 +16,14 @@ from ridgeless.kernels import Laplace
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 
 PEAK = """
-    import re, numpy as np, reference
+    import ctypes, re, numpy as np, reference
     from pathlib import Path
     from ridgeless import KernelRegressor
 
     def growth(work):
         def status(name):
             return 1024 * int(re.search(name + r":\\s+(\\d+)", Path("/proc/self/status").read_text())[1])
+        ctypes.CDLL(None).malloc_trim(0)  # or the work could hide in freed pages
         Path("/proc/self/clear_refs").write_text("5")
         before = status("VmRSS")
         work()
@@ -55,9 +56,7 @@ def test_a_fit_stays_inside_its_budget(python, problem, settings, budget):
     code = f"""
     x, y, _ = reference.problem({problem})
     model = KernelRegressor(memory={budget}, {settings})
-    for dtype in ("float32", "float64"):  # page in the libraries' code
-        KernelRegressor(solver=model.plan(x, y).solver, dtype=dtype, tol=0.1).fit(x[:600], y[:600])
-    KernelRegressor().fit(x[:1000, :2], y[:1000])  # LLVM's too
+    KernelRegressor(**model.get_params()).fit(x, y)  # load and compile the libraries' code, which is not counted
     print(growth(lambda: model.fit(x, y)) - model.X_fit_.nbytes)
     """
     assert int(python(PEAK + code)) < budget
