@@ -21,6 +21,7 @@ _CODE = re.compile(r"(?i:(^|[\W_])(zip ?5?|plz|fips|postal|(zip|post|postal|pin)
 _UNNAMED = re.compile(r"(Unnamed: [\d.]+)?")
 _ENOUGH_ROWS = 20  # With fewer, distinct values and runs of whole numbers come about by chance.
 _VECTOR = 16  # This many numbered columns on one scale are pixels or an embedding.
+_IN_VECTOR = "columns that keep their common scale"
 _ROUNDING = 8  # Numbers that differ by no more units in the last place are one number, worked out in several ways.
 
 
@@ -40,6 +41,11 @@ class Column:
     @property
     def levels(self) -> list[str]:
         return getattr(self.encoders[-1], "levels", []) if self.kind == "category" else []
+
+    @property
+    def family(self) -> str | None:
+        """Name the vector of numbered columns that this is one of, if any."""
+        return _family(self.name) if self.decision.endswith(_IN_VECTOR) else None
 
     def recognise(self, values: Array) -> Array:
         """Give each category its level in training, even if a reader has changed its type."""
@@ -113,7 +119,7 @@ def plan_vectors(table: Table) -> dict[str, Column]:
     families = defaultdict(list)
     for name, column in table.items():
         if column.type.kind == "number":
-            families[re.sub(r"[\d.+-]+", "", key(name))].append(name)
+            families[_family(name)].append(name)
     vectors = {}
     for names in (names for names in families.values() if len(names) >= _VECTOR):
         block = np.column_stack([table[name].values for name in names])
@@ -121,10 +127,14 @@ def plan_vectors(table: Table) -> dict[str, Column]:
         typical, high, highest = np.quantile(spreads, [0.5, 0.95, 1])
         if typical > 0 and high <= 8 * typical and highest <= 50 * typical:
             scale = float(np.sqrt(np.mean(spreads**2)))
-            decision = f"one of {len(names):,} columns that keep their common scale"
+            decision = f"one of {len(names):,} {_IN_VECTOR}"
             for name, median in zip(names, np.nanmedian(block, axis=0), strict=True):
                 vectors[name] = Column(name, table[name].type, [Number(float(median), None, 0.0, scale)], decision)
     return vectors
+
+
+def _family(name: str) -> str:
+    return re.sub(r"[\d.+-]+", "", key(name))
 
 
 def _count_distinct(column: TypedColumn) -> int:

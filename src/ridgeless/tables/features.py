@@ -1,6 +1,8 @@
 """From a table to the rows of numbers that a kernel compares."""
 
 import warnings
+from collections import defaultdict
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -132,6 +134,21 @@ class TableFeatures(TransformerMixin, BaseEstimator):
 def schema_of(features: TableFeatures) -> Schema:
     """Return the schema that was learned in training, or an empty one before that."""
     return {column.name: column.type for column in getattr(features, "columns_", [])}
+
+
+def places_of(features: TableFeatures) -> dict[str, list[int]]:
+    """Return the places of each column's features in the output."""
+    places = count()
+    return {c.name: [next(places) for encoder in c.encoders for _ in encoder.suffixes] for c in features.columns_}
+
+
+def blocks_of(features: TableFeatures) -> list[list[int]]:
+    """Return the places of each set of features that keep one common scale, and so deserve a kernel of their own."""
+    places, families = places_of(features), defaultdict(list)
+    for column in features.columns_:
+        if column.family is not None:
+            families[column.family] += places[column.name]
+    return list(families.values())
 
 
 def _warn_of_lost_levels(column: Column, found: TypedColumn) -> None:
