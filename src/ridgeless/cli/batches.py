@@ -171,7 +171,7 @@ def _surprise(column: Column, found: TypedColumn) -> str:
         if new and len(column.levels) != MOST_LEVELS:  # A full list of levels may have been cut.
             examples = ", ".join(map(quote, sorted(new)[:5]))
             return f"Column {quote(column.name)} has categories that the model never saw, such as {examples}."
-    elif found.missing.any() and Missing() not in column.encoders:
+    elif column.kind != "text" and found.missing.any() and Missing() not in column.encoders:
         row = found.cells.index[found.missing.argmax()]
         return f"Column {quote(column.name)} has gaps, first in row {row}. They count as its median."
     return ""

@@ -16,15 +16,17 @@ from ridgeless.sizes import format_seconds
 _OF_THE_RUN = ("device", "memory", "distributed", "random_state", "class_weight")
 
 
-def from_options(task: str, bandwidth: float | None, ridge: float | None, learn: bool, weight: str | None) -> Any:
+def from_options(
+    task: str, bandwidth: float | None, ridge: float | None, learn: bool, weight: str | None, cv: Any
+) -> Any:
     classes = task == "classification"
     if weight and not classes:
         raise InputError("--class-weight needs classes, and this is regression. Give --task classification.")
     if bandwidth is not None and ridge is not None:
         plain = estimators.KernelClassifier if classes else estimators.KernelRegressor
-        if not weight:
+        if not weight and cv is None:
             return plain(bandwidth=bandwidth, ridge=ridge)
-        learn = False  # Only the tuning estimator has weights, and with one candidate it chooses nothing.
+        learn = False  # Only the tuning estimator has weights and a score, and with one candidate it chooses nothing.
     for name, value, valid in (("bandwidth", bandwidth, "above 0"), ("ridge", ridge, "from 0 up")):
         if value is not None and not (0 < value < float("inf") or (value == 0 and name == "ridge")):
             raise InputError(f"--{name} must be a finite number {valid}; got {value:g}.")
@@ -56,7 +58,7 @@ def candidates(exact: Any, x: Any, y: Any) -> tuple[list[Any], str]:
     if (seconds := exact.plan(x, y).seconds) <= training.LONG_FIT:
         return [exact], ""
     found, local = [clone(exact).set_params(centers="auto")], as_local(exact, ())
-    if not sparse.issparse(x) and local.plan(x, y).seconds <= training.LONG_FIT / 2:
+    if exact.cv is None and not sparse.issparse(x) and local.plan(x, y).seconds <= training.LONG_FIT / 2:
         found.append(local)
     tried = "centres and local fits are both tried" if len(found) > 1 else "centres are used"
     return found, f"An exact fit would take roughly {format_seconds(seconds)}, so {tried} (--centers all overrules)."

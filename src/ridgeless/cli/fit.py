@@ -41,6 +41,12 @@ def fit(
     keep: options.Keep = None,
     categorical: options.Categorical = None,
     na_class: Annotated[bool, Option("--na-class", help="A target of NA is a class, and not missing.")] = False,
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="Tune and score on unseen values of this, such as customers.")
+    ] = None,
+    time_column: Annotated[
+        str | None, Option("--time", metavar="COLUMN", help="Tune and score on the latest rows by this date or number.")
+    ] = None,
     kernel: Annotated[
         str, one_of("laplace", "gaussian", "matern32", "matern52", "cauchy", "ntk", help="The kernel.")
     ] = "laplace",
@@ -74,6 +80,7 @@ def fit(
     \b
     Examples:
       ridgeless fit houses.csv --target price -o houses.safetensors
+      ridgeless fit orders.csv --target amount --group customer --time day
       ridgeless fit embeddings.npy --target labels.npy --json
       ridgeless fit mnist --bandwidth 10 --ridge 0 --memory 4GB --dry-run
       torchrun --nproc-per-node=2 -m ridgeless fit big.npz --checkpoint big.checkpoint
@@ -82,6 +89,8 @@ def fit(
 
     if local and centers is not None:
         raise InputError("--local and --centers are two ways to fit many rows. Give one of them.")
+    if local and (group is not None or time_column is not None):
+        raise InputError("--local leaves out single rows, so it cannot follow --group or --time. Use --centers auto.")
     context.with_resource(launch.process_group(device))
     if not launch.leads():
         output = test = None
@@ -98,10 +107,11 @@ def fit(
     from ridgeless.cli.training import Choices, read_training
     from ridgeless.io.models.files import write_parts
 
-    training = read_training(data, Choices(target, task.value, ignore, keep, categorical, na_class), reading)
-    estimator = estimators.from_options(
-        training.task, bandwidth, ridge, learn_features and kernel != "ntk", class_weight
-    )
+    choices = Choices(target, task.value, ignore, keep, categorical, na_class, True, group, time_column)
+    training = read_training(data, choices, reading)
+    validation, tuned = training.validation, bandwidth is None or ridge is None
+    learns = learn_features and kernel != "ntk"
+    estimator = estimators.from_options(training.task, bandwidth, ridge, learns, class_weight, validation.cv)
     estimator.set_params(kernel=kernel, fit_intercept=intercept, solver=solver, tol=tol, max_iter=max_iter)
     estimator.set_params(dtype=dtype, memory=memory, device=device, random_state=seed)
     estimator.set_params(
@@ -112,6 +122,10 @@ def fit(
         estimator = estimators.as_local(estimator, settings)
     dataset, model = training.data, training.model(estimator)
     x, y = training.encode(), dataset.y_train
+    grouping = {} if validation.cv is None else {"groups": validation.groups}
+    if grouping:
+        estimator.set_params(cv=training.cv)
+    training.notes.extend(training.hints if tuned or grouping else [])
 
     # Mistakes in the test data or the options should show before the wait, and before anything is printed.
     held_out = [] if dataset.x_test is None or not launch.leads() else [Batch(dataset.x_test, dataset.y_test)]
@@ -122,7 +136,6 @@ def fit(
     plan, *others = (one.plan(x, y) for one in tried)
     plan = replace(plan, seconds=plan.seconds + sum(other.seconds for other in others))
 
-    tuned = bandwidth is None or ridge is None
     result = summary.of_training(training, x.shape) | {"kernel": kernel, "tuned": tuned, "class_weight": class_weight}
     show = print_fields if not as_json else lambda _: None
     fields = summary.describe_training(training, x.shape) | summary.describe_columns(result)
@@ -137,11 +150,11 @@ def fit(
         if not exists:  # Otherwise the fit may yet refuse the checkpoint, and the refusal should stand alone.
             show(fields)
         started = time.perf_counter()
-        fitted = [one.set_params(verbose=sys.stderr.isatty()).fit(x, y).set_params(verbose=False) for one in tried]
-        estimator, compared = estimators.choose(fitted, y)
+        fitted = [one.set_params(verbose=sys.stderr.isatty()).fit(x, y, **grouping) for one in tried]
+        estimator, compared = estimators.choose([one.set_params(verbose=False) for one in fitted], y)
         model = training.model(estimator)
         result |= {"fit_seconds": time.perf_counter() - started} | summary.of_fit(model) | scores.left_out(estimator, y)
-        result |= {"compared": compared} if compared else {}
+        result |= validation.of_score(estimator, y) | ({"compared": compared} if compared else {})
         if output is not None:
             write_parts(model, output)
         if held_out:

@@ -15,13 +15,23 @@ Result = dict[str, Any]
 
 _ALIKE = 4  # This many columns with one decision share a line.
 _IMPORTANT = 6
+_SCORED_ON = {
+    "row": "rows left out at random",
+    "group": "{n_left_out_groups:,} unseen group(s) of {group}",
+    "time": "the latest rows by {time}, from earlier ones",
+    "both": "the latest rows by {time} in {n_left_out_groups:,} group(s) of {group}, from earlier rows of others",
+}
 
 
 def of_training(training: Training, shape: tuple[int, int]) -> Result:
-    result = {"task": training.task, "target": training.origin.target, "n_train": shape[0], "n_features": shape[1]}
+    result: Result = {"task": training.task, "target": training.origin.target}
+    result |= {"n_train": shape[0], "n_features": shape[1]}
     note = {"note": training.data.note} if training.data.note else {}
     rows = {"notes": training.notes, "skipped_rows": training.skipped}
-    return result | note | rows | of_columns(training.features, training.ignored)
+    result |= note | rows | of_columns(training.features, training.ignored)
+    if (group := training.validation.group) is not None:
+        result["dropped"][group] = "named in --group"
+    return result
 
 
 def of_columns(features: TableFeatures | None, ignored: Collection[str] = ()) -> Result:
@@ -90,6 +100,9 @@ def describe_fit(result: Result) -> dict[str, str]:
         "important": ", ".join(f"{name} {share:.0%}" for name, share in important),
         "balanced": ", classes weighted equally" if result.get("class_weight") else "",
     }
+    scored_on = _SCORED_ON.get(result.get("left_out_by", ""), "")
+    if np.isfinite(error := result.get("left_out_standard_error", np.nan)):
+        scored_on += "; standard error " + (f"{error:.2%}" if result["task"] == "classification" else f"{error:,.3g}")
     templates = [
         ("model", "{kernel} kernel, ridge {ridge}"),
         ("model", "{kernel} kernel, bandwidth {bandwidth:.4g}, ridge {ridge}{metric}"),
@@ -118,6 +131,7 @@ def describe_fit(result: Result) -> dict[str, str]:
             "rmse {left_out_rmse:,.6g} on {n_left_out:,} rows, R² {left_out_score:.3f}; "
             "always the mean: {baseline_rmse:,.6g}",
         ),
+        ("scored on", scored_on),
         ("test error", "{test_error:.2%} on {n_test:,} rows"),
         ("test rmse", "{test_rmse:,.6g} on {n_test:,} rows"),
     ]

@@ -7,6 +7,7 @@ from typing import Any
 from ridgeless.cli.data import locate, open_data, refuse_for_arrays
 from ridgeless.cli.options import find_columns
 from ridgeless.cli.output import some
+from ridgeless.cli.validation import Validation
 from ridgeless.errors import InputError
 from ridgeless.io.dataset import Dataset
 from ridgeless.io.large import read_large
@@ -17,7 +18,7 @@ from ridgeless.io.source import TABLES, Source
 from ridgeless.io.table import ReadOptions, TableFile
 from ridgeless.io.task import check_classes, guess_task, prepare_task
 from ridgeless.tables.cells import Array, key, quote
-from ridgeless.tables.features import TableFeatures
+from ridgeless.tables.features import TableFeatures, honest_cv
 from ridgeless.tables.kinds import word_among_numbers
 from ridgeless.tables.labels import as_classes, label_key
 from ridgeless.tables.large import LargeTable
@@ -37,6 +38,9 @@ class Choices:
     keep: Collection[str] | None = None
     categorical: Collection[str] | None = None
     na_class: bool = False
+    text: bool = False
+    group: str | None = None
+    time: str | None = None
 
     def known(self, target: TypedColumn) -> Array:
         """Say which rows have a target."""
@@ -53,11 +57,18 @@ class Training:
     features: TableFeatures | None = None
     ignored: list[str] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)  # These rows have no target.
+    validation: Validation = field(default_factory=Validation)
+    hints: list[str] = field(default_factory=list)  # These notes matter only where a score is reported.
 
     def encode(self) -> Any:
         """Fit the features, and return the estimator's rows. Those of a large table are mapped from a file."""
-        x = self.data.x_train
-        return x if self.features is None else self.features.fit_transform(x, self.data.y_train)
+        x, y, held = self.data.x_train, self.data.y_train, self.validation
+        return x if self.features is None else self.features.fit_transform(x, y, held.groups, held.cv)
+
+    @property
+    def cv(self) -> Any:
+        """The splitter for the rows that `encode` has returned, or None for leave-one-out."""
+        return None if self.features is None else honest_cv(self.features, self.validation.cv)
 
     def model(self, estimator: Any) -> Parts:
         if self.features is None:
@@ -70,6 +81,7 @@ def read_training(data: str, choices: Choices, reading: ReadOptions) -> Training
     if isinstance(source, Source) and source.format in TABLES:
         return _from_table(TableFile(source, reading), choices)
     refuse_for_arrays(source.name, ignore=choices.ignore, keep=choices.keep, categorical=choices.categorical)
+    refuse_for_arrays(source.name, group=choices.group, time=choices.time)
     origin = Origin()
     if isinstance(source, Source) and source.format == "libsvm":
         refuse_for_arrays(source.name, target=choices.target)
@@ -93,8 +105,18 @@ def _from_table(file: TableFile, choices: Choices) -> Training:
     if name in ignored:
         raise InputError(f"{quote(name)} is the target, so it cannot be ignored. Take it out of --ignore.")
     categorical += [name] if choices.task == "classification" or choices.na_class else []
+    group, time = (
+        None if one is None else find_name(one, file.names, file.name) for one in (choices.group, choices.time)
+    )
+    if name in (group, time):
+        raise InputError(f"{quote(name)} is the target, so it cannot be --group or --time. Choose another column.")
+    if group is not None and (group == time or group in keep):
+        raise InputError(f"{quote(group)} is the group, which is never a feature. Take it out of --time and --keep.")
+    categorical += [] if group is None else [group]
+    keep += [] if time is None else [time]
+    unread = [other for other in ignored if other not in (group, time)]
     read, where = read_large if file.is_large else _read_whole, f"{file.name}, column {quote(name)}"
-    if (found := read(file, name, categorical, ignored, choices.known)) is None:
+    if (found := read(file, name, categorical, unread, choices.known)) is None:
         raise InputError(f"{where} is empty, so there is nothing to learn. Choose another --target.")
     target, x = found
     known = choices.known(target)
@@ -109,6 +131,8 @@ def _from_table(file: TableFile, choices: Choices) -> Training:
             notes.append(f"In {count:,} row(s) the target is NA, which counts as missing (--na-class overrules).")
     table = x.sample if isinstance(x, LargeTable) else x
     notes += [doubt for other in table if other not in categorical for doubt in _doubts(other, table[other])]
+    for other in table.keys() & categorical if choices.text else ():  # This type keeps them from being free text.
+        table[other] = replace(table[other], cells=table[other].cells.astype("category"))
     if isinstance(x, LargeTable):
         notes.append(
             f"The table is large, so it is read in batches. All rows are fitted, but the columns' types, scales and "
@@ -116,11 +140,15 @@ def _from_table(file: TableFile, choices: Choices) -> Training:
         )
 
     rows: Any = x if isinstance(x, LargeTable) else Table({other: column.take(known) for other, column in x.items()})
+    validation, used = Validation.read(rows, group, time, file.name), table if rows is x else rows
+    for other in [other for other in used if other in (group, *ignored)]:
+        del used[other]
     reading = replace(file.options, decimal=file.style.get("number"), date_order=file.style.get("date"))
     origin = Origin(name, labels, reading=reading, target_unit=target.type.unit)
-    features = TableFeatures(classes=task == "classification", keep=keep)
+    features = TableFeatures(classes=task == "classification", keep=keep, text=choices.text)
     skipped = target.cells.index[~known].tolist()
-    return Training(Dataset(file.name, rows, y), task, why, origin, file.notes + notes, features, ignored, skipped)
+    data, hints = Dataset(file.name, rows, y), list(validation.hints(used))
+    return Training(data, task, why, origin, file.notes + notes, features, ignored, skipped, validation, hints)
 
 
 def _read_whole(

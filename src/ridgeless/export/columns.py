@@ -10,8 +10,8 @@ from ridgeless.errors import InputError
 from ridgeless.export.graph import Graph, Value, side_by_side
 from ridgeless.export.spellings import places
 from ridgeless.tables.cells import MISSING, Array, as_label, key, quote
-from ridgeless.tables.columns import Column
-from ridgeless.tables.encoders import Cycle, Encoder, Missing, Number, TargetMean
+from ridgeless.tables.columns import Column, Encoder
+from ridgeless.tables.encoders import Cycle, Missing, Number, TargetMean
 from ridgeless.tables.labels import label_key, retyped
 
 # Beside its levels, a column may know these words as gaps, or as its own flags in another type.
@@ -23,6 +23,10 @@ def features(graph: Graph, column: Column) -> Value:
     """Add an input of shape (n_rows,), and return its features, of shape (n_rows, n_features)."""
     if not column.name:
         raise InputError("A column with no name cannot be exported, because each input needs one. Name it, and refit.")
+    if column.kind == "text":
+        raise InputError(
+            f"The column {quote(column.name)} is free text, which cannot be exported. Fit again without it (--ignore)."
+        )
     if column.kind == "category":
         return _category(column, graph.input(column.name, object, ("rows",), 'a category; "" for a gap'))
     unit = f" in {column.type.unit}" if column.type.unit else ""

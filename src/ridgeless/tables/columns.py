@@ -9,14 +9,23 @@ import pandas as pd
 
 from ridgeless.errors import InputError
 from ridgeless.tables.cells import Array, key, quote
-from ridgeless.tables.encoders import MOST_LEVELS, Cycle, Encoder, Missing, Number, OneHot, TargetMean, levels_of
+from ridgeless.tables.encoders import MOST_LEVELS, Cycle, Missing, Number, OneHot, TargetMean, levels_of
 from ridgeless.tables.labels import spell
 from ridgeless.tables.schema import ColumnType, Table, TypedColumn
+from ridgeless.tables.text import Text
+from ridgeless.tables.words import is_text
+
+Encoder = Number | Missing | Cycle | OneHot | TargetMean | Text
 
 # This finds "id", "row", "user_id" and "userId", but not "grid" or "humid".
 _IDENTIFIER = re.compile(r"(?i:^(index|idx|row([ _]?(number|num|no))?|#)$|(^|[\W_])(id|uuid)$|^id[\W_])|[a-z]I[Dd]$")
 # This finds "zip", "billing_zipcode" and "areaCode", but not "unzip" or "lines of code".
 _CODE = re.compile(r"(?i:(^|[\W_])(zip ?5?|plz|fips|postal|(zip|post|postal|pin)?(?<!of[\W_])code)$)|[a-z](Zip|Code)$")
+_GROUP = re.compile(
+    r"(?i)(customer|client|user|patient|subject|participant|account|household|session)[ _]?(name|number|no)?"
+)
+_SERIAL = re.compile(r"\S*\d\S*|\S+@\S+")
+_FEWEST_GROUPS = 5
 # A saved index has no name. It comes last in Parquet, and after any empty columns in a sheet.
 _UNNAMED = re.compile(r"(Unnamed: [\d.]+)?")
 _ENOUGH_ROWS = 20  # With fewer, distinct values and runs of whole numbers come about by chance.
@@ -36,7 +45,11 @@ class Column:
 
     @property
     def kind(self) -> str:
-        return self.type.kind
+        return "text" if any(isinstance(encoder, Text) for encoder in self.encoders) else self.type.kind
+
+    @property
+    def uses_targets(self) -> bool:
+        return any(isinstance(e, TargetMean) or (isinstance(e, Text) and e.scores > 0) for e in self.encoders)
 
     @property
     def levels(self) -> list[str]:
@@ -77,12 +90,43 @@ def reason_to_drop(name: str, column: TypedColumn, kept: bool) -> str:
     return ""
 
 
+def holds_text(name: str, column: TypedColumn) -> bool:
+    """A frame's own categorical type is believed, unless the column would be of no use as categories."""
+    if column.type.kind != "category" or _IDENTIFIER.search(name) or _CODE.search(name):
+        return False
+    declared = isinstance(column.cells.dtype, pd.CategoricalDtype) and not reason_to_drop(name, column, False)
+    return not declared and not column.missing.all() and is_text(column.values[~column.missing])
+
+
+def plan_text(name: str, column: TypedColumn, text: Text, sampled: int) -> Column:
+    """`sampled` counts the rows that the encoder was learned from, and is 0 if those were all."""
+    decision = f"free text, as {text.components} components" + (f" and {text.scores} score(s)" if text.scores else "")
+    decision += f", learned from {sampled:,} rows" if sampled else ""
+    if gaps := column.missing.sum():
+        return Column(name, column.type, [text, Missing()], f"{decision}; {gaps:,} missing, marked")
+    return Column(name, column.type, [text], decision)
+
+
 def names_groups(name: str, column: TypedColumn) -> bool:
     """Whole numbers that repeat, under a name such as shop_id or zipcode, are categories."""
     if column.type.kind != "number" or not (_IDENTIFIER.search(name) or _CODE.search(name)):
         return False
     present = column.values[~column.missing]
     return bool((present % 1 == 0).all()) and len(pd.unique(present)) < len(present)
+
+
+def looks_like_group(name: str, column: TypedColumn) -> bool:
+    """An identifier that repeats, such as a customer's, shows by its name or by many values such as C1042."""
+    named = _IDENTIFIER.search(name) or _GROUP.fullmatch(name)
+    if not (column.type.kind == "category" or (named and column.type.kind == "number")):
+        return False
+    present = column.values[~column.missing]
+    distinct = pd.unique(present)
+    if not _FEWEST_GROUPS <= len(distinct) < 0.95 * len(present):
+        return False
+    if column.type.kind == "number":
+        return bool((distinct % 1 == 0).all())
+    return bool(named) or (len(distinct) > MOST_LEVELS and all(map(_SERIAL.fullmatch, distinct[:1000])))
 
 
 def as_groups(column: TypedColumn) -> TypedColumn:

@@ -8,9 +8,9 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import KFold
 
 from ridgeless.tables.cells import Array, key
+from ridgeless.tables.splits import Folds, shuffled_folds
 
 # This many of a column's commonest categories get a feature each.
 MOST_LEVELS = 32
@@ -114,11 +114,12 @@ class TargetMean:
         return cls(levels.tolist(), (sums / (np.bincount(codes)[:, None] + _SMOOTHING)).tolist())
 
     @classmethod
-    def cross_fit(cls, values: Array, targets: Array) -> Array:
+    def cross_fit(cls, values: Array, targets: Array, folds: Folds | None = None) -> Array:
         """Encode each training row from other rows alone, so that its feature does not give its target away."""
-        features = np.empty_like(targets)
-        for train, test in KFold(_FOLDS, shuffle=True, random_state=0).split(targets):
-            features[test] = cls.fit(values[train], targets[train])(values[test])
+        features = np.zeros_like(targets)
+        for source, served in shuffled_folds(len(targets), _FOLDS) if folds is None else folds:
+            if source.any():
+                features[served] = cls.fit(values[source], targets[source])(values[served])
         return features
 
     @property
@@ -127,9 +128,6 @@ class TargetMean:
 
     def __call__(self, values: Array) -> Array:
         return np.vstack([self.means, np.zeros(len(self.means[0]))])[_places(values, self.levels)]
-
-
-Encoder = Number | Missing | Cycle | OneHot | TargetMean
 
 
 def levels_of(values: Array) -> Array:

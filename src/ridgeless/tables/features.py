@@ -2,6 +2,7 @@
 
 import warnings
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import count
 from typing import Any, Self
 
@@ -10,14 +11,26 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ridgeless.errors import InputError, checking_input
+from ridgeless.errors import InputError
 from ridgeless.tables.cells import Array, quote
-from ridgeless.tables.columns import Column, as_groups, names_groups, plan_column, plan_vectors, reason_to_drop
+from ridgeless.tables.columns import (
+    Column,
+    as_groups,
+    holds_text,
+    names_groups,
+    plan_column,
+    plan_text,
+    plan_vectors,
+    reason_to_drop,
+)
 from ridgeless.tables.encoders import TargetMean, levels_of
 from ridgeless.tables.labels import retyped
 from ridgeless.tables.large import LargeTable
 from ridgeless.tables.names import unique_names
 from ridgeless.tables.schema import Schema, Table, TypedColumn
+from ridgeless.tables.splits import Folds, HonestSplit, folds_for
+from ridgeless.tables.targets import centred_targets
+from ridgeless.tables.text import MOST_SCORES, Crossed, Text, fit_text
 
 _MOST_MEANS = 8  # Target means are kept for this many targets or classes.
 
@@ -33,6 +46,8 @@ class TableFeatures(TransformerMixin, BaseEstimator):
         Whether y holds classes. "auto" says so of text and booleans.
     keep : list of str
         Columns to use even though they look like row numbers or identifiers.
+    text : bool
+        Use columns of free text by their words. Otherwise they are dropped, or are categories.
 
     Attributes
     ----------
@@ -42,31 +57,51 @@ class TableFeatures(TransformerMixin, BaseEstimator):
         For each other column, the reason.
     """
 
-    def __init__(self, *, classes: bool | str = "auto", keep: Any = ()) -> None:
+    # Under metadata routing, the groups that are meant for a later step are no error here.
+    __metadata_request__fit = {"groups": False, "cv": False}  # noqa: RUF012 (scikit-learn's convention)
+
+    def __init__(self, *, classes: bool | str = "auto", keep: Any = (), text: bool = False) -> None:
         self.classes = classes
         self.keep = keep
+        self.text = text
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, groups: Any = None, cv: Any = None) -> Self:
         """Learn how each column is read and used. The optional y has shape (n_rows,) or (n_rows, n_targets)."""
-        self.fit_transform(X, y)
+        self.fit_transform(X, y, groups, cv)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
-        """Fit, and return features of shape (n_rows, n_features), with each row's target means from the other rows."""
-        if isinstance(X, LargeTable):
-            (table, dropped), targets = self._useful(X.sample, X.counters()), self._targets(y)
-            columns, mapped = X.encode(self._plan(table, None if targets is None else targets[X.places]), targets)
-            self.columns_, self.dropped_ = columns, dropped
-            return mapped
-        (table, dropped), targets = self._useful(Table.of(X), []), self._targets(y)
-        columns, features = self._plan(table, targets), []
-        for plan, column in zip(columns, table.values(), strict=True):
-            values = plan.recognise((column if column.type == plan.type else as_groups(column)).values)
-            for encoder in plan.encoders:
-                by_target = isinstance(encoder, TargetMean) and targets is not None
-                features.append(TargetMean.cross_fit(values, np.asarray(targets)) if by_target else encoder(values))
+    def fit_transform(self, X: Any, y: Any = None, groups: Any = None, cv: Any = None) -> Array:
+        """Fit, and return features of shape (n_rows, n_features), with each row's target means from the other rows.
+
+        Give the `groups` and the `cv` that will score the model. Those other rows then lie outside the row's own
+        group, and before it in time.
+        """
+        large = isinstance(X, LargeTable)
+        whole = X.sample if large else Table.of(X)
+        texts = {name for name, column in whole.items() if self.text and holds_text(name, column)}
+        table, dropped = self._useful(whole, X.counters() if large else [], texts)
+        rows = X.rows if large else len(next(iter(table.values())).values)
+        places, targets, folds = X.places if large else np.arange(rows), None, None
+        if y is not None:
+            targets, classes = centred_targets(y, self.classes, _MOST_MEANS)
+            if len(targets) != rows:
+                raise InputError(f"X has {rows:,} rows but y has {len(targets):,}. They must match.")
+            folds = folds_for(cv, np.empty((rows, 0)) if isinstance(X, Table | LargeTable) else X, y, groups, classes)
+
+        planned, crossed = plan_vectors(table), {}
+        scored = centred_targets(y, self.classes, MOST_SCORES, alike=True)[0] if texts and y is not None else None
+        for name in texts:
+            if scored is not None and np.isnan(scored).any():
+                raise InputError(f"y has missing values, so {quote(name)} has no scores. Drop those rows.")
+            text, crossed[name], used = fit_text(table[name].values, places, scored, folds)
+            planned[name] = plan_text(name, table[name], text, used if used < rows else 0)
+        columns = self._plan(table, planned, None if targets is None else targets[places])
+        if large:
+            columns, features = X.encode(columns, targets, folds, crossed)
+        else:
+            features = np.hstack(list(_training_features(table, columns, targets, folds, crossed)))
         self.columns_, self.dropped_ = columns, dropped
-        return np.hstack(features)
+        return features
 
     def transform(self, X: Any) -> Array:
         """Return features of shape (n_rows, n_features). Columns are found by name, and others are passed over."""
@@ -89,9 +124,11 @@ class TableFeatures(TransformerMixin, BaseEstimator):
         names = np.array([name for name, _ in self._features()], dtype=object)
         return pd.Series(importances).groupby(names, sort=False).sum().sort_values(ascending=False).to_dict()
 
-    def _useful(self, table: Table, counters: list[str]) -> tuple[Table, dict[str, str]]:
+    def _useful(self, table: Table, counters: list[str], texts: set[str]) -> tuple[Table, dict[str, str]]:
         """Return the columns to use, and why the others are dropped."""
-        reasons = {name: reason_to_drop(name, column, name in self.keep) for name, column in table.items()}
+        reasons = {
+            name: reason_to_drop(name, column, name in self.keep or name in texts) for name, column in table.items()
+        }
         reasons |= {name: reasons[name] or "row numbers" for name in counters if name not in self.keep}
         if all(reasons.values()):  # A lone counter is a time axis.
             reasons = {name: "" if reason == "row numbers" else reason for name, reason in reasons.items()}
@@ -101,34 +138,16 @@ class TableFeatures(TransformerMixin, BaseEstimator):
         dropped = {name: reason for name, reason in reasons.items() if reason}
         return Table({name: column for name, column in table.items() if name not in dropped}), dropped
 
-    def _plan(self, table: Table, targets: Array | None) -> list[Column]:
-        columns, vectors = [], plan_vectors(table)
+    def _plan(self, table: Table, planned: dict[str, Column], targets: Array | None) -> list[Column]:
+        columns = []
         for name, column in table.items():
-            if targets is not None and len(targets) != len(column.values):
-                raise InputError(f"X has {len(column.values):,} rows but y has {len(targets):,}. They must match.")
-            if name not in self.keep and name not in vectors and names_groups(name, column):
+            if name not in self.keep and name not in planned and names_groups(name, column):
                 column = as_groups(column)
-            columns.append(vectors.get(name) or plan_column(name, column, targets))
+            columns.append(planned.get(name) or plan_column(name, column, targets))
         return columns
 
     def _features(self) -> list[tuple[str, str]]:
         return [(c.name, suffix) for c in self.columns_ for encoder in c.encoders for suffix in encoder.suffixes]
-
-    def _targets(self, y: Any) -> Array | None:
-        """Centre the targets, and scale them so that a level that settles them weighs as a few numeric columns."""
-        if y is None:
-            return None
-        frame = pd.DataFrame(np.asanyarray(y)).infer_objects()
-        classes = frame.dtypes.iloc[0].kind not in "iuf" if self.classes == "auto" else self.classes
-        if classes and frame.shape[1] == 1:
-            commonest = frame[0].value_counts().index
-            commonest = commonest[: 1 if len(commonest) == 2 else _MOST_MEANS]
-            frame = pd.get_dummies(frame[0]).reindex(columns=commonest)
-        with checking_input():
-            targets = frame.iloc[:, :_MOST_MEANS].to_numpy(np.float64)
-        targets = targets / np.abs(targets).max(axis=0).clip(min=1e-300)
-        spread = targets.std(axis=0) * np.sqrt(targets.shape[1])
-        return 2 * (targets - targets.mean(axis=0)) / np.where(spread > 0, spread, 1)
 
 
 def schema_of(features: TableFeatures) -> Schema:
@@ -144,11 +163,33 @@ def places_of(features: TableFeatures) -> dict[str, list[int]]:
 
 def blocks_of(features: TableFeatures) -> list[list[int]]:
     """Return the places of each set of features that keep one common scale, and so deserve a kernel of their own."""
-    places, families = places_of(features), defaultdict(list)
+    places, families, texts = places_of(features), defaultdict[str, list[int]](list), []
     for column in features.columns_:
         if column.family is not None:
             families[column.family] += places[column.name]
-    return list(families.values())
+        texts += [places[column.name][: text.components] for text in column.encoders if isinstance(text, Text)]
+    return [*families.values(), *texts]
+
+
+def honest_cv(features: TableFeatures, cv: Any) -> Any:
+    """Return the `cv` that scores a model of these fitted features.
+
+    If they use the targets, only one third of the groups can have been kept from all the others' features.
+    """
+    leaks = isinstance(cv, HonestSplit) and any(column.uses_targets for column in features.columns_)
+    return HonestSplit(rotate=False) if leaks and cv.by == "group" else cv
+
+
+def _training_features(
+    table: Table, columns: list[Column], targets: Array | None, folds: Folds | None, texts: dict[str, Crossed]
+) -> Iterator[Array]:
+    for plan, column in zip(columns, table.values(), strict=True):
+        values = plan.recognise((column if column.type == plan.type else as_groups(column)).values)
+        for encoder in plan.encoders:
+            if isinstance(encoder, TargetMean) and targets is not None:
+                yield TargetMean.cross_fit(values, targets, folds)
+            else:
+                yield texts[plan.name](values, slice(None)) if isinstance(encoder, Text) else encoder(values)
 
 
 def _warn_of_lost_levels(column: Column, found: TypedColumn) -> None:

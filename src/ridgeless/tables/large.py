@@ -11,6 +11,8 @@ from ridgeless.tables.cells import Array
 from ridgeless.tables.columns import Column, as_groups
 from ridgeless.tables.encoders import TargetMean, levels_of
 from ridgeless.tables.schema import Table
+from ridgeless.tables.splits import Folds
+from ridgeless.tables.text import Crossed, Text
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,19 +34,21 @@ class LargeTable:
             and len(np.unique(values)) == len(values)
         ]
 
-    def encode(self, columns: list[Column], targets: Array | None) -> tuple[list[Column], Array]:
+    def encode(
+        self, columns: list[Column], targets: Array | None, folds: Folds | None, texts: dict[str, Crossed]
+    ) -> tuple[list[Column], Array]:
         """Return the columns with their mean targets taken from all rows, and the mapped features."""
         means, crossed = {}, {}
         if targets is not None:
             by_target = [column for column in columns if any(isinstance(e, TargetMean) for e in column.encoders)]
             for name, levels in self._levels(by_target):
                 means[name] = TargetMean.fit(levels, targets)
-                crossed[name] = spool([TargetMean.cross_fit(levels, targets)])
+                crossed[name] = spool([TargetMean.cross_fit(levels, targets, folds)])
         columns = [
             replace(column, encoders=[means[column.name] if isinstance(e, TargetMean) else e for e in column.encoders])
             for column in columns
         ]
-        return columns, spool(self._features(columns, crossed))
+        return columns, spool(self._features(columns, crossed, texts))
 
     def _levels(self, columns: list[Column]) -> Iterator[tuple[str, Array]]:
         parts: dict[str, list[Array]] = {column.name: [] for column in columns}
@@ -53,20 +57,20 @@ class LargeTable:
                 parts[name].append(np.array([*map(sys.intern, levels_of(values))], dtype=object))
         return ((column.name, np.concatenate(parts.pop(column.name))) for column in columns)
 
-    def _features(self, columns: list[Column], crossed: dict[str, Array]) -> Iterator[Array]:
+    def _features(self, columns: list[Column], crossed: dict[str, Array], texts: dict[str, Crossed]) -> Iterator[Array]:
         rows = slice(0, 0)
         for batch in self._values(columns):
             rows = slice(rows.stop, rows.stop + len(batch[columns[0].name]))
-            yield np.hstack(
-                [
-                    crossed[column.name][rows] if isinstance(encoder, TargetMean) else encoder(batch[column.name])
-                    for column in columns
-                    for encoder in column.encoders
-                ]
-            )
+            features = []
+            for name, encoder in ((column.name, encoder) for column in columns for encoder in column.encoders):
+                if isinstance(encoder, Text):
+                    features.append(texts[name](batch[name], rows))
+                else:
+                    features.append(crossed[name][rows] if isinstance(encoder, TargetMean) else encoder(batch[name]))
+            yield np.hstack(features)
 
     def _values(self, columns: list[Column]) -> Iterator[dict[str, Array]]:
-        kinds = {column.name: column.kind for column in columns}
+        kinds = {column.name: column.type.kind for column in columns}
         for table in self.batches(kinds):
             yield {
                 name: (own if own.type.kind == kinds[name] else as_groups(own)).values for name, own in table.items()

@@ -16,6 +16,7 @@ from ridgeless.kernels import NTK, Cauchy, Gaussian, Laplace, Matern32, Matern52
 from ridgeless.kernels.base import Combination, combine
 from ridgeless.kernels.radial import ScalableKernel
 from ridgeless.solvers import CG, Direct, EigenPro
+from ridgeless.tables.splits import HonestSplit
 
 _OBJECTS: dict[str, Callable[..., Any]] = {
     "laplace": Laplace,
@@ -32,6 +33,7 @@ _OBJECTS: dict[str, Callable[..., Any]] = {
     "classifier": KernelClassifier,
     "regressor_cv": KernelRegressorCV,
     "classifier_cv": KernelClassifierCV,
+    "honest_split": HonestSplit,
     "k_fold": splits.KFold,
     "stratified_k_fold": splits.StratifiedKFold,
     "group_k_fold": splits.GroupKFold,

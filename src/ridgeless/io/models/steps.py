@@ -10,10 +10,12 @@ from ridgeless.errors import InputError
 from ridgeless.io.models.container import Tree
 from ridgeless.io.models.fields import INPUTS, Field, Fields, fields_of, read_fields, require, write_fields
 from ridgeless.io.models.parameters import build, write_parameters
-from ridgeless.tables.columns import Column
-from ridgeless.tables.encoders import Cycle, Encoder, Missing, Number, OneHot, TargetMean
+from ridgeless.tables.columns import Column, Encoder
+from ridgeless.tables.encoders import Cycle, Missing, Number, OneHot, TargetMean
 from ridgeless.tables.features import TableFeatures
 from ridgeless.tables.schema import CONVENTIONS, ColumnType, Style
+from ridgeless.tables.text import Text
+from ridgeless.tables.words import Vocabulary
 
 
 def _vectors(**attributes: str) -> Fields:
@@ -38,6 +40,8 @@ _ENCODERS: dict[str, tuple[type, Fields]] = {
     "one_hot": (OneHot, fields_of(levels=list)),
     "target_mean": (TargetMean, fields_of(levels=list, means=list)),
 }
+_VOCABULARY = fields_of(words=list, pieces=list) | {"idf": Field("idf", "terms")}
+_TEXT = fields_of(components=int) | {"weights": Field("weights", "matrix"), "offsets": Field("offsets", "features")}
 _COLUMN = fields_of(name=str, decision=str)
 _TYPE = fields_of(kind=str, unit=str, per_batch=bool) | fields_of(nullable=True, convention=str)
 
@@ -91,7 +95,7 @@ def _write_known(source: object, table: dict[str, tuple[type, Fields]]) -> Tree:
 
 
 def _write_column(column: Column) -> Tree:
-    encoders = [_write_known(encoder, _ENCODERS) for encoder in column.encoders]
+    encoders = [_write_text(e) if isinstance(e, Text) else _write_known(e, _ENCODERS) for e in column.encoders]
     assert all(encoders), "Each encoder needs a place in the file format."
     return write_fields(column, _COLUMN) | write_fields(column.type, _TYPE) | {"encoders": encoders}
 
@@ -103,7 +107,23 @@ def _read_column(tree: Tree, style: Style) -> Column:
     return Column(type=own, encoders=[*map(_read_encoder, tree["encoders"])], **read_fields(tree, _COLUMN))
 
 
+def _write_text(text: Text) -> Tree:
+    return {"kind": "text"} | write_fields(text.vocabulary, _VOCABULARY) | write_fields(text, _TEXT)
+
+
+def _read_text(tree: Tree) -> Text:
+    for name in ("words", "pieces"):
+        require(len({term for term in tree[name] if isinstance(term, str)}) == len(tree[name]) > 0, name)
+    terms, width = len(tree["words"]) + len(tree["pieces"]), len(tree["offsets"])
+    vocabulary = Vocabulary(**read_fields(tree, _VOCABULARY, terms=(terms,)))
+    text = Text(vocabulary, **read_fields(tree, _TEXT, matrix=(terms, width), features=(width,)))
+    require(0 < text.components <= width, "components")
+    return text
+
+
 def _read_encoder(tree: Tree) -> Encoder:
+    if tree["kind"] == "text":
+        return _read_text(tree)
     kind, fields = _ENCODERS[tree["kind"]]
     encoder = kind(**read_fields(tree, fields))
     levels = getattr(encoder, "levels", [])

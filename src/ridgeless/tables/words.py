@@ -1,0 +1,93 @@
+"""Tell free text from identifiers and categories, and turn it into TF-IDF vectors."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.preprocessing import normalize
+
+from ridgeless.tables.cells import Array
+from ridgeless.tables.encoders import MOST_LEVELS, levels_of
+
+# Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words, so each character counts as one.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+|[^\w\s]"
+_UNSPACED_RUN = re.compile(rf"[{_UNSPACED}]{{1,3}}")
+_MOST_WORDS, _MOST_PIECES = 15_000, 20_000
+_JUDGED_VALUES, _JUDGED_CHARACTERS = 500, 300
+
+
+def is_text(values: Array) -> bool:
+    """Say whether the cells, none of them missing, are phrases that new rows will seldom repeat."""
+    counts = pd.Series(levels_of(values)).value_counts(sort=False)
+    judged = counts.index[:: 1 + len(counts) // _JUDGED_VALUES]
+    words = np.array([_count_words(text[:_JUDGED_CHARACTERS]) for text in judged])
+    if len(counts) < 3 or np.mean(words >= 2) < 0.5:
+        return False
+    novel = (counts == 1).sum() / len(values)  # This is Good and Turing's chance that the next value is a new one.
+    if len(counts) <= MOST_LEVELS:
+        return bool(novel > 0.5 and (words.mean() >= 3 or novel > 0.9))
+    return bool(novel >= 0.1 or words.mean() >= 5)
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Give TF-IDF vectors of length 1, half from words and their pairs, and half from pieces of words."""
+
+    words: list[str]
+    pieces: list[str]
+    idf: Array
+
+    @classmethod
+    def fit(cls, values: Array) -> tuple[Self, Any]:
+        """Return the vocabulary, and the values' vectors."""
+        texts, terms, parts = levels_of(values), [], []
+        for count, most in ((_words, _MOST_WORDS), (_pieces, _MOST_PIECES)):
+            counts, found = count(texts, None)
+            rows = np.bincount(counts.indices)
+            # A term in one row alone links no two rows.
+            kept = np.sort(np.argsort(-rows, kind="stable")[: np.clip((rows > 1).sum(), 1, most)])
+            terms.append(found[kept].tolist())
+            parts.append(counts[:, kept])
+        rows = np.concatenate([np.bincount(part.indices) for part in parts])
+        vocabulary = cls(terms[0], terms[1], (1 + np.log((1 + len(texts)) / (1 + rows))).astype(np.float32))
+        return vocabulary, vocabulary._weigh(parts)
+
+    def __call__(self, values: Array) -> Any:
+        texts = levels_of(values)
+        return self._weigh([_words(texts, self.words)[0], _pieces(texts, self.pieces)[0]])
+
+    def _weigh(self, parts: list[Any]) -> Any:
+        for part, idf in zip(parts, np.split(self.idf, [len(self.words)]), strict=True):
+            part.sort_indices()  # The order of a sum sways its rounding, which must not depend on the other rows.
+            part.data = (1 + np.log(part.data)) * idf[part.indices]
+        return sparse.hstack([normalize(part) for part in parts], format="csr") * np.float32(0.5**0.5)
+
+
+def _count(texts: Array, terms: list[str] | None, **options: Any) -> tuple[Any, Array]:
+    counter = CountVectorizer(lowercase=False, vocabulary=terms, dtype=np.float32, **options)
+    return counter.fit_transform(texts), np.array([]) if terms else counter.get_feature_names_out()
+
+
+def _words(texts: Array, terms: list[str] | None) -> tuple[Any, Array]:
+    return _count(texts, terms, token_pattern=_WORD, ngram_range=(1, 2))
+
+
+def _pieces(texts: Array, terms: list[str] | None) -> tuple[Any, Array]:
+    """Each distinct word is cut up once. The added word keeps a batch of gaps from having none."""
+    counts, words = _count(np.append(texts, "."), None, analyzer=str.split)
+    pieces, found = _count(words, terms, analyzer="char_wb", ngram_range=(2, 5))
+    return counts[:-1] @ pieces, found
+
+
+def _count_words(text: str) -> int:
+    """Count the words of letters. There are none if most are codes, numbers or addresses."""
+    tokens = _UNSPACED_RUN.sub(" a ", text).split()
+    kinds = ("".join(unicodedata.category(character)[0] for character in token) for token in tokens)
+    words = sum(bool(re.fullmatch(r"[PS]*[LM]+(P+[LM]+)?[PS]*", kind)) for kind in kinds)
+    return words if 2 * words >= len(tokens) else 0
