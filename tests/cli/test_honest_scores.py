@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import ridgeless
 from ridgeless.cli.training import Choices, read_training
 from ridgeless.io import limits, table
 from ridgeless.io.table import ReadOptions
@@ -49,6 +50,16 @@ def test_fixed_settings_get_a_score_by_time_and_the_model_opens(ok):
     out = ok(f"fit orders.csv --time day --group customer --ignore day {FIXED} --centers 30")
     assert "group(s) of customer, from earlier rows of others" in out
     assert "day: named in --ignore" in out
+
+
+def test_a_loaded_model_is_fitted_again_by_groups(ok):
+    (frame := with_notes(orders()).drop(columns="note")).to_csv("shops.csv", index=False)
+    ok(f"fit shops.csv --group customer {FIXED} -o model")
+    model, customer = ridgeless.load("model"), frame.pop("customer")
+    score = model.left_out_score_
+    assert model.fit(frame, frame.y, groups=pd.factorize(customer)[0]).left_out_score_ == pytest.approx(score)
+    with pytest.raises(ValueError, match="needs groups"):
+        model.fit(frame, frame.y)
 
 
 def test_the_standard_error_of_an_error_rate_is_the_binomial_one(ok):

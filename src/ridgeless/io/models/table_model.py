@@ -56,7 +56,8 @@ class TableModel(BaseEstimator):
         known = {name: own for name in cells if (own := trained.get(name) or alike.get(name_key(name)))}
         schema = observe(cells, {name: replace(own, convention=own.unprovable) for name, own in known.items()})
         table = Table.read(cells, settle(schema, {**style, **agreed_style(schema)}), binding=True)
-        self.estimator.fit(np.asarray(self.features.fit_transform(table, y)), y, **parameters)
+        cv = None if (groups := parameters.get("groups")) is None else getattr(self.estimator, "cv", None)
+        self.estimator.fit(np.asarray(self.features.fit_transform(table, y, groups, cv)), y, **parameters)
         return self
 
     def predict(self, X: Any, **options: Any) -> Any:
