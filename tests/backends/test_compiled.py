@@ -14,14 +14,14 @@ import torch
 from ridgeless import KernelRegressor
 from ridgeless.backends import dispatch, integer, low_dimensional
 from ridgeless.backends.points import Points
-from ridgeless.kernels import Laplace, base
+from ridgeless.kernels import Laplace, RadialKernel, base
 from ridgeless.kernels.names import KERNELS as BUILT_IN
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.linalg import jit
 
 CPU = torch.device("cpu")
 KERNELS = BUILT_IN | own_parts.KERNELS
-RADIAL = [name for name in KERNELS if name != "ntk"]
+RADIAL = [name for name in KERNELS if isinstance(KERNELS[name], RadialKernel)]
 needs_x86 = pytest.mark.skipif(not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="needs x86")
 
 

@@ -76,7 +76,7 @@ def test_a_sum_is_tuned_and_takes_wide_sparse_rows():
         (lambda: Laplace(scale=0), "scale must be"),
         (lambda: Laplace(scale="wide"), "scale must be"),
         (lambda: Laplace(columns=[]), "columns must be"),
-        (lambda: Laplace(columns=["age"]), "columns must be"),
+        (lambda: Laplace(columns=["age", 0]), "columns must be"),
         (lambda: KernelRegressor(Laplace(columns=[3])).fit(X, Y), "column that X lacks"),
         (lambda: KernelRegressor(Laplace(scale=[1, 2]) + 1).fit(X, Y), "sees 3 column"),
         (lambda: KernelRegressorCV(Laplace(columns=[0]), learn_features=True).fit(X, Y), "one scale"),

@@ -1,4 +1,4 @@
-"""The fitted function as a graph. No kernel's formula is here: each comes from its traced program."""
+"""The fitted function as a graph. A radial kernel's formula comes from its traced program."""
 
 import math
 import warnings
@@ -16,8 +16,9 @@ from ridgeless.backends.points import Points, evenly_spaced
 from ridgeless.context import Context
 from ridgeless.errors import InputError
 from ridgeless.expansion import Array, Expansion
-from ridgeless.export.graph import Graph, Value, check_size
-from ridgeless.kernels.base import Combination, Kernel
+from ridgeless.export.graph import Graph, Value, check_size, side_by_side
+from ridgeless.kernels import Constant, Gaussian, Kernel, Linear, Periodic, Polynomial, Tanimoto
+from ridgeless.kernels.combination import Combination
 from ridgeless.kernels.distance import NEAR
 from ridgeless.kernels.scaled import apply_root
 from ridgeless.kernels.tracing import run, trace
@@ -86,10 +87,36 @@ def _matrix(kernel: Kernel, x: Value, z: Tensor) -> Value:
         left = _matrix(kernel.left, x, z)
         right = _matrix(kernel.right, x, z) if isinstance(kernel.right, Kernel) else kernel.right
         return left + right if kernel.operator == "+" else left * right
+    if formula := _FORMULAS.get(type(kernel)):
+        return formula(kernel, _coordinates(kernel, x, z.shape[1]), kernel.to_coordinates(z))
     raise InputError(
-        f"The kernel {type(kernel).__name__} cannot be exported. ONNX files hold the radial kernels of which "
-        "`is_compilable` is true, and their sums and products. Fit one of those, such as 'laplace'."
+        f"The kernel {type(kernel).__name__} cannot be exported. ONNX files hold the built-in kernels but the NTK, "
+        "those of which `is_compilable` is true, and their sums and products. Fit one of those, such as 'laplace'."
     )
+
+
+def _tanimoto(kernel: Tanimoto, x: Value, z: Tensor) -> Value:
+    shared = x @ z.T.numpy()
+    union = x.then("ReduceSumSquare", [1]) + z.square().sum(1).numpy() - shared
+    empty = union.then("Equal", 0.0).cast(float)
+    return (shared + empty) / (union + empty)
+
+
+def _periodic(kernel: Periodic, turns: Value, z: Tensor) -> Value:
+    # onnxruntime's Cos is for float32 alone.
+    waves = [((turns - turns.then("Floor") + lead) * (2 * math.pi)).then("Sin") for lead in (0.0, 0.25)]
+    circles = side_by_side([wave / np.asarray(kernel.scale or 1.0, np.float64) for wave in waves])
+    return _matrix(Gaussian(), circles, kernel.on_circles(z))
+
+
+# These kernels have no profile to trace. Each formula takes rows in the kernel's coordinates.
+_FORMULAS: dict[type, Callable[[Any, Value, Tensor], Value]] = {
+    Constant: lambda kernel, x, z: x @ np.zeros(z.T.shape) + kernel.value,
+    Linear: lambda kernel, x, z: x @ z.T.numpy(),
+    Polynomial: lambda kernel, x, z: (x @ z.T.numpy() + kernel.coef0).then("Pow", float(kernel.degree)),
+    Tanimoto: _tanimoto,
+    Periodic: _periodic,
+}
 
 
 def _coordinates(kernel: Kernel, x: Value, width: int) -> Value:

@@ -4,8 +4,26 @@ An estimator divides X by its bandwidth σ before its kernel sees it.
 """
 
 from ridgeless.kernels.base import Kernel, RadialKernel
+from ridgeless.kernels.combination import Constant
+from ridgeless.kernels.inner import Linear, Polynomial, Tanimoto
 from ridgeless.kernels.ntk import NTK
+from ridgeless.kernels.periodic import Periodic
 from ridgeless.kernels.radial import Cauchy, Gaussian, Laplace, Matern32, Matern52
 from ridgeless.kernels.tracing import is_compilable
 
-__all__ = ["NTK", "Cauchy", "Gaussian", "Kernel", "Laplace", "Matern32", "Matern52", "RadialKernel", "is_compilable"]
+__all__ = [
+    "NTK",
+    "Cauchy",
+    "Constant",
+    "Gaussian",
+    "Kernel",
+    "Laplace",
+    "Linear",
+    "Matern32",
+    "Matern52",
+    "Periodic",
+    "Polynomial",
+    "RadialKernel",
+    "Tanimoto",
+    "is_compilable",
+]

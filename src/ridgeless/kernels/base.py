@@ -1,9 +1,8 @@
-"""What every kernel is, and how two of them combine."""
+"""What every kernel is."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -55,9 +54,34 @@ class Kernel(ABC):
         """Return the one number by which `to_coordinates` divides all columns, or None if it does more."""
         return 1.0
 
+    def coordinates_key(self) -> object:
+        """Return a value that is equal for two kernels only if their `to_coordinates` are the same map."""
+        return id(self)
+
     def has_own_scale(self) -> bool:
-        """Say whether a scale was given, in which case an automatic bandwidth is 1."""
+        """Say whether an automatic bandwidth is 1, because a scale or a period was given, or none is needed."""
+        return self.needs_no_scale()
+
+    def needs_no_scale(self) -> bool:
+        """Say whether the kernel has no scale and no use for one, so that it leaves a sum's bandwidth to the rest."""
         return False
+
+    def takes_sparse_rows(self) -> bool:
+        """Say whether `tile` can do without dense rows."""
+        return False
+
+    def with_names(self, names: list[str] | None) -> "Kernel":
+        """Return the same kernel with its columns by place, given the names of X's columns, if it has any."""
+        return self
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the arguments that `with_arguments` can change, by name."""
+        return {}
+
+    def with_arguments(self, **changes: Any) -> "Kernel":
+        """Return a kernel that differs in these arguments. A kernel itself never changes."""
+        self._require_known(changes)
+        return replace(self, **changes) if changes else self  # type: ignore[type-var]
 
     def is_stationary(self) -> bool:
         """Say whether k depends on x − z alone, so that the rows may be centred."""
@@ -68,12 +92,21 @@ class Kernel(ABC):
         return math.inf
 
     def __add__(self, other: "Kernel | float") -> "Kernel":
-        return combine("+", self, other) if isinstance(other, Kernel | Real) else NotImplemented
+        return self._combined("+", other)
 
     def __mul__(self, other: "Kernel | float") -> "Kernel":
-        return combine("*", self, other) if isinstance(other, Kernel | Real) else NotImplemented
+        return self._combined("*", other)
 
     __radd__, __rmul__ = __add__, __mul__
+
+    def _combined(self, operator: str, other: "Kernel | float") -> "Kernel":
+        from ridgeless.kernels.combination import combine
+
+        return combine(operator, self, other) if isinstance(other, Kernel | Real) else NotImplemented
+
+    def _require_known(self, changes: dict[str, Any]) -> None:
+        if unknown := changes.keys() - self.arguments().keys():
+            raise InputError(f"{self} has no parameter {min(unknown)!r}. It has {list(self.arguments())}.")
 
 
 class RadialKernel(Kernel):
@@ -109,64 +142,8 @@ class RadialKernel(Kernel):
     def is_stationary(self) -> bool:
         return True
 
-
-@dataclass(frozen=True)
-class Combination(Kernel):
-    """The sum or the product of a kernel and another kernel or a number. Each part keeps its own coordinates."""
-
-    operator: str
-    left: Kernel
-    right: Kernel | float
-
-    def tile(self, x: Tensor, z: Tensor) -> Tensor:
-        return self._evaluate(lambda part: part.tile(part.to_coordinates(x), part.to_coordinates(z)))
-
-    def diagonal(self, x: Tensor) -> Tensor:
-        return self._evaluate(lambda part: part.diagonal(part.to_coordinates(x)))
-
-    def to_coordinates(self, x: Tensor) -> Tensor:
-        """Clear the columns that no part sees, so that they count in no distance."""
-        if (seen := self.seen_columns()) is None:
-            return x
-        return x * torch.tensor([place in seen for place in range(x.shape[1])], device=x.device)
-
-    def seen_columns(self) -> tuple[int, ...] | None:
-        parts = [part.seen_columns() for part in self._kernels()]
-        return None if None in parts else tuple(place for part in parts for place in part or ())
-
-    def has_own_scale(self) -> bool:
-        return any(part.has_own_scale() for part in self._kernels())
-
-    def is_stationary(self) -> bool:
-        return all(part.is_stationary() for part in self._kernels())
-
-    def matern_order(self) -> float:
-        return min(part.matern_order() for part in self._kernels())
-
-    def __repr__(self) -> str:
-        return f"({self.left!r} {self.operator} {self.right!r})"
-
-    def _kernels(self) -> list[Kernel]:
-        return [part for part in (self.left, self.right) if isinstance(part, Kernel)]
-
-    def _evaluate(self, value_of: Callable[[Any], Tensor]) -> Tensor:
-        left, right = value_of(self.left), value_of(self.right) if isinstance(self.right, Kernel) else self.right
-        return left.add_(right) if self.operator == "+" else left.mul_(right)
-
-
-class RadialCombination(RadialKernel, Combination):
-    """A combination whose parts share one distance, so that it has a profile and is compiled like any other."""
-
-    def profile(self, squared_distance: Tensor) -> Tensor:
-        return self._evaluate(lambda part: part.profile(squared_distance / part.common_scale() ** 2))
-
-
-def combine(operator: str, left: Kernel, right: Kernel | float) -> Kernel:
-    """Return left + right or left * right, as a radial kernel if that is what it is."""
-    if not isinstance(right, Kernel) and not 0 <= (right := float(right)) < math.inf:
-        raise InputError(f"A kernel stays positive definite only with a finite number from 0 up; got {right!r}.")
-    radial = all(is_profile_only(part) and part.common_scale() for part in (left, right) if isinstance(part, Kernel))
-    return (RadialCombination if radial else Combination)(operator, left, right)
+    def takes_sparse_rows(self) -> bool:
+        return True
 
 
 def is_profile_only(kernel: Kernel) -> bool:

@@ -1,5 +1,5 @@
 from ridgeless.errors import InputError
-from ridgeless.kernels import NTK, Cauchy, Gaussian, Kernel, Laplace, Matern32, Matern52
+from ridgeless.kernels import NTK, Cauchy, Gaussian, Kernel, Laplace, Linear, Matern32, Matern52, Polynomial, Tanimoto
 
 KERNELS: dict[str, Kernel] = {
     "laplace": Laplace(),
@@ -8,11 +8,15 @@ KERNELS: dict[str, Kernel] = {
     "matern52": Matern52(),
     "cauchy": Cauchy(),
     "ntk": NTK(),
+    "linear": Linear(),
+    "polynomial": Polynomial(),
+    "tanimoto": Tanimoto(),
 }
 
 _SCIKIT_LEARN_NAMES = {
     "laplacian": "scikit-learn's 'laplacian' uses the L1 distance, exp(−γ‖x−z‖₁). Ours is 'laplace', "
     "with the Euclidean distance: exp(−‖x−z‖₂/σ).",
+    "poly": "scikit-learn's 'poly' is 'polynomial' here, with bandwidth = 1/√γ.",
     "rbf": "scikit-learn's 'rbf' is 'gaussian' here, with bandwidth = 1/√(2γ).",
 }
 

@@ -1,6 +1,7 @@
 import math
 from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import torch
@@ -56,6 +57,12 @@ class NTK(Kernel):
 
     def diagonal(self, x: Tensor) -> Tensor:
         return (self.depth + 1) * (_direction_and_variance(x)[1][:, 0] + self.depth / 2)
+
+    def takes_sparse_rows(self) -> bool:
+        return True
+
+    def arguments(self) -> dict[str, Any]:
+        return {"depth": self.depth}
 
     def matern_order(self) -> float:
         return 0.5

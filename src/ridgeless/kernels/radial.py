@@ -1,75 +1,15 @@
 """The built-in radial kernels, with r = ‖x − z‖₂ in the kernel's coordinates."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor
 
-from ridgeless.errors import InputError, checking_input
 from ridgeless.kernels.base import RadialKernel
+from ridgeless.kernels.columns import ColumnKernel
 
 
-@dataclass(frozen=True, init=False)
-class ScalableKernel(RadialKernel):
-    """A radial kernel with a scale and columns of its own. All the built-in ones take these parameters.
-
-    Parameters
-    ----------
-    scale : float or sequence of float, optional
-        Divides the columns, after the estimator's bandwidth: one number, or one for each column that the
-        kernel sees. The default is 1. If a scale is given, ``bandwidth="auto"`` is 1.
-    columns : sequence of int, optional
-        The places of the columns that the kernel sees, from 0. The default is all.
-    """
-
-    # These are private, so that a subclass may have a `scale` or `columns` with a meaning of its own.
-    _scale: float | tuple[float, ...] | None = field(default=None, init=False, repr=False)
-    _columns: tuple[int, ...] | None = field(default=None, init=False, repr=False)
-
-    @checking_input()
-    def __init__(self, *, scale: Any = None, columns: Any = None) -> None:
-        for name, given, kinds, shapes, expected in [
-            ("scale", scale, "iuf", (0, 1), "a finite number above 0, or one for each column"),
-            ("columns", columns, "iu", (1,), "a list of places, counted from 0"),
-        ]:
-            if given is not None:
-                values = np.asarray(given)
-                numbers = values.dtype.kind in kinds and values.ndim in shapes and values.size
-                if not (numbers and np.all((values < math.inf) & (values > 0 if name == "scale" else values >= 0))):
-                    raise InputError(f"A kernel's {name} must be {expected}; got {given!r}.")
-                object.__setattr__(self, f"_{name}", tuple(values.tolist()) if values.ndim else float(values))
-
-    def arguments(self) -> dict[str, Any]:
-        """Return the `scale` and the `columns`, by name, if they were given."""
-        return {
-            name: value for name, value in [("scale", self._scale), ("columns", self._columns)] if value is not None
-        }
-
-    def to_coordinates(self, x: Tensor) -> Tensor:
-        if self._columns is not None:
-            if max(self._columns) >= x.shape[1]:
-                raise InputError(f"{self} names a column that X lacks: its places end at {x.shape[1] - 1}.")
-            x = x[:, list(self._columns)]
-        if not isinstance(self._scale, tuple):
-            return x if self._scale is None else x / self._scale
-        if len(self._scale) != x.shape[1]:
-            raise InputError(f"{self} sees {x.shape[1]} column(s). Give one scale, or one for each of them.")
-        return x * torch.tensor(self._scale, dtype=x.dtype, device=x.device).reciprocal()
-
-    def seen_columns(self) -> tuple[int, ...] | None:
-        return self._columns
-
-    def common_scale(self) -> float | None:
-        return None if self._columns or isinstance(self._scale, tuple) else self._scale or 1.0
-
-    def has_own_scale(self) -> bool:
-        return self._scale is not None
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.arguments().items())})"
+class ScalableKernel(ColumnKernel, RadialKernel):
+    """A radial kernel with a `scale` and `columns` of its own, as all the built-in ones have."""
 
 
 def _decay_(t: Tensor, rate: float = 1.0) -> Tensor:

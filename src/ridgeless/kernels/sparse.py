@@ -46,6 +46,10 @@ class SparseRows:
     def squared_norms(self) -> Tensor:
         return torch.from_numpy(self.matrix.power(2).sum(axis=1))
 
+    def inner_products(self, other: "SparseRows") -> Tensor:
+        x, z = _without_empty_columns(self.matrix, other.matrix)
+        return torch.from_numpy((x @ z.T).toarray())
+
     def squared_distances(self, other: "SparseRows", near: float) -> Tensor:
         """Compute them in float64. Pairs closer than `near` times a squared norm come from their differences."""
         x, z = _without_empty_columns(self.matrix, other.matrix)

@@ -12,9 +12,21 @@ from sklearn import model_selection as splits
 from ridgeless.errors import InputError
 from ridgeless.estimators import KernelClassifier, KernelClassifierCV, KernelRegressor, KernelRegressorCV
 from ridgeless.io.models.container import Tree
-from ridgeless.kernels import NTK, Cauchy, Gaussian, Laplace, Matern32, Matern52
-from ridgeless.kernels.base import Combination, combine
-from ridgeless.kernels.radial import ScalableKernel
+from ridgeless.kernels import (
+    NTK,
+    Cauchy,
+    Constant,
+    Gaussian,
+    Laplace,
+    Linear,
+    Matern32,
+    Matern52,
+    Periodic,
+    Polynomial,
+    Tanimoto,
+)
+from ridgeless.kernels.columns import ColumnKernel
+from ridgeless.kernels.combination import Combination, combine
 from ridgeless.solvers import CG, Direct, EigenPro
 from ridgeless.tables.splits import HonestSplit
 
@@ -25,6 +37,11 @@ _OBJECTS: dict[str, Callable[..., Any]] = {
     "matern52": Matern52,
     "cauchy": Cauchy,
     "ntk": NTK,
+    "linear": Linear,
+    "polynomial": Polynomial,
+    "periodic": Periodic,
+    "constant": Constant,
+    "tanimoto": Tanimoto,
     "combination": combine,
     "direct": Direct,
     "cg": CG,
@@ -72,9 +89,9 @@ def write_value(value: Any, name: str) -> Any:
         return sparse.csr_array(value)
     if isinstance(value, Combination):
         return {"object": "combination", "parameters": write_parameters(value, name)}
-    if type(value) in _NAMES and isinstance(value, ScalableKernel):
+    if type(value) in _NAMES and isinstance(value, ColumnKernel):
         # A release that knew no scales would pass them over. Under another name, it refuses the file.
-        given = {key: write_value(part, name) for key, part in value.arguments().items()}
+        given = {key: write_value(part, name) for key, part in value.arguments().items() if part is not None}
         return {"object": "scaled " * bool(given) + _NAMES[type(value)], "parameters": given}
     if type(value) in _NAMES:
         return {"object": _NAMES[type(value)], "parameters": write_parameters(value)}

@@ -1,0 +1,158 @@
+"""Sums and products of kernels and numbers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ridgeless.errors import InputError
+from ridgeless.kernels.base import Kernel, RadialKernel, is_profile_only
+
+
+@dataclass(frozen=True)
+class Constant(Kernel):
+    """The kernel that is `value` everywhere. In a sum or a product it is the same as that number.
+
+    Parameters
+    ----------
+    value : float, default=1
+    """
+
+    value: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "value", _checked(self.value))
+
+    def tile(self, x: Tensor, z: Tensor) -> Tensor:
+        return torch.full((len(x), len(z)), self.value, dtype=x.dtype, device=x.device)
+
+    def needs_no_scale(self) -> bool:
+        return True
+
+    def takes_sparse_rows(self) -> bool:
+        return True
+
+    def arguments(self) -> dict[str, Any]:
+        return {"value": self.value}
+
+
+@dataclass(frozen=True)
+class Combination(Kernel):
+    """The sum or the product of a kernel and another kernel or a number. Each part keeps its own coordinates."""
+
+    operator: str
+    left: Kernel
+    right: Kernel | float
+
+    def tile(self, x: Tensor, z: Tensor) -> Tensor:
+        def of(part: Kernel) -> Tensor:
+            if type(part) is Combination:  # Its own parts pick their columns.
+                return part.tile(x, z)
+            rows = part.to_coordinates(x)
+            return part.tile(rows, rows if z is x else part.to_coordinates(z))
+
+        return self._evaluate(of)
+
+    def diagonal(self, x: Tensor) -> Tensor:
+        return self._evaluate(lambda part: part.diagonal(part.to_coordinates(x)))
+
+    def to_coordinates(self, x: Tensor) -> Tensor:
+        """Clear the columns that no part sees, so that they count in no distance."""
+        if (seen := self.seen_columns()) is None:
+            return x
+        mask = torch.zeros(x.shape[1], dtype=torch.bool, device=x.device)
+        mask[[place for place in seen if place < len(mask)]] = True
+        return x * mask
+
+    def seen_columns(self) -> tuple[int, ...] | None:
+        parts = [part.seen_columns() for part in self._kernels()]
+        return None if None in parts else tuple(place for part in parts for place in part or ())
+
+    def has_own_scale(self) -> bool:
+        given = (part.has_own_scale() and not part.needs_no_scale() for part in self._kernels())
+        return any(given) or self.needs_no_scale()
+
+    def needs_no_scale(self) -> bool:
+        return all(part.needs_no_scale() for part in self._kernels())
+
+    def takes_sparse_rows(self) -> bool:
+        return all(part.takes_sparse_rows() for part in self._kernels())
+
+    def is_stationary(self) -> bool:
+        return all(part.is_stationary() for part in self._kernels())
+
+    def matern_order(self) -> float:
+        return min(part.matern_order() for part in self._kernels())
+
+    def with_names(self, names: list[str] | None) -> Kernel:
+        parts = [part.with_names(names) if isinstance(part, Kernel) else part for part in (self.left, self.right)]
+        return self if parts[0] is self.left and parts[1] is self.right else combine(self.operator, *parts)
+
+    def arguments(self) -> dict[str, Any]:
+        return {"left": self.left, "right": self.right}
+
+    def with_arguments(self, **changes: Any) -> Kernel:
+        self._require_known(changes)
+        return combine(self.operator, **self.arguments() | changes)
+
+    def __repr__(self) -> str:
+        return f"({self.left!r} {self.operator} {self.right!r})"
+
+    def _kernels(self) -> list[Kernel]:
+        return [part for part in (self.left, self.right) if isinstance(part, Kernel)]
+
+    def _evaluate(self, value_of: Callable[[Any], Tensor]) -> Tensor:
+        left, right = value_of(self.left), value_of(self.right) if isinstance(self.right, Kernel) else self.right
+        return left.add_(right) if self.operator == "+" else left.mul_(right)
+
+
+class RadialCombination(RadialKernel, Combination):
+    """A combination whose parts share one distance, so that it has a profile and is compiled like any other."""
+
+    def profile(self, squared_distance: Tensor) -> Tensor:
+        return self._evaluate(lambda part: part.profile(squared_distance / part.common_scale() ** 2))
+
+
+class AlignedCombination(RadialKernel, Combination):
+    """A combination of radial parts with the same columns and scales, which are then its own."""
+
+    def profile(self, squared_distance: Tensor) -> Tensor:
+        shared = isinstance(self.right, Kernel)
+        return self._evaluate(lambda part: part.profile(squared_distance.clone() if shared else squared_distance))
+
+    def to_coordinates(self, x: Tensor) -> Tensor:
+        return self.left.to_coordinates(x)
+
+    def seen_columns(self) -> tuple[int, ...] | None:
+        return self.left.seen_columns()
+
+    def common_scale(self) -> float | None:
+        return None
+
+    def coordinates_key(self) -> object:
+        return self.left.coordinates_key()
+
+
+def combine(operator: str, left: Any, right: Any) -> Kernel:
+    """Return left + right or left * right, as a radial kernel if that is what it is."""
+    if isinstance(left, Constant) or not isinstance(left, Kernel):
+        left, right = right, left
+    left = left if isinstance(left, Kernel) else Constant(left)
+    right = right.value if isinstance(right, Constant) else right if isinstance(right, Kernel) else _checked(right)
+    parts = [part for part in (left, right) if isinstance(part, Kernel)]
+    if all(map(is_profile_only, parts)):
+        if all(part.common_scale() for part in parts):
+            return RadialCombination(operator, left, right)
+        if parts[0].coordinates_key() == parts[-1].coordinates_key():
+            return AlignedCombination(operator, left, right)
+    return Combination(operator, left, right)
+
+
+def _checked(number: Any) -> float:
+    if not (isinstance(number, Real) and 0 <= float(number) < math.inf):
+        raise InputError(f"A kernel stays positive definite only with a finite number from 0 up; got {number!r}.")
+    return float(number)

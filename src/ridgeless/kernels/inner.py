@@ -1,0 +1,85 @@
+"""Kernels of the inner product x·z, in the kernel's coordinates. They take sparse rows of any width."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ridgeless.kernels.columns import ColumnKernel
+from ridgeless.kernels.sparse import SparseRows
+from ridgeless.linalg.matmul import matmul
+
+
+class InnerProductKernel(ColumnKernel):
+    def needs_no_scale(self) -> bool:
+        return self._scale is None
+
+    def takes_sparse_rows(self) -> bool:
+        return True
+
+
+class Linear(InnerProductKernel):
+    """The linear kernel, x·z. It takes `scale` and `columns`."""
+
+    def tile(self, x: Tensor, z: Tensor) -> Tensor:
+        return _inner_products(x, z)
+
+    def diagonal(self, x: Tensor) -> Tensor:
+        return _squared_norms(x)
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Polynomial(InnerProductKernel):
+    """The polynomial kernel, (x·z + coef0)^degree. scikit-learn's `gamma` is 1/scale².
+
+    Parameters
+    ----------
+    degree : int, default=3
+    coef0 : float, default=1
+    scale, columns : optional
+        As for the radial kernels.
+    """
+
+    _degree: int = field(default=3, init=False)
+    _coef0: float = field(default=1.0, init=False)
+    _OWN = ("degree", "coef0")
+
+    def __init__(self, degree: int = 3, *, coef0: float = 1.0, scale: Any = None, columns: Any = None) -> None:
+        self._take(degree=degree, coef0=coef0, scale=scale, columns=columns)
+
+    def tile(self, x: Tensor, z: Tensor) -> Tensor:
+        return _inner_products(x, z).add_(self._coef0).pow_(self._degree)
+
+    def diagonal(self, x: Tensor) -> Tensor:
+        return _squared_norms(x).add_(self._coef0).pow_(self._degree)
+
+
+class Tanimoto(InnerProductKernel):
+    """The Tanimoto kernel, x·z/(‖x‖² + ‖z‖² − x·z), and 1 for two rows of zeros. It takes `scale` and `columns`.
+
+    On rows of 0 and 1, such as molecules' fingerprints, it is Jaccard's index.
+    """
+
+    def tile(self, x: Tensor, z: Tensor) -> Tensor:
+        shared = _inner_products(x, z)
+        union = (_squared_norms(x)[:, None] - shared).add_(_squared_norms(z))
+        empty = union == 0
+        return shared.masked_fill_(empty, 1).div_(union.masked_fill_(empty, 1))
+
+    def diagonal(self, x: Tensor) -> Tensor:
+        return x.new_zeros(len(x)).add_(1)
+
+    def matern_order(self) -> float:
+        return 0.5  # It is used on rows of many bits, where K's eigenvalues fall as slowly as a rough kernel's.
+
+
+def _inner_products(x: Tensor, z: Tensor) -> Tensor:
+    if isinstance(x, SparseRows):
+        return x.inner_products(z).to(x.device, x.dtype)
+    # The quickest product has no derivative.
+    return x @ z.T if torch.is_grad_enabled() and (x.requires_grad or z.requires_grad) else matmul(x, z.T)
+
+
+def _squared_norms(x: Tensor) -> Tensor:
+    return x.squared_norms().to(x.device, x.dtype) if isinstance(x, SparseRows) else x.square().sum(1)
