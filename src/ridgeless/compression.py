@@ -96,6 +96,8 @@ def compress_estimator(model: Any, count: int) -> Any:
         scores = scores.reshape(len(rows), *source.left_out_predictions_.shape[1:])
     else:
         scores = model.expansion_.predict(rows, context)
+    spread, slopes = np.sqrt(scores.var(axis=0).mean()) or 1, model.expansion_.slopes
+    scores = scores if slopes is None else scores - rows @ slopes  # A linear trend is kept as it is.
 
     def fit(index: Array | slice, centres: Any) -> Fitted:
         kernel, targets = model.expansion_.kernel, scores[index]
@@ -118,10 +120,10 @@ def compress_estimator(model: Any, count: int) -> Any:
     expansion, report, posterior = fit(slice(None), trial.centres)
 
     small = copy.copy(model).set_params(centers=count, solver="auto")
-    small.expansion_, small.report_ = expansion, report
+    small.expansion_, small.report_ = replace(expansion, slopes=slopes), report
     small.posterior_ = replace(model.posterior_, inverse_weights=posterior.inverse_weights)
     _drop_left_out(small, np.sqrt(np.mean((after - before) ** 2, axis=0)))
-    change = np.abs(after - before) / (np.sqrt(scores.var(axis=0).mean()) or 1)
+    change = np.abs(after - before) / spread
     small.compression_ = Compression(
         n_before=n,
         n_centers=small.n_centers_,
@@ -154,6 +156,7 @@ def _from_cells(model: Any) -> Any:
     """Return a tuned estimator with the global fit's kernel, and all that the cells learned about the targets."""
     kind = KernelClassifierCV if is_classifier(model) else KernelRegressorCV
     machine: Any = kind(model.global_.kernel, device=model.device, memory=model.memory)
+    machine.trend = model.global_.trend
     machine.expansion_, machine.report_ = model.global_.expansion_, model.global_.report_
     machine.posterior_, machine.cv_results_ = model.global_.posterior_, {}
     machine.ridge_ = float(machine.posterior_.ridges.mean())

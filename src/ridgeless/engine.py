@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import torch
@@ -23,7 +24,7 @@ from ridgeless.sizes import format_bytes
 from ridgeless.solvers import Inverse, Solver
 from ridgeless.solvers.monitor import Monitor
 from ridgeless.solvers.system import Iterate, System
-from ridgeless.solvers.trend import intercept_basis
+from ridgeless.solvers.terms import Terms
 
 # With fewer rows a fit ends sooner than Triton compiles.
 _FUSED_FROM = 4096
@@ -31,7 +32,7 @@ _FUSED_FROM = 4096
 
 @dataclass(frozen=True)
 class Problem:
-    """The equations (K + diag(ridges)) α + b = targets, in float64 on the points' device."""
+    """The equations (K + diag(ridges)) α + H b = targets with Hᵀα = 0, in float64 on the points' device."""
 
     kernel: ScaledKernel
     points: Points
@@ -40,10 +41,16 @@ class Problem:
     fit_intercept: bool
     tol: float
     coef_dtype: torch.dtype = torch.float64
+    linear: bool = False  # The trend has a slope for each column.
+
+    @cached_property
+    def terms(self) -> Terms:
+        """The functions whose values at the points are H."""
+        return Terms.on(self.points, self.fit_intercept, self.linear)
 
     @property
     def shape(self) -> Shape:
-        columns = self.targets.shape[1] + self.fit_intercept
+        columns = self.targets.shape[1] + self.fit_intercept + self.linear * self.points.width
         return Shape(len(self.points), self.points.width, columns, self.kernel, not self.ridges.any(), self.tol)
 
     @property
@@ -53,7 +60,7 @@ class Problem:
 
     @property
     def guess_shape(self) -> tuple[int, int]:
-        return len(self.points), self.shape.columns
+        return len(self.points), self.targets.shape[1] + len(self.terms)
 
     def part(self, columns: Tensor, ridge: float) -> Self:
         """Take some of the targets, and multiply the ridges by a number."""
@@ -91,6 +98,7 @@ class Problem:
 class Fit:
     coef: Tensor
     intercept: Tensor
+    slopes: Tensor  # They have a row for each column of x, or no rows without a linear trend.
     dtype: torch.dtype  # The function is known to evaluate accurately in this precision.
     report: FitReport
     energy: Tensor | None = None  # With centres, this is √(loss/ridge) for each target, which takes a pass to find.
@@ -102,9 +110,10 @@ class Progress:
 
     coef: Tensor
     intercept: Tensor
+    slopes: Tensor
     train_scores: Tensor
     residual: float
-    guess: Tensor  # A fit would go on from this: `coef`, and with an intercept one more column.
+    guess: Tensor  # A fit would go on from this: `coef`, and one more column for each term of the trend.
 
 
 # An observer returns True to stop the fit.
@@ -168,6 +177,7 @@ def fit_by_ridge(solve: Callable[[Problem], Fit], problem: Problem, ridges: Tens
     return Fit(
         coef=torch.cat([fit.coef for fit in fits], dim=1)[:, restore],
         intercept=torch.cat([fit.intercept for fit in fits])[restore],
+        slopes=torch.cat([fit.slopes for fit in fits], dim=1)[:, restore],
         dtype=torch.float32 if all(fit.dtype == torch.float32 for fit in fits) else torch.float64,
         report=replace(
             max(reports, key=lambda report: report.residual),
@@ -184,13 +194,15 @@ def accept(problem: Problem, ridges: Tensor, coef: Tensor, context: Context, pla
     image = SymmetricOperator(problem.kernel, problem.points, Layout(torch.float64, tile), context).matmul(coef)
     offset, scale = standardise(problem.targets, problem.fit_intercept)
     misfit = problem.targets - offset - image - torch.outer(problem.ridges, ridges.to(coef)) * coef
-    shift, unit = misfit.mean(0) * problem.fit_intercept, scale.where(scale > 0, math.inf)
-    residual = float(((misfit - shift) / unit).norm(dim=0).max())
+    basis, unit = problem.terms.at(problem.points), scale.where(scale > 0, math.inf)
+    trend = (basis.T / len(basis)) @ misfit
+    residual = float(((misfit - basis @ trend) / unit).norm(dim=0).max())
     if not residual <= problem.tol:
         return None
     norms = (coef / unit * (image / unit)).sum(0).clamp(min=0).sqrt() * scale
     report = FitReport(Status.CONVERGED, residual, 1, 0.0, math.hypot(*norms.tolist()), plan)
-    return Fit(coef, offset + shift, torch.float64, report)
+    intercept, slopes = problem.terms.function(trend)
+    return Fit(coef, offset + intercept, slopes, torch.float64, report)
 
 
 def standardise(targets: Tensor, fit_intercept: bool) -> tuple[Tensor, Tensor]:
@@ -212,21 +224,23 @@ def _run(problem: Problem, attempt: Attempt, guess: Tensor | None, monitor: Moni
 
     operator = SymmetricOperator(problem.kernel, problem.points[order], layout, context)
     targets = ((problem.targets - offset) / unit)[order]
-    basis = intercept_basis(targets, problem.fit_intercept) / math.sqrt(len(order))
+    terms = problem.terms.agreed(context.group)
+    basis = terms.at(problem.points)[order] / math.sqrt(len(order))
     system = System(operator.plus_ridge(ridges), targets, basis, problem.tol, problem.coef_dtype)
 
-    def in_user_units(iterate: Iterate) -> tuple[Tensor, Tensor]:
-        return iterate.coef[restore, :c] * scale, basis[0] @ iterate.trend * scale + offset
+    def in_user_units(iterate: Iterate) -> tuple[Tensor, Tensor, Tensor]:
+        intercept, slopes = terms.function(iterate.trend / math.sqrt(len(order)) * scale)
+        return iterate.coef[restore, :c] * scale, intercept + offset, slopes
 
     def kernel_part(iterate: Iterate) -> Tensor:
         """Return K α, which the residual gives without another pass."""
-        return targets - basis[0] @ iterate.trend - iterate.residual[:, :c] - ridges[:, None] * iterate.coef[:, :c]
+        return targets - basis @ iterate.trend - iterate.residual[:, :c] - ridges[:, None] * iterate.coef[:, :c]
 
     def show(iterate: Iterate) -> bool:
-        coef, intercept = in_user_units(iterate)
-        scores = kernel_part(iterate)[restore] * scale + intercept
+        coef, intercept, slopes = in_user_units(iterate)
+        scores = (kernel_part(iterate) + basis @ iterate.trend)[restore] * scale + offset
         everything = torch.cat([coef, iterate.coef[restore, c:]], dim=1)
-        return bool(observe and observe(Progress(coef, intercept, scores, iterate.error, everything)))
+        return bool(observe and observe(Progress(coef, intercept, slopes, scores, iterate.error, everything)))
 
     if guess is not None:
         guess = guess[order].to(unit)

@@ -27,7 +27,7 @@ _FEW_ROWS, _FEW_ENTRIES, _PIECE_ENTRIES = 4, 10**8, 2**18
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """The function f(x) = Σⱼ coefⱼ·k(x, centreⱼ) + intercept.
+    """The function f(x) = Σⱼ coefⱼ·k(x, centreⱼ) + x·slopes + intercept.
 
     Attributes
     ----------
@@ -38,6 +38,7 @@ class Expansion:
     intercept : float or ndarray of shape (n_columns,)
     dtype : {"float32", "float64"}
         The precision in which the function is known to evaluate accurately.
+    slopes : ndarray of shape (n_features,) or (n_features, n_columns), optional
     """
 
     kernel: ScaledKernel
@@ -45,6 +46,11 @@ class Expansion:
     coef: Array
     intercept: Array | float = 0.0
     dtype: str = "float64"
+    slopes: Array | None = None
+
+    def trend(self, x: Array) -> Any:
+        """Return x·slopes + intercept, or the intercept alone if there are no slopes."""
+        return self.intercept if self.slopes is None else _finite(x @ self.slopes + self.intercept)
 
     def predict(self, x: Array, context: Context, then: Callable[[Array], Array] = np.asarray) -> Array:
         """Return f(x) within the context's memory. `then` turns each batch of scores into what is kept of it."""
@@ -57,7 +63,7 @@ class Expansion:
             for rows in spans(x.shape[0], batch):
                 queries = centres.with_rows(x[rows]).held(self.kernel, tile)
                 scores = _finite(Operator(self.kernel, queries, centres, tile).matmul(weights).cpu().numpy())
-                kept = then((scores * peak + self.intercept).reshape(-1, *self.coef.shape[1:]))
+                kept = then((scores * peak).reshape(-1, *self.coef.shape[1:]) + self.trend(x[rows]))
                 if rows.start == 0:
                     out = np.empty((x.shape[0], *kept.shape[1:]), kept.dtype)
                 out[rows] = kept
@@ -73,7 +79,7 @@ class Expansion:
     def predict_few(self, x: Array) -> Array:
         """Return f(x) in float64 from the centres as they lie, with no plan, device or copy of them all."""
         formula: Any = self.kernel.formula
-        scores, scale = self.intercept, self.kernel.common_scale() or 1.0
+        scores, scale = self.trend(x), self.kernel.common_scale() or 1.0
         for part in spans(len(self.centres), max(_PIECE_ENTRIES // max(x.shape), 1)):
             squared = torch.from_numpy(cdist(x, self.centres[part], "sqeuclidean") / scale**2)
             scores = scores + np.einsum("ij,j...->i...", formula.profile(squared).numpy(force=True), self.coef[part])
@@ -85,10 +91,14 @@ class Expansion:
         if points.stays_sparse:
             raise InputError("A network's layers are dense, and this model's rows are sparse. Fit X.toarray().")
         weight = torch.from_numpy(self.coef.reshape(len(points), -1).T.copy())
-        output = nn.Linear(len(points), len(weight), device="meta")  # On "meta" it draws no random numbers.
+        if self.slopes is not None:
+            weight = torch.cat([weight, torch.tensor(self.slopes.T, device="cpu").reshape(len(weight), -1)], dim=1)
+        output = nn.Linear(weight.shape[1], len(weight), device="meta")  # On "meta" it draws no random numbers.
         output.weight = nn.Parameter(weight, requires_grad=False)
         output.bias = nn.Parameter(weight.new_tensor(np.atleast_1d(self.intercept)), requires_grad=False)
-        return nn.Sequential(KernelUnits(self.kernel, points), output)
+        return nn.Sequential(
+            (KernelUnits if self.slopes is None else KernelUnitsAndInputs)(self.kernel, points), output
+        )
 
 
 def _finite(scores: Array) -> Array:
@@ -116,3 +126,10 @@ class KernelUnits(nn.Module):
         queries = kernel.to_coordinates(x.to(self.rows.dtype).reshape(-1, x.shape[-1]) - self.centre)
         with copies_for_autograd():
             return kernel.tile(queries, self.rows).reshape(*x.shape[:-1], len(self.rows))
+
+
+class KernelUnitsAndInputs(KernelUnits):
+    """The hidden layer of a fit with a linear trend, which also passes its inputs on."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([super().forward(x), x.to(self.rows.dtype)], dim=-1)

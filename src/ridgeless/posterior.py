@@ -19,7 +19,8 @@ from ridgeless.operators.costs import VECTORS, scratch_bytes
 from ridgeless.planner import plan_factor, plan_fit
 from ridgeless.solvers import CG, Inverse
 from ridgeless.solvers.iteration import SOLVE_TOL
-from ridgeless.solvers.trend import Trend, intercept_basis
+from ridgeless.solvers.terms import Terms
+from ridgeless.solvers.trend import Trend
 
 
 class _Conditioned(NamedTuple):
@@ -27,6 +28,7 @@ class _Conditioned(NamedTuple):
 
     problem: engine.Problem
     inverse: Inverse
+    terms: Terms
     trend: Trend
     tile: int
     batch: int
@@ -44,12 +46,13 @@ class _Kept(dict[float, _Conditioned]):
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Each target has the covariance amplitude²·(K + ridge·W⁻¹), and an intercept has a flat prior."""
+    """Each target has the covariance amplitude²·(K + ridge·W⁻¹), and an intercept and slopes have a flat prior."""
 
     amplitudes: Array
     ridges: Array
     inverse_weights: Array
     fit_intercept: bool
+    linear: bool = False
     _kept: _Kept = field(default_factory=_Kept, init=False, repr=False)
 
     @classmethod
@@ -61,16 +64,22 @@ class Posterior:
         offset, scale = engine.standardise(problem.targets, problem.fit_intercept)
         energy = (coef / scale * ((problem.targets - offset) / scale)).sum(0).nan_to_num(0).clamp(min=0)
         noise = (torch.from_numpy(scatter) / ridges.sqrt()).where(ridges > 0, 0)
-        rows = (len(coef) + merged * (ridges > 0) - int(problem.fit_intercept)).clamp(min=1).double()
+        rows = (len(coef) + merged * (ridges > 0) - len(problem.terms)).clamp(min=1).double()
         amplitudes = torch.hypot((energy.sqrt() * scale).cpu(), noise) / rows.sqrt()
-        return cls(amplitudes.numpy(), ridges.numpy(), problem.ridges.cpu().numpy(), problem.fit_intercept)
+        return cls(
+            amplitudes.numpy(), ridges.numpy(), problem.ridges.cpu().numpy(), problem.fit_intercept, problem.linear
+        )
 
     @classmethod
-    def of_centres(cls, energy: Array, ridges: Array, rows: int, weights: Array, fit_intercept: bool) -> "Posterior":
+    def of_centres(
+        cls, energy: Array, ridges: Array, rows: int, weights: Array, problem: engine.Problem
+    ) -> "Posterior":
         """Count each row at its nearest centre, whose total `weights` are given, so that the rows need not be kept."""
-        freedom = np.where(ridges > 0, rows, min(rows, len(weights))) - fit_intercept
+        terms = problem.fit_intercept + problem.linear * problem.points.width
+        freedom = np.where(ridges > 0, rows, min(rows, len(weights))) - terms
         least = weights[weights > 0].min() / 10  # A centre that is nearest to no row still has rows around it.
-        return cls(energy / np.sqrt(freedom.clip(min=1)), ridges, 1 / weights.clip(min=least), fit_intercept)
+        amplitudes = energy / np.sqrt(freedom.clip(min=1))
+        return cls(amplitudes, ridges, 1 / weights.clip(min=least), problem.fit_intercept, problem.linear)
 
     def remaining(self, expansion: Expansion, context: Context) -> Context:
         """Take what is kept out of the context's budget. What was kept for another device or budget is freed."""
@@ -82,7 +91,7 @@ class Posterior:
         return replace(context, memory=min(context.memory, context.budget - sum(c.bytes for c in self._kept.values())))
 
     def predictive_std(self, expansion: Expansion, x: Array, context: Context) -> Array:
-        """Return amplitude·√(k(x, x) − kᵀA⁻¹k + the intercept's variance), of shape (len(x), n_targets)."""
+        """Return amplitude·√(k(x, x) − kᵀA⁻¹k + the trend's variance), of shape (len(x), n_targets)."""
         self.remaining(expansion, context)
         variances, ridges = np.empty((x.shape[0], len(self.ridges))), np.unique(self.ridges).tolist()
         with context.computing():
@@ -109,18 +118,18 @@ class Posterior:
             *_, attempt = plan_fit(replace(problem.shape, columns=batch), room, CG(), None)  # It is the most precise.
             order = attempt.solver.row_order(kernel, points, attempt.work.tile, room.rng)
             problem = replace(problem, points=points[order], ridges=problem.ridges[order])
-        inverse, basis = problem.invert(attempt), intercept_basis(inverse_weights, self.fit_intercept)
-        tile = attempt.work.tile
+        inverse, terms = problem.invert(attempt), Terms.on(points, self.fit_intercept, self.linear)
+        tile, basis = attempt.work.tile, terms.at(problem.points)
         kept = attempt.cost.bytes - scratch_bytes(tile, points.width, context.device)
-        trend = Trend(basis, inverse.solve(basis) if self.fit_intercept else basis)
-        return _Conditioned(problem, inverse, trend, tile, batch, kept)
+        trend = Trend(basis, inverse.solve(basis) if len(terms) else basis)
+        return _Conditioned(problem, inverse, terms, trend, tile, batch, kept)
 
     def _variance(self, process: _Conditioned, x: Array) -> Array:
         kernel, centres = process.problem.kernel, process.problem.points
         queries = centres.with_rows(x)
         k = Operator(kernel, centres, queries, process.tile).dense()
         prior = Operator(kernel, queries, queries, process.tile).diagonal()
-        unexplained = intercept_basis(prior, self.fit_intercept) - k.T @ process.trend.solved
+        unexplained = process.terms.at(queries) - k.T @ process.trend.solved
         variance = prior - process.inverse.quadratic_form(k) + process.trend.quadratic_form(unexplained)
         if process.inverse.shortfall:
             warnings.warn(

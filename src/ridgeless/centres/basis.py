@@ -10,6 +10,7 @@ from torch.linalg import solve_triangular
 from ridgeless.backends.points import Points
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.linalg.cholesky import factor_tile, jitters, with_least_jitter
+from ridgeless.solvers.terms import Terms
 
 # A float32 product is off by about this much of an entry, and may spoil this share of any direction.
 _ROUNDING, _SPOILED = 3e-8, 0.02
@@ -17,7 +18,7 @@ _ROUNDING, _SPOILED = 3e-8, 0.02
 
 @dataclass(frozen=True)
 class Basis:
-    """The functions L⁻¹(k(·, centres) − shift), and with an intercept the constant 1. A fit finds their weights θ.
+    """The functions L⁻¹(k(·, centres) − shift), and the trend's terms. A fit finds their weights θ.
 
     With L Lᵀ = Kₘₘ + jitter·I they are orthonormal under the kernel, so the normal equations do not square Kₘₘ's
     condition number. The shift is each k(·, centre)'s mean over the centres, which keeps float32 sums accurate.
@@ -28,37 +29,39 @@ class Basis:
     root: Tensor  # This is L.
     jitter: float
     shift: Tensor
-    has_intercept: bool
+    terms: Terms
 
     @classmethod
-    def of(cls, kernel: ScaledKernel, centres: Points, gram: Tensor, fit_intercept: bool) -> "Basis":
+    def of(cls, kernel: ScaledKernel, centres: Points, gram: Tensor, terms: Terms) -> "Basis":
         """`gram` is Kₘₘ."""
         candidates = jitters(gram.diagonal(), decades=4)
         jitter, root = with_least_jitter(lambda jitter: (jitter, factor_tile(gram, jitter)), candidates)
-        return cls(kernel, centres, root, jitter, gram.mean(0) * fit_intercept, fit_intercept)
+        return cls(kernel, centres, root, jitter, gram.mean(0) * terms.constant, terms)
 
     def __len__(self) -> int:
-        return len(self.centres) + self.has_intercept
+        return len(self.centres) + len(self.terms)
 
     def held(self, dtype: torch.dtype, tile: int) -> Points:
         return replace(self.centres, dtype=dtype).held(self.kernel, tile)
 
     def split(self, theta: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the coefficients α and the intercept b of f = Σⱼ αⱼ k(·, centreⱼ) + b."""
+        """Return the coefficients α and the terms' weights b of f = Σⱼ αⱼ k(·, centreⱼ) + h·b."""
         coef = solve_triangular(self.root.T, theta[: len(self.root)], upper=True)
-        return coef, theta[len(coef) :].sum(0) - self.shift @ coef
+        trend = theta[len(coef) :].clone()
+        trend[:1] -= self.shift @ coef  # There is a shift only if the first term is the constant.
+        return coef, trend
 
-    def join(self, coef: Tensor, intercept: Tensor) -> Tensor:
+    def join(self, coef: Tensor, trend: Tensor) -> Tensor:
         """Undo `split`."""
-        return torch.cat([self.root.T @ coef, (intercept + self.shift @ coef)[None]])[: len(self)]
+        return torch.cat([self.root.T @ coef, trend[:1] + self.shift @ coef, trend[1:]])
 
-    def combine(self, shifted: Tensor, constant: Tensor) -> Tensor:
-        """Apply any linear map to these functions, given it for each k(·, centre) − shift, a row each, and for 1."""
-        return torch.cat([solve_triangular(self.root, shifted, upper=False), constant[None]])[: len(self)]
+    def combine(self, shifted: Tensor, terms: Tensor) -> Tensor:
+        """Apply any linear map to these functions, given it for each k(·, centre) − shift and each term, a row each."""
+        return torch.cat([solve_triangular(self.root, shifted, upper=False), terms])
 
     def penalty(self, theta: Tensor) -> Tensor:
-        """Return half the gradient of ‖f‖²: θ without the constant's weight."""
-        return torch.nn.functional.pad(theta[: len(self.root)], (0, 0, 0, int(self.has_intercept)))
+        """Return half the gradient of ‖f‖²: θ without the terms' weights."""
+        return torch.nn.functional.pad(theta[: len(self.root)], (0, 0, 0, len(self.terms)))
 
 
 def suits_float32(gram: Tensor, rows: int, ridge: float) -> bool:

@@ -60,27 +60,28 @@ class Design:
     def product(self, theta: Tensor, dtype: torch.dtype, less_targets: bool) -> tuple[Tensor, Tensor]:
         """Return AᵀW e and each column's eᵀW e, for e = A θ, or A θ − y. That is one pass over the rows."""
         basis, tile, centres = self._basis, self._scheme.tile, self._centres[dtype]
-        fused, (coef, intercept) = self._fuses(dtype, theta.shape[1]), basis.split(theta)
-        image, (total, squares) = torch.zeros_like(coef), coef.new_zeros(2, coef.shape[1])
+        fused, (coef, trend) = self._fuses(dtype, theta.shape[1]), basis.split(theta)
+        image, totals, squares = torch.zeros_like(coef), torch.zeros_like(trend), coef.new_zeros(coef.shape[1])
         working, room, is_zero = coef.to(dtype), self._room(dtype), not coef.any()
         for rows in spans(len(self._points), tile * (BATCH_TILES if fused else 1)):
+            terms = basis.terms.at(self._points[rows])
             if fused:
                 x = replace(self._points[rows], dtype=dtype).held(basis.kernel, BATCH_TILES * tile)
-                errors = intercept.repeat(len(x), 1)
+                errors = terms @ trend
                 if not is_zero:
                     errors += dispatch.product(basis.kernel, x, centres, working, tile)
-            else:  # A strip is shifted, so its intercept is the constant's own weight.
+            else:  # A strip is shifted, so its terms have their own weights.
                 strip = self._strip(rows, dtype, room)
-                errors = matmul(strip, working) + theta[len(coef) :].sum(0)
+                errors = matmul(strip, working) + terms @ theta[len(coef) :]
             weighted = errors.sub_(self._targets[rows], alpha=int(less_targets)) * self._weights[rows]
             image += (
                 dispatch.product(basis.kernel, centres, x, weighted, tile)
                 if fused
                 else matmul(strip.T, weighted.to(dtype))
             )
-            total += weighted.sum(0)
+            totals += terms.T @ weighted
             squares += (weighted * errors).sum(0)
-        image = basis.combine(image.addr_(basis.shift, total, alpha=-int(fused)), total)
+        image = basis.combine(image.addr_(basis.shift, totals[:1].sum(0), alpha=-int(fused)), totals)
         both = self._context.group.sum(torch.cat([image, squares[None]]))
         return both[:-1], both[-1]
 
@@ -89,7 +90,7 @@ class Design:
         basis, dtype, m = self._basis, self._scheme.dtype, len(self._basis.centres)
         height, fused = max(map(length, strips)), len(strips) >= _FUSED_FOLD and self._fuses_on_cpu(1)
         folded, targets = (
-            self._targets.new_zeros(height, m + 1),
+            self._targets.new_zeros(height, len(basis)),
             self._targets.new_zeros(height, self._targets.shape[1]),
         )
         room = self._room(dtype)
@@ -99,7 +100,7 @@ class Design:
                 signs = torch.from_numpy(self._context.rng.choice([-1.0, 1.0], (length(rows), 1)))
                 factors, top = signs.to(folded.device) * self._weights[rows].sqrt(), slice(length(rows))
                 targets[top].addcmul_(self._targets[rows], factors)
-                folded[top, m:] += factors
+                folded[top, m:] += factors * basis.terms.at(self._points[rows])
                 if fused:
                     pending.append((replace(self._points[rows], dtype=dtype), factors))
                 else:
@@ -108,8 +109,8 @@ class Design:
                 sums = low_dimensional.folded(basis.kernel, pending, self._centres[dtype])
                 folded[: len(sums), :m] += sums
         if fused:
-            folded[:, :m].addr_(folded[:, m].clone(), basis.shift, alpha=-1)
-        return basis.combine(folded[:, :m].T, folded[:, m]).T, targets
+            folded[:, :m].addr_(folded[:, m : m + 1].sum(1), basis.shift, alpha=-1)
+        return basis.combine(folded[:, :m].T, folded[:, m:].T).T, targets
 
     def _strip(self, rows: slice, dtype: torch.dtype, room: Tensor) -> Tensor:
         """Return K[rows] less the shift. It is written into `room`, unless it is stored."""

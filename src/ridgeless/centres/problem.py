@@ -1,7 +1,7 @@
 """A fit with centres, in the user's units."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple, Self
 
 import torch
@@ -20,6 +20,7 @@ from ridgeless.operators.costs import Shape
 from ridgeless.report import FitReport, Plan, Status
 from ridgeless.solvers import Solver
 from ridgeless.solvers.monitor import Monitor
+from ridgeless.solvers.terms import linear_part
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,23 @@ class Units:
         """A target with nothing to fit becomes zeros."""
         return self.scale.where(self.scale > 0, math.inf)
 
-    def function(self, basis: Basis, theta: Tensor) -> tuple[Tensor, Tensor]:
-        coef, intercept = basis.split(theta)
-        return coef * self.scale, intercept * self.scale + self.offset
+    def function(self, basis: Basis, theta: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the coefficients, the intercept and the slopes."""
+        coef, trend = basis.split(theta)
+        intercept, slopes = basis.terms.function(trend * self.scale)
+        return coef * self.scale, intercept + self.offset, slopes
+
+    def guess(self, basis: Basis, theta: Tensor) -> Tensor:
+        """Return the coefficients, and then the terms' weights, or a row of zeros if there are no terms."""
+        coef, trend = (part * self.scale for part in basis.split(theta))
+        return torch.cat([coef, (trend[:1].sum(0) + self.offset)[None], trend[1:]])
+
+    def theta(self, basis: Basis, guess: Tensor) -> Tensor:
+        """Undo `guess`. The terms' weights may be missing."""
+        m, whole = len(basis.centres), guess.new_zeros(len(basis), guess.shape[1])
+        whole[: len(guess)] = guess[: len(whole)]
+        whole[m : min(len(guess), m + 1)] -= self.offset
+        return basis.join(whole[:m] / self.divisor, whole[m:] / self.divisor)
 
 
 class Sketched(NamedTuple):
@@ -63,7 +78,9 @@ class CentredProblem(engine.Problem):
     def of(
         cls, problem: engine.Problem, centres: Points, trials: dict[float, Sketched] | None = None
     ) -> "CentredProblem":
-        return cls(**vars(problem), centres=centres, trials=trials)
+        return cls(
+            **{part.name: getattr(problem, part.name) for part in fields(problem)}, centres=centres, trials=trials
+        )
 
     @property
     def shape(self) -> Shape:
@@ -75,14 +92,18 @@ class CentredProblem(engine.Problem):
 
     @property
     def guess_shape(self) -> tuple[int, int]:
-        """A guess has the coefficients, and then a row of intercepts."""
-        return len(self.centres) + 1, self.targets.shape[1]
+        return len(self.centres) + max(len(self.terms), 1), self.targets.shape[1]
 
     def part(self, columns: Tensor, ridge: float) -> Self:
         return replace(self, targets=self.targets[:, columns], ridge=ridge)
 
     def scheme(self, context: Context, dtype: torch.dtype | None) -> Scheme:
-        return plan_centres(self.shape_on(context), len(self.centres), context, dtype)
+        scheme = plan_centres(self.shape_on(context), len(self.centres), context, dtype)
+        if not self.linear:
+            return scheme
+        # The sketch needs a few rows for each slope too.
+        most = len(self.points) // (4 * (len(self.centres) + self.points.width))
+        return replace(scheme, fold=min(scheme.fold, max(most, 1)))
 
     def gram(self, tile: int) -> Tensor:
         """Return Kₘₘ."""
@@ -114,7 +135,7 @@ class CentredProblem(engine.Problem):
     ) -> engine.Fit:
         """Sketch the normal matrix in one pass, and iterate with its factor. The `solver` has no part in this."""
         context, monitor, units = replace(context), monitor or Monitor(), self.units()
-        rows, m, ridge = len(self.points), len(self.centres), self.ridge / units.weight
+        rows, ridge = len(self.points), self.ridge / units.weight
         if self.trials is None:
             basis, scheme, design, gram, rhs = self._sketch(units, context, dtype)
         else:
@@ -128,20 +149,14 @@ class CentredProblem(engine.Problem):
         del gram
 
         def show(solution: Solution) -> bool:
-            coef, intercept = units.function(basis, solution.coef)
-            progress = (
-                coef,
-                intercept,
-                basis.root @ (basis.root.T @ coef) + intercept,
-                solution.error,
-                torch.cat([coef, intercept[None]]),
-            )
+            coef, intercept, slopes = units.function(basis, solution.coef)
+            scores = basis.root @ (basis.root.T @ coef) + intercept + linear_part(self.centres, slopes)
+            progress = coef, intercept, slopes, scores, solution.error, units.guess(basis, solution.coef)
             return bool(observe and observe(engine.Progress(*progress)))
 
         start = precondition(rhs) if scheme.fold == 1 else torch.zeros_like(rhs)
         if guess is not None and scheme.fold > 1:
-            guess = guess.to(rhs)
-            start = basis.join(guess[:m] / units.divisor, (guess[m:] - units.offset).sum(0) / units.divisor)
+            start = units.theta(basis, guess.to(rhs))
         equations = NormalEquations(
             design.product, basis, ridge, precondition, self.tol, context.group, self.trials is None
         )
@@ -156,8 +171,9 @@ class CentredProblem(engine.Problem):
                 suits_float32(gram, len(self.points), self.ridge / units.weight)
             )
             dtype = torch.float32 if single else torch.float64
+        terms = self.terms.agreed(context.group)
         with context.group.together(NotPositiveDefiniteError):
-            basis = Basis.of(self.kernel, self.centres, gram, self.fit_intercept)
+            basis = Basis.of(self.kernel, self.centres, gram, terms)
         context.group.broadcast(basis.root.mT)  # Where Kₘₘ is nearly singular, round-off would give each its own basis.
         del gram
         scheme = self.scheme(context, dtype)

@@ -11,6 +11,10 @@ from ridgeless.centres.normal_equations import NormalEquations, Preconditioner
 from ridgeless.centres.problem import CentredProblem, Units, finish
 from ridgeless.context import Context
 from ridgeless.solvers.monitor import Monitor
+from ridgeless.solvers.terms import Terms
+
+# The sums hold the columns' squares, so they have no digits for a mixture that is smaller than this.
+_COLLINEAR = 1e-6
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Totals:
     rhs: Tensor
     squares: Tensor
     rows: int
+    factor: Tensor  # Later rows may tell columns apart, so the basis has them all, and this says which mixtures vary.
 
 
 def add_batch(totals: Totals | None, batch: CentredProblem, context: Context) -> tuple[Totals, engine.Fit]:
@@ -32,7 +37,8 @@ def add_batch(totals: Totals | None, batch: CentredProblem, context: Context) ->
     if totals is None:
         first = batch.units()
         units = Units(first.offset, first.scale.where(first.scale > 0, 1), 1.0)
-        basis = Basis.of(batch.kernel, batch.centres, batch.gram(scheme.tile), batch.fit_intercept)
+        terms = Terms.plain(batch.points, batch.fit_intercept, batch.linear)
+        basis = Basis.of(batch.kernel, batch.centres, batch.gram(scheme.tile), terms)
     else:
         units, basis = totals.units, totals.basis
     # The points are read about the basis's own origin.
@@ -46,7 +52,13 @@ def add_batch(totals: Totals | None, batch: CentredProblem, context: Context) ->
     if totals is not None:
         gram += totals.gram
         rhs, squares, rows = rhs + totals.rhs, squares + totals.squares, rows + totals.rows
-    totals = Totals(basis, units, gram, rhs, squares, rows)
+    factor = basis.terms.factor(batch.points, totals.factor if totals else None)
+    totals = Totals(basis, units, gram, rhs, squares, rows, factor)
+    if batch.linear:
+        basis = replace(basis, terms=basis.terms.orthogonal(factor, batch.points, _COLLINEAR))
+        m, mixing = len(basis.centres), basis.terms.mixing[int(not batch.fit_intercept) :]
+        rhs, half = (torch.cat([sums[:m], mixing.T @ sums[m:]]) for sums in (rhs, gram))
+        gram = torch.cat([half[:, :m], half[:, m:] @ mixing], dim=1)
 
     # The equations want targets of norm 1.
     norms = squares.sqrt().where(squares > 0, 1)

@@ -104,6 +104,7 @@ class KernelMachine(BaseEstimator, ABC):
     """
 
     posterior_: Posterior
+    trend: str | None = None  # Only the regressors take it as a parameter.
     _batches: Batches | None = None
 
     def __init__(
@@ -161,7 +162,7 @@ class KernelMachine(BaseEstimator, ABC):
         sample_weight : float or array of shape (n_rows,), optional
         """
         with self._all_or_nothing():
-            training = self._training(X, y, sample_weight).affordable(Training.plan).joined()
+            training = self._training(X, y, sample_weight).determined().affordable(Training.plan).joined()
             training.warn_if_long(Training.plan)
             given = self.bandwidth != "auto" or training.settings.kernel.has_own_scale()
             training.warn_of_doubts(interpolates=self.ridge == 0, bandwidth_given=given)
@@ -171,12 +172,13 @@ class KernelMachine(BaseEstimator, ABC):
     def plan(self, X: Any, y: Any, sample_weight: Any = None) -> Plan:
         """Return the `Plan` with which `fit` would begin on these arguments, without fitting."""
         unfitted: Self = clone(self)
-        return unfitted._training(X, y, sample_weight).affordable(Training.plan).plan()
+        return unfitted._training(X, y, sample_weight).determined().affordable(Training.plan).plan()
 
     def to_module(self) -> torch.nn.Sequential:
         """Return the fitted scores as a two-layer float64 network, differentiable in its input.
 
-        It maps (..., n_features) to (..., n_columns). The first layer has one kernel unit for each row of `X_fit_`.
+        It maps (..., n_features) to (..., n_columns). The first layer has one kernel unit for each row of `X_fit_`,
+        and with a linear trend the inputs too.
         """
         check_is_fitted(self)
         return self.expansion_.to_module()
@@ -186,14 +188,17 @@ class KernelMachine(BaseEstimator, ABC):
         kernel = self._kernel
         if kernel.bandwidth != self.bandwidth_:
             kernel = replace(kernel, bandwidth=self.bandwidth_)
-        return Expansion(kernel, self.X_fit_, self.dual_coef_, self.intercept_, self._precision)
+        slopes = self.coef_.T if hasattr(self, "coef_") else None
+        return Expansion(kernel, self.X_fit_, self.dual_coef_, self.intercept_, self._precision, slopes)
 
     @expansion_.setter
     def expansion_(self, function: Expansion) -> None:
-        for stale in ("_batches", "compression_"):  # These belonged to the last function.
+        for stale in ("_batches", "compression_", "coef_"):  # These belonged to the last function.
             self.__dict__.pop(stale, None)
         self.X_fit_, self.dual_coef_, self.intercept_ = function.centres, function.coef, function.intercept
         self._kernel, self.bandwidth_, self._precision = function.kernel, function.kernel.bandwidth, function.dtype
+        if function.slopes is not None:
+            self.coef_: Array = function.slopes.T
 
     @property
     def n_centers_(self) -> int:

@@ -30,6 +30,7 @@ def fit_batch(training: Training, last: Expansion | None, seen: Batches | None) 
         raise InputError("partial_fit takes no checkpoint, and runs in one process. Give fit a mapped array for those.")
     centres = str(settings.centres) if isinstance(settings.centres, int) else digest_rows(settings.centres)
     fixed = {name: repr(getattr(settings, name)) for name in ("bandwidth", "fit_intercept")} | {
+        "trend": str(settings.linear),
         "centers": centres,
         "kernel": _name(settings.kernel),
     }

@@ -14,7 +14,7 @@ from ridgeless.context import Seed
 from ridgeless.errors import InputError, checking_input
 from ridgeless.estimators.classifier import KernelClassifier
 from ridgeless.estimators.folds import route_groups
-from ridgeless.estimators.regressor import KernelRegressor
+from ridgeless.estimators.regressor import TREND_DOCS, KernelRegressor
 from ridgeless.estimators.rows import Array, Examples
 from ridgeless.estimators.tuning import Search
 from ridgeless.kernels import Kernel
@@ -63,7 +63,7 @@ class KernelRegressorCV(KernelRegressor):
     ridge_per_target : bool
         Choose a ridge for each target. On up to 8,000 rows, 8 or more targets share one eigendecomposition.
         Otherwise each distinct ridge costs a fit.
-    {_SHARED_DOCS}"""
+    {TREND_DOCS}{_SHARED_DOCS}"""
 
     def __init__(
         self,
@@ -77,6 +77,7 @@ class KernelRegressorCV(KernelRegressor):
         learn_features: bool | str = False,
         search_rows: int = 2000,
         fit_intercept: bool = True,
+        trend: str | None = None,
         solver: str | Solver = "auto",
         tol: float = 1e-4,
         max_iter: int | None = None,
@@ -92,7 +93,7 @@ class KernelRegressorCV(KernelRegressor):
         super().__init__(kernel, fit_intercept=fit_intercept, solver=solver, tol=tol, dtype=dtype, verbose=verbose)
         self.max_iter, self.max_time, self.checkpoint = max_iter, max_time, checkpoint
         self.device, self.memory, self.distributed, self.random_state = device, memory, distributed, random_state
-        self.bandwidths, self.ridges, self.ridge_per_target = bandwidths, ridges, ridge_per_target
+        self.bandwidths, self.ridges, self.ridge_per_target, self.trend = bandwidths, ridges, ridge_per_target, trend
         self.centers, self.cv, self.learn_features, self.search_rows = centers, cv, learn_features, search_rows
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:

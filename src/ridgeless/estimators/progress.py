@@ -29,7 +29,7 @@ class FitState:
     train_scores : ndarray
         The scores at the rows of `X_fit_`, from the running residual.
     scores : callable
-        From an array of rows to this state's K(X, X_fit_) @ dual_coef + intercept.
+        From an array of rows to this state's K(X, X_fit_) @ dual_coef + intercept, with any linear trend.
     """
 
     n_iter: int

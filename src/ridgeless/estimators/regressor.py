@@ -1,3 +1,5 @@
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -5,14 +7,69 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_array
 
+from ridgeless.context import Seed
 from ridgeless.errors import InputError
 from ridgeless.estimators.base import SHARED_DOCS, KernelMachine, with_centres_only
+from ridgeless.estimators.progress import FitState
 from ridgeless.estimators.rows import Array
+from ridgeless.kernels import Kernel
+from ridgeless.solvers import Solver
+
+TREND_DOCS = """trend : None or "linear"
+        "linear" adds x·β, which is not penalised. Its slopes are `coef_`, of shape (n_features,) or
+        (n_targets, n_features).
+    """
+_DOCS = SHARED_DOCS.replace("solver : ", TREND_DOCS + "solver : ")
 
 
 class KernelRegressor(RegressorMixin, KernelMachine):
     __doc__ = f"""Kernel interpolation or kernel ridge regression, for one target or many.
-    {SHARED_DOCS}"""
+    {_DOCS}"""
+
+    def __init__(
+        self,
+        kernel: str | Kernel = "laplace",
+        *,
+        bandwidth: float | str = "auto",
+        ridge: float = 0.0,
+        centers: Any = None,
+        fit_intercept: bool = True,
+        trend: str | None = None,
+        solver: str | Solver = "auto",
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        callback: Callable[[FitState], bool | None] | None = None,
+        warm_start: bool = False,
+        dtype: str = "auto",
+        device: str = "auto",
+        memory: int | str = "auto",
+        checkpoint: str | Path | None = None,
+        distributed: bool = False,
+        random_state: Seed = 0,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            kernel,
+            bandwidth=bandwidth,
+            ridge=ridge,
+            centers=centers,
+            fit_intercept=fit_intercept,
+            solver=solver,
+            tol=tol,
+            max_iter=max_iter,
+            max_time=max_time,
+            callback=callback,
+            warm_start=warm_start,
+            dtype=dtype,
+            device=device,
+            memory=memory,
+            checkpoint=checkpoint,
+            distributed=distributed,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.trend = trend
 
     @with_centres_only
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -23,7 +80,7 @@ class KernelRegressor(RegressorMixin, KernelMachine):
         return self._partial_fit(X, y, sample_weight)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Return K(X, X_fit_) @ dual_coef_ + intercept_.
+        """Return K(X, X_fit_) @ dual_coef_ + intercept_, and with a linear trend + X @ coef_.T.
 
         Parameters
         ----------

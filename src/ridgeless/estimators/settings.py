@@ -40,6 +40,7 @@ class Settings:
     ridge: float
     centres: Any  # This is None, "auto", a number or an array of rows.
     fit_intercept: bool
+    linear: bool
     solver: Solver | None
     dtype: torch.dtype | None
     tol: float
@@ -64,6 +65,7 @@ class Settings:
             ridge=float(model.ridge),
             centres=_centres(model.centers),
             fit_intercept=bool(model.fit_intercept),
+            linear=getattr(model, "trend", None) is not None,
             solver=model.solver if isinstance(model.solver, Solver) else _SOLVERS[model.solver],
             dtype=_DTYPES[model.dtype],
             tol=float(model.tol),
@@ -132,6 +134,7 @@ _RULES = {
         "None, 'balanced', or a dict from labels to finite numbers from 0 up",
     ),
     "fit_intercept": _FLAG,
+    "trend": (lambda v: v is None or (isinstance(v, str) and v == "linear"), "None or 'linear'"),
     "solver": (
         lambda v: _is_key(v, _SOLVERS) or isinstance(v, Solver),
         f"{', '.join(map(repr, _SOLVERS))} or an object from ridgeless.solvers",

@@ -29,7 +29,7 @@ def sign(problem: Problem, rows: Rows) -> Signature:
         "bandwidth": problem.kernel.bandwidth,
         "fit_intercept": str(problem.fit_intercept),
         "kernel parameter": problem.kernel.tile(sample, sample).sum(1).tolist(),
-    }
+    } | ({"trend": "linear"} if problem.linear else {})
 
 
 def first_difference(one: Signature, other: Signature) -> str | None:

@@ -14,7 +14,7 @@ from scipy import sparse
 from torch import Tensor
 
 from ridgeless import engine
-from ridgeless.backends.points import Points
+from ridgeless.backends.points import MOST_DENSE_COLUMNS, Points
 from ridgeless.centres.cost import plan_centres
 from ridgeless.centres.problem import CentredProblem
 from ridgeless.errors import InputError
@@ -66,8 +66,14 @@ class Training:
                 fit_intercept=settings.fit_intercept,
                 tol=settings.tol,
                 coef_dtype=settings.dtype or torch.float64,
+                linear=settings.linear,
             )
             geometry.check_kernel(kernel, problem.points)
+        if settings.linear and problem.points.stays_sparse:
+            raise InputError(
+                f"A linear trend has a dense basis, and sparse rows of more than {MOST_DENSE_COLUMNS} columns are "
+                "never made dense. Leave trend at None, or pass X.toarray()."
+            )
         ridges = torch.full(rows.targets.shape[1:], settings.ridge, dtype=torch.float64, device="cpu")
         centres = settings.centres
         if isinstance(centres, str) or (isinstance(centres, int) and centres >= len(rows.weights)):
@@ -80,6 +86,16 @@ class Training:
     def count(self) -> int | None:
         """The number of centres, or None for an exact fit."""
         return self.centres.shape[0] if hasattr(self.centres, "shape") else self.centres
+
+    def determined(self) -> "Training":
+        """Refuse a trend that these rows alone cannot settle."""
+        (n, d), problem = self.rows.x.shape, self.problem
+        if problem.linear and d + problem.fit_intercept > n:
+            raise InputError(
+                f"A linear trend in {d:,} column(s) needs at least {d + problem.fit_intercept:,} distinct rows, and X "
+                f"has {n:,} sample(s) that differ. Leave trend at None, or add a Linear kernel, which is penalised."
+            )
+        return self
 
     def affordable(self, plan_of: Callable[["Training"], Plan]) -> "Training":
         """Settle centers="auto": the exact fit if that is quick enough, or else the most centres that are."""
@@ -179,7 +195,7 @@ class Training:
             def observe(progress: engine.Progress) -> bool:
                 if checkpoint:
                     checkpoint.write(number, progress.guess)
-                now = self._expansion(progress.coef, progress.intercept)
+                now = self._expansion(progress.coef, progress.intercept, progress.slopes)
                 model = now.coef, now.intercept, progress.train_scores.cpu().numpy().reshape(now.coef.shape)
                 state = FitState(
                     monitor.passes, progress.residual, monitor.seconds, *model, lambda X: now.predict(check(X), context)
@@ -209,20 +225,23 @@ class Training:
         assert fit.energy is not None
         ridges = self.ridges.numpy()
         energy = np.hypot(fit.energy.cpu().numpy(), scatter / np.sqrt(np.where(ridges > 0, ridges, np.inf)))
-        return self._fitted(fit, Posterior.of_centres(energy, ridges, rows, weights, self.settings.fit_intercept))
+        return self._fitted(fit, Posterior.of_centres(energy, ridges, rows, weights, self.problem))
 
     def _fitted(self, fit: engine.Fit, posterior: Posterior) -> Fitted:
-        expansion = replace(self._expansion(fit.coef, fit.intercept), dtype=str(fit.dtype).removeprefix("torch."))
+        expansion = replace(
+            self._expansion(fit.coef, fit.intercept, fit.slopes), dtype=str(fit.dtype).removeprefix("torch.")
+        )
         return expansion, replace(fit.report, merged_rows=self.rows.merged), posterior
 
     @property
     def _support(self) -> Array:
         return self.rows.x if self.centres is None else self.centres
 
-    def _expansion(self, coef: Tensor, intercept: Tensor) -> Expansion:
-        if self.rows.examples.score_shape:
-            return Expansion(self.problem.kernel, self._support, coef.cpu().numpy(), intercept.cpu().numpy())
-        return Expansion(self.problem.kernel, self._support, coef.cpu().numpy()[:, 0], float(intercept))
+    def _expansion(self, coef: Tensor, intercept: Tensor, slopes: Tensor) -> Expansion:
+        shape = self.rows.examples.score_shape
+        alpha, beta = ((part if shape else part[:, 0]).cpu().numpy() for part in (coef, slopes))
+        bias = intercept.cpu().numpy() if shape else float(intercept)
+        return Expansion(self.problem.kernel, self._support, alpha, bias, slopes=beta if len(beta) else None)
 
     def _guess(self, last: Expansion | None) -> Tensor | None:
         """Give each row the coefficients that it had in `last`, or zeros."""

@@ -94,6 +94,11 @@ class Search:
         with group.together():
             if len(rows.weights) < 2:
                 raise InputError("Leaving rows out needs at least 2 distinct rows, but X has 1 sample or its copies.")
+            if training.settings.linear and min(len(rows.weights), self.search_rows) <= (d := rows.x.shape[1]) + 1:
+                raise InputError(
+                    f"With a linear trend in {d:,} column(s), the search needs more than {d + 1:,} distinct rows. "
+                    "Give more rows or a larger search_rows, or fewer columns."
+                )
             folds = make_folds(self.cv, X, y, groups, rows.examples.kept, self.classifies)
         # The signature has what the user asked for, because the choice itself may vary with the memory and the seed.
         grids = {f"grid of {name}": str(grid_values(getattr(self, name))) for name in ("bandwidths", "ridges")}
@@ -157,7 +162,15 @@ class Search:
         candidates = grid_values(self.bandwidths), grid_values(self.ridges)
         grid = Grid(*candidates, kernel.bandwidth, level * float(rows.weights.mean()), bool(self.per_target))
         with status_line(settings.verbose and settings.context.group.leads) as announce:
-            study = Study(points, settings.fit_intercept, context, settings.solver, settings.dtype, announce)
+            study = Study(
+                points,
+                settings.fit_intercept,
+                context,
+                settings.solver,
+                settings.dtype,
+                announce,
+                linear=settings.linear,
+            )
             if training.count:
                 study = replace(study, place=lambda kernel: training.with_kernel(kernel).placed().centred().centres)
             choice = select(study, kernel, splits, grid, self.search_rows, self._metrics(training))

@@ -56,7 +56,7 @@ def _build(parts: Parts) -> onnx.ModelProto:
         x = side_by_side([columns.features(graph, column) for column in table.columns_])
     for step in scalers:
         x = SCALERS[type(step)](step, x)
-    add_outputs(model, _ridge_scores(model, x) if type(model) is KernelRidge else function.scores(model.expansion_, x))
+    add_outputs(model, _ridge_scores(model, x) if type(model) is KernelRidge else _scores(model.expansion_, x))
     return graph.finish(metadata)
 
 
@@ -78,6 +78,11 @@ def _training_rows(model: Any) -> str:
     if type(model) is KernelRidge:
         return "none" if model.kernel == "linear" else "all"
     return "all" if model.exact_ else "centres"
+
+
+def _scores(expansion: Expansion, x: Value) -> Value:
+    scores, slopes = function.scores(expansion, x), expansion.slopes
+    return scores if slopes is None else scores + x @ np.ascontiguousarray(slopes.reshape(len(slopes), -1))
 
 
 def _ridge_scores(model: KernelRidge, x: Value) -> Value:

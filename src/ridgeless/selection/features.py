@@ -22,7 +22,7 @@ from ridgeless.selection.grid import Grid
 from ridgeless.selection.samples import Errors, Split
 from ridgeless.selection.study import Candidate, Study
 from ridgeless.solvers.iteration import is_rough
-from ridgeless.solvers.trend import Trend, intercept_basis
+from ridgeless.solvers.trend import Trend
 
 # There are at most so many rounds, and so many in a row may gain less than this share of the loss.
 _RECURSIVE, _LIKELIHOOD, _GAIN = (8, 2), (16, 4), 0.005
@@ -60,10 +60,10 @@ class _Round:
         return torch.float32 if quick and suits else torch.float64
 
     def solve(self, gram: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the Cholesky factor, the coefficients and the intercept. `gram` is K, if it is at hand."""
+        """Return the Cholesky factor, the coefficients and the terms' weights. `gram` is K, if it is at hand."""
         train = self.split.train
         matrix = self.study.gram(self.kernel, train, train, self.dtype) if gram is None else gram
-        diagonal, basis = matrix.diagonal().clone(), intercept_basis(train.weights, self.study.fit_intercept)
+        diagonal, basis = matrix.diagonal().clone(), self.study.basis(train, train)
         matrix.diagonal().add_(self.ridge / train.weights)
         try:
             shifts = jitters(diagonal, decades=6 * (matrix.dtype == torch.float64))
@@ -75,8 +75,8 @@ class _Round:
         finally:
             matrix.diagonal().copy_(diagonal)
         solved = solve_tile(factor, torch.cat([basis, train.targets], dim=1)).double()
-        coef, intercept = Trend(basis, solved[:, : basis.shape[1]]).eliminate(solved[:, basis.shape[1] :])
-        return factor, coef, intercept.sum(0)
+        coef, trend = Trend(basis, solved[:, : basis.shape[1]]).eliminate(solved[:, basis.shape[1] :])
+        return factor, coef, trend
 
     def fitted(self, ridges: list[float]) -> "_Round":
         """Return the best of the rounds with these ridges, which share their kernel matrices."""
@@ -85,11 +85,12 @@ class _Round:
         rounds = [replace(self, ridge=ridge) for ridge in ridges]
         return min(one.scored(*one.solve(gram)[1:], outer) for one in rounds)
 
-    def scored(self, coef: Tensor, intercept: Tensor, outer: Tensor | None = None) -> "_Round":
+    def scored(self, coef: Tensor, trend: Tensor, outer: Tensor | None = None) -> "_Round":
         """Return this round with its fit, and that fit's errors on the held-out rows."""
         test = self.split.scored
         outer = self.study.gram(self.kernel, test, self.split.train, self.dtype) if outer is None else outer
-        return replace(self, fit=(coef, Errors(test.targets - outer @ coef.to(outer) - intercept, test.weights)))
+        scores = outer @ coef.to(outer) + self.study.basis(self.split.train, test) @ trend
+        return replace(self, fit=(coef, Errors(test.targets - scores, test.weights)))
 
     @property
     def errors(self) -> Errors:
@@ -183,9 +184,9 @@ def _likelihood(start: _Round, bounds: tuple[float, float]) -> Iterator[_Round]:
     logs, last = train.weights.new_zeros(2, len(root) + 1)
     steps = torch.full_like(logs, 0.4)
     for number in count():
-        factor, coef, intercept = latest.solve()
+        factor, coef, trend = latest.solve()
         if number:
-            yield latest.scored(coef, intercept)
+            yield latest.scored(coef, trend)
         # The derivative of the negative log likelihood is tr(pairs·dA)/2, each target at its best amplitude.
         amplitudes = (coef * train.targets).sum(0) / len(train)
         pairs = torch.cholesky_inverse(factor).mul_(coef.shape[1])

@@ -1,7 +1,7 @@
 """Left-out residuals in closed form.
 
-With A = K + ridge·W⁻¹, P = A⁻¹ and α = P y, leaving out row i gives the residual αᵢ/Pᵢᵢ. That holds with an
-intercept too, once `Trend` has taken its part out of P.
+With A = K + ridge·W⁻¹, P = A⁻¹ and α = P y, leaving out row i gives the residual αᵢ/Pᵢᵢ. That holds with a
+trend too, once `Trend` has taken its part out of P.
 """
 
 import torch
@@ -17,7 +17,8 @@ from ridgeless.planner import Attempt
 from ridgeless.selection.samples import Split
 from ridgeless.selection.spectrum import Spectrum, at_rows
 from ridgeless.selection.study import Study
-from ridgeless.solvers.trend import Trend, intercept_basis
+from ridgeless.solvers.terms import is_alone
+from ridgeless.solvers.trend import Trend
 
 # With so many targets the products outweigh the eigendecomposition. Up to this condition number they take float32.
 _MANY_TARGETS, _WELL_CONDITIONED = 64, 1e6
@@ -33,17 +34,18 @@ def ridge_path(
     outer = spectrum.vectors if test is None else study.gram(kernel, test, split.train) @ spectrum.vectors
     pivots, gains = spectrum.pivots(ridges) if test is None else None, spectrum.gains(ridges)
     (n, columns), sums = spectrum.targets.shape, []
+    basis = study.basis(split.train, split.scored)
     single = outer.float() if columns >= _MANY_TARGETS else None
 
     for part in spans(len(ridges), max(n // (4 * columns), 1) if single is None else 1):
         trend = Trend(spectrum.basis, gains[part] * spectrum.basis)
-        coef, intercept = trend.eliminate(gains[part] * spectrum.targets)
+        coef, weights = trend.eliminate(gains[part] * spectrum.targets)
         if single is not None and spectrum.condition(ridges[part]) <= _WELL_CONDITIONED:
             peak = gains[part].max()  # Dividing keeps float32 in range.
             image = matmul(single, coef[0].div_(peak).float()).double().mul_(peak)[None]
         else:
             image = at_rows(outer, coef)
-        errors = split.scored.targets - image - intercept.sum(1, True) if pivots is None else image.div_(pivots[part])
+        errors = split.scored.targets - image - basis @ weights if pivots is None else image.div_(pivots[part])
         sums.append(split.scored.scored @ errors.square_())
     return torch.cat(sums).cpu(), spectrum.is_singular(ridges)
 
@@ -53,7 +55,7 @@ def left_out_residuals(problem: engine.Problem, attempt: Attempt, first: int = 0
 
     A Cholesky factor takes a tenth of `ridge_path`'s work, and a triangle's space.
     """
-    inverse, basis = problem.invert(attempt), intercept_basis(problem.targets, problem.fit_intercept)
+    inverse, basis = problem.invert(attempt), problem.terms.at(problem.points)
     rhs = torch.cat([problem.targets, basis], dim=1)
     solved, c = inverse.solve(rhs).double(), problem.targets.shape[1]
     if not attempt.is_precise:
@@ -65,4 +67,5 @@ def left_out_residuals(problem: engine.Problem, attempt: Attempt, first: int = 0
         solved += inverse.solve(residual)
     trend = Trend(basis, solved[:, c:])
     coef, _ = trend.eliminate(solved[:, :c])
-    return coef[first:] / (inverse.diagonal(first) - trend.quadratic_form(trend.solved[first:]))[:, None]
+    pivots = inverse.diagonal(first) - trend.quadratic_form(trend.solved[first:])
+    return coef[first:] / pivots.masked_fill(is_alone(basis)[first:], torch.inf)[:, None]

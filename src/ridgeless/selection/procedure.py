@@ -12,6 +12,7 @@ from ridgeless.selection.samples import Split
 from ridgeless.selection.search import best_ridges, search
 from ridgeless.selection.study import Candidate, Study
 from ridgeless.selection.validation import exact_residuals, held_out_errors, validate_on_more_rows
+from ridgeless.solvers.terms import is_alone
 
 # Learning needs only Cholesky factors, so it can afford more rows than the search's eigendecompositions.
 LEARNING_ROWS = 1.5
@@ -80,6 +81,8 @@ def select(
 
     tested = [split.scored for split in splits]
     unseen = torch.cat([sample.scored for sample in tested]) > 0
+    if splits[0].test is None:
+        unseen &= ~is_alone(study.basis(tested[0], tested[0]))
     predictions = torch.cat([sample.targets for sample in tested]) - residuals
     return Choice(
         best, torch.cat([sample.ids for sample in tested])[unseen.cpu()], predictions[unseen], importances, coef

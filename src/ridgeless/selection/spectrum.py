@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ridgeless.solvers.trend import Trend, intercept_basis
+from ridgeless.solvers.terms import is_alone
+from ridgeless.solvers.trend import Trend
 
 # Past this condition number float64 cannot promise a residual of 1e-4.
 _SINGULAR = 1e11
@@ -19,14 +20,15 @@ class Spectrum:
     vectors: Tensor  # This is Q.
     targets: Tensor  # These two are in the eigenvectors' coordinates: Qᵀy and QᵀH.
     basis: Tensor
+    alone: Tensor  # These rows cannot be left out. They get an infinite pivot, and so no error.
 
     @classmethod
-    def of(cls, gram: Tensor, weights: Tensor, targets: Tensor, fit_intercept: bool) -> "Spectrum":
+    def of(cls, gram: Tensor, weights: Tensor, targets: Tensor, basis: Tensor) -> "Spectrum":
         """Decompose `gram`, which is overwritten."""
         root = weights.sqrt()[:, None]
         values, vectors = torch.linalg.eigh(gram.mul_(root).mul_(root.T))
         vectors *= root
-        return cls(values, vectors, vectors.T @ targets, vectors.T @ intercept_basis(root, fit_intercept))
+        return cls(values, vectors, vectors.T @ targets, vectors.T @ basis, is_alone(basis))
 
     def condition(self, ridges: Tensor) -> Tensor:
         """Return the condition number for each ridge, which is infinite where A is not positive definite."""
@@ -45,7 +47,7 @@ class Spectrum:
         gains = self.gains(ridges)
         trend = Trend(self.basis, gains * self.basis)
         lost = trend.quadratic_form(at_rows(self.vectors, trend.solved))
-        return at_rows(self.vectors.square(), gains) - lost[:, :, None]
+        return (at_rows(self.vectors.square(), gains) - lost[:, :, None]).masked_fill_(self.alone[:, None], torch.inf)
 
     def solve(self, ridges: Tensor) -> tuple[Tensor, Tensor]:
         """Return the coefficients and the leave-one-out residuals, both (n, c), with a ridge for each target."""

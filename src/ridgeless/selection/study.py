@@ -15,6 +15,7 @@ from ridgeless.operators.base import Operator
 from ridgeless.selection.samples import Sample
 from ridgeless.selection.spectrum import Spectrum
 from ridgeless.solvers import Solver
+from ridgeless.solvers.terms import Terms
 
 # So many dense float64 squares of a sample's size are alive at once, and so many copies of its rows.
 SQUARES, _ROW_COPIES = 8, 5
@@ -43,6 +44,7 @@ class Study:
     announce: Callable[[str], None]
     place: Callable[[ScaledKernel], Points] | None = None  # If the fit is to have centres, this places them.
     centres: Points | None = None
+    linear: bool = False
     results: list[dict[str, Any]] = field(default_factory=list)
 
     def record(self, stage: str, candidate: Candidate, rows: int, loss: float) -> None:
@@ -65,5 +67,9 @@ class Study:
         points = replace(self.points, dtype=dtype)
         return Operator(kernel, points[x.index], points[z.index], max(len(x) // 8, 64)).dense()
 
+    def basis(self, train: Sample, rows: Sample) -> Tensor:
+        """Return H at the `rows`, for a fit of the rows `train`."""
+        return Terms.on(self.points[train.index], self.fit_intercept, self.linear).at(self.points[rows.index])
+
     def spectrum(self, kernel: ScaledKernel, rows: Sample) -> Spectrum:
-        return Spectrum.of(self.gram(kernel, rows, rows), rows.weights, rows.targets, self.fit_intercept)
+        return Spectrum.of(self.gram(kernel, rows, rows), rows.weights, rows.targets, self.basis(rows, rows))

@@ -22,6 +22,7 @@ from ridgeless.selection.leave_one_out import left_out_residuals
 from ridgeless.selection.samples import Errors, Sample, Split
 from ridgeless.selection.study import Candidate, Study
 from ridgeless.solvers.monitor import Monitor
+from ridgeless.solvers.terms import linear_part
 
 # Trial fits need only rank the candidates. One that takes more passes is too ill-conditioned to use.
 _TOL, _MOST_PASSES = 1e-3, 100
@@ -89,6 +90,7 @@ def held_out_errors(
         fit = engine.fit_by_ridge(solve, problem, candidate.ridges)
         converged &= fit.report.residual <= problem.tol and not (fit.report.jitter and fit.report.exact)
         scores = Operator(candidate.kernel, points[split.scored.index], problem.support, tile).matmul(fit.coef)
+        scores += linear_part(points[split.scored.index], fit.slopes)
         residuals.append(split.scored.targets - scores - fit.intercept)
     return Errors(torch.cat(residuals), torch.cat([split.scored.scored for split in splits])), converged
 
@@ -118,7 +120,9 @@ def exact_residuals(study: Study, candidate: Candidate, rows: Sample, searched: 
 def _problem(study: Study, candidate: Candidate, rows: Sample) -> engine.Problem:
     """Build the equations with a unit ridge, which callers scale for each target."""
     points = study.points[rows.index]
-    return engine.Problem(candidate.kernel, points, rows.targets, 1 / rows.weights, study.fit_intercept, _TOL)
+    return engine.Problem(
+        candidate.kernel, points, rows.targets, 1 / rows.weights, study.fit_intercept, _TOL, linear=study.linear
+    )
 
 
 def _name(candidate: Candidate) -> tuple[float, ...]:

@@ -51,9 +51,9 @@ class System:
     coef_dtype: torch.dtype = torch.float64
 
     def start(self, guess: Tensor | None = None) -> Iterate:
-        """Begin at zero, or at the coefficients `guess` if they are better. It may lack the columns of V."""
+        """Begin at the trend alone, or at the coefficients `guess` if they are better. It may lack the columns of V."""
         c = self.targets.shape[1]
-        trend = self.targets.new_zeros(self.basis.shape[1], c)
+        trend = self.basis.T @ self.targets
         rhs = self._rhs(trend)
         cold = Iterate(torch.zeros_like(rhs), trend, rhs, self._norm(rhs), torch.float64)
         if guess is None:

@@ -32,6 +32,7 @@ class Cell:
     amplitudes: Array
     ridges: Array
     radius: float  # A usual member has an eighth of the others within this distance.
+    slopes: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,8 @@ class Blend:
         """Blend the deviations themselves, since fits that share rows err together."""
 
         def std(cell: Cell, rows: Array) -> Array:
-            process = Posterior(cell.amplitudes, cell.ridges, 1 / self.weights[cell.members], self.fit_intercept)
+            inverse_weights, linear = 1 / self.weights[cell.members], cell.slopes is not None
+            process = Posterior(cell.amplitudes, cell.ridges, inverse_weights, self.fit_intercept, linear)
             return process.predictive_std(self._expansion(cell), rows, context)
 
         return self._mix(std, far, x, context)
@@ -91,7 +93,7 @@ class Blend:
         return fade((nearest / cell.radius - 1) / (_LAST_RADIUS - 1))
 
     def _expansion(self, cell: Cell) -> Expansion:
-        return Expansion(cell.kernel, self.x[cell.members], cell.coef, cell.intercept)
+        return Expansion(cell.kernel, self.x[cell.members], cell.coef, cell.intercept, slopes=cell.slopes)
 
 
 def coordinates(x: Array, origin: Array, scales: Array) -> Array:

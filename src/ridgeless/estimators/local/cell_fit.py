@@ -8,6 +8,7 @@ import torch
 from sklearn.base import clone
 from torch import Tensor
 
+from ridgeless.backends.points import Points
 from ridgeless.estimators.cv import KernelRegressorCV
 from ridgeless.estimators.local.blend import Cell
 from ridgeless.estimators.local.dense import fit_dense
@@ -16,6 +17,7 @@ from ridgeless.estimators.rows import Array, Rows
 from ridgeless.kernels.names import resolve_kernel
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.report import FitReport, Plan, Status
+from ridgeless.solvers.terms import Terms, is_alone
 
 
 class FittedCell(NamedTuple):
@@ -42,14 +44,26 @@ class CellFitter:
         model = self.estimator(members)
         function, process = model.expansion_, model.posterior_
         intercept = np.asarray(function.intercept)
-        cell = Cell(members, function.kernel, function.coef, intercept, process.amplitudes, process.ridges, radius)
+        cell = Cell(
+            members,
+            function.kernel,
+            function.coef,
+            intercept,
+            process.amplitudes,
+            process.ridges,
+            radius,
+            function.slopes,
+        )
         if isinstance(model, KernelRegressorCV):
             return FittedCell(cell, model.report_, model.left_out_predictions_)
         if len(members) == 1:
             return FittedCell(cell, model.report_, np.full_like(function.coef, np.nan))
         gram, targets, weights = self._tensors(function.kernel, members)
-        fit = fit_dense(gram, model.ridge / weights + model.jitter_, targets, model.fit_intercept)
-        return FittedCell(cell, model.report_, (targets - fit.left_out).numpy(force=True))
+        points = Points.of(function.centres, function.kernel, self.device)
+        basis = Terms.on(points, process.fit_intercept, process.linear).at(points)
+        fit = fit_dense(gram, model.ridge / weights + model.jitter_, targets, model.fit_intercept, basis)
+        scores = (targets - fit.left_out).masked_fill(is_alone(basis)[:, None], torch.nan)
+        return FittedCell(cell, model.report_, scores.numpy(force=True))
 
     def directly(self, members: Array, radius: float) -> FittedCell:
         """Fit a template that has a bandwidth, a ridge and an intercept.

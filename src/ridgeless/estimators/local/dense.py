@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ridgeless.solvers.trend import Trend, intercept_basis
+
 # This share of the kernel's diagonal keeps K factorable in float64 when there is no ridge.
 _LEAST_NOISE = 1e-11
 
@@ -15,16 +17,19 @@ class DenseFit(NamedTuple):
     left_out: Tensor  # These residuals are differentiable in the kernel matrix and the noise.
 
 
-def fit_dense(gram: Tensor, noise: Tensor, targets: Tensor, fit_intercept: bool) -> DenseFit:
-    """With P the inverse of A = gram + diag(noise) without the intercept's part, row i left out errs by αᵢ/Pᵢᵢ."""
+def fit_dense(
+    gram: Tensor, noise: Tensor, targets: Tensor, fit_intercept: bool, basis: Tensor | None = None
+) -> DenseFit:
+    """With P the inverse of A = gram + diag(noise) without the trend's part, row i left out errs by αᵢ/Pᵢᵢ.
+
+    The `basis` is H, if that has more than the constant.
+    """
     gram = gram + noise.clamp(min=_LEAST_NOISE * gram.diagonal().max().item()).diag()
-    factor, intercept = torch.linalg.cholesky(gram.detach()), targets[0] * fit_intercept
-    inverse, coef = torch.cholesky_inverse(factor), torch.cholesky_solve(targets - intercept, factor)
-    if fit_intercept:
-        solved = torch.cholesky_solve(torch.ones_like(targets[:, :1]), factor)
-        shift = coef.sum(0) / solved.sum()
-        coef, intercept = coef - solved * shift, intercept + shift
-        inverse.addmm_(solved, solved.T / solved.sum(), alpha=-1)
+    factor, offset = torch.linalg.cholesky(gram.detach()), targets[0] * fit_intercept
+    basis = intercept_basis(targets, fit_intercept) if basis is None else basis
+    trend, inverse = Trend(basis, torch.cholesky_solve(basis, factor)), torch.cholesky_inverse(factor)
+    coef, weights = trend.eliminate(torch.cholesky_solve(targets - offset, factor))
+    inverse, intercept = trend.eliminate(inverse)[0], offset + weights[: int(fit_intercept)].sum(0)
     pivots = inverse.diagonal()
     if gram.requires_grad:
         # This adds zero with the gradient of dP = −P·dA·P, which is cheaper than a backward pass through the factor.

@@ -135,6 +135,11 @@ class LocalMachine(KernelMachine):
             training = Training.of(self._examples(_dense(X), y, sample_weight, None, True), settings)
         n, d = training.rows.x.shape
         size = LocalFit.automatic_size(n, d) if isinstance(size, str) else min(int(size), n)
+        if settings.linear and size <= d + 1:
+            raise InputError(
+                f"With a linear trend in {d:,} column(s), a cell needs more than {d + 1:,} distinct rows, and has "
+                f"{size:,}. Give more rows or a larger cell_size, or fewer columns."
+            )
         return LocalFit(training, template, size, is_classifier(self), {"device": self.device, "memory": self.memory})
 
     def _template(self) -> KernelRegressor | None:

@@ -26,12 +26,14 @@ _CELLS = {
     "radii": Field("radius", "cells"),
     "kernel_places": Field("kernel", "cells"),
 }
+_SLOPES = {"slopes": Field("slopes", "cell slopes", optional=True)}
 
 
 def write_blend(blend: Blend) -> Tree:
     places = {kernel: place for place, kernel in enumerate(dict.fromkeys(cell.kernel for cell in blend.cells))}
     rows = [vars(cell) | {"kernel": places[cell.kernel]} for cell in blend.cells]
-    cells = {name: np.array([row[field.attribute] for row in rows]) for name, field in _CELLS.items()}
+    fields = _CELLS if blend.cells[0].slopes is None else _CELLS | _SLOPES
+    cells = {name: np.array([row[field.attribute] for row in rows]) for name, field in fields.items()}
     parts = {"cells": cells, "kernels": [*map(write_kernel, places)]}
     return write_fields(blend, _BLEND) | parts | {"partition": write_fields(blend.partition, _PARTITION)}
 
@@ -40,7 +42,8 @@ def read_blend(tree: Tree, shapes: dict[str, Shape]) -> Blend:
     (count, size), (n, d), columns = tree["cells"]["members"].shape, shapes["rows"], shapes["columns"]
     shapes = shapes | {"nodes": (2 * count - 1,), "cells": (count,), "members": (count, size)}
     shapes |= {"member scores": (count, size, *columns), "cell scores": (count, *columns)}
-    values, stacks = read_fields(tree, _BLEND, **shapes), read_fields(tree["cells"], _CELLS, **shapes)
+    shapes |= {"cell slopes": (count, d, *columns)}
+    values, stacks = read_fields(tree, _BLEND, **shapes), read_fields(tree["cells"], _CELLS | _SLOPES, **shapes)
     partition = Partition(**read_fields(tree["partition"], _PARTITION, **shapes))
     kernels = [read_kernel(kernel, shapes) for kernel in tree["kernels"]]
 

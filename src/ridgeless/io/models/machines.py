@@ -29,6 +29,9 @@ _EXPANSION = {
     "coefficients": Field("coef", "coefficients"),
     "intercept": Field("intercept", "score"),
 }
+_SLOPES = {"slopes": Field("slopes", "slopes")}
+# A release that knew no trend would pass the slopes over. Under another kind, it refuses the file.
+_WITH_TREND = " with trend"
 _EVALUATION = {"predict_in_float32": Field("float32", bool)}
 _REPORT = {
     "rkhs_norm": Field("rkhs_norm", float, finite=False),
@@ -97,23 +100,27 @@ def write_estimator(model: Any) -> Tree:
             tree | write_blend(model.blend_) | _write_report(model.report_) | {"global": write_estimator(model.global_)}
         )
     tree |= _write_expansion(model.expansion_) | _write_report(model.report_)
+    if model.expansion_.slopes is not None:
+        tree |= write_fields(model.expansion_, _SLOPES) | {"kind": kind + _WITH_TREND}
     return tree | {"process": write_fields(model.posterior_, _POSTERIOR)}
 
 
 def read_estimator(tree: Tree) -> Any:
-    kind, fields = _KINDS[tree["kind"]]
+    kind, fields = _KINDS[tree["kind"].removesuffix(_WITH_TREND)]
     model, shapes = build(kind, tree["parameters"]), _shapes(tree)
     vars(model).update(read_fields(tree, INPUTS | fields, **shapes))
     if kind is KernelRidge:
         return model
     if kind in (LocalRegressor, LocalClassifier):
-        require(tree["global"]["kind"] in ("regressor", "regressor_cv"), "global")
+        require(tree["global"]["kind"].removesuffix(_WITH_TREND) in ("regressor", "regressor_cv"), "global")
         model.blend_, model.global_ = read_blend(tree, shapes), read_estimator(tree["global"])
         require(model.global_.n_features_in_ == model.n_features_in_, "global")
         require(model.global_.dual_coef_.shape[1:] == shapes["columns"], "global")
     else:
         model.expansion_ = _read_expansion(tree, shapes)
-        model.posterior_ = Posterior(**read_fields(tree["process"], _POSTERIOR, **shapes))
+        model.posterior_ = Posterior(
+            **read_fields(tree["process"], _POSTERIOR, **shapes), linear=hasattr(model, "coef_")
+        )
     model.report_ = _read_report(tree)
     require(not is_classifier(model) or shapes["columns"] != (1,) or not shapes["score"], "classes")
     return model
@@ -126,7 +133,8 @@ def _write_expansion(expansion: Expansion) -> Tree:
 
 def _read_expansion(tree: Tree, shapes: dict[str, tuple[int, ...]]) -> Expansion:
     dtype = "float32" if read_fields(tree, _EVALUATION)["float32"] else "float64"
-    return Expansion(read_kernel(tree, shapes), **read_fields(tree, _EXPANSION, **shapes), dtype=dtype)
+    fields = _EXPANSION | _SLOPES if tree["kind"].endswith(_WITH_TREND) else _EXPANSION
+    return Expansion(read_kernel(tree, shapes), **read_fields(tree, fields, **shapes), dtype=dtype)
 
 
 def _write_report(report: FitReport) -> Tree:
@@ -160,6 +168,7 @@ def _shapes(tree: Tree) -> dict[str, tuple[int, ...]]:
         "columns": (columns,),
         "classes": tuple(score) or (2,),
         "features": (d,),
+        "slopes": (d, *score),
         "square": (d, d),
         "examples": (len(tree.get("left_out_predictions", ())), *score),
         "errors": (errors, columns),
