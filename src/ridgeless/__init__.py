@@ -8,6 +8,8 @@ from ridgeless.errors import InputError
 if TYPE_CHECKING:
     from ridgeless.compression import compress
     from ridgeless.estimators import (
+        GPClassifier,
+        GPRegressor,
         KernelClassifier,
         KernelClassifierCV,
         KernelRegressor,
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from ridgeless.tables.features import TableFeatures
 
 __all__ = [
+    "GPClassifier",
+    "GPRegressor",
     "InputError",
     "KernelClassifier",
     "KernelClassifierCV",

@@ -104,6 +104,22 @@ class Posterior:
                 del process  # Unless it is kept, one factor must go before the next comes.
         return np.sqrt(variances) * self.amplitudes
 
+    def predictive_cov(self, expansion: Expansion, x: Array, ridge: float, context: Context) -> Array:
+        """Return the covariance of the function's values at x, for this ridge and an amplitude of 1."""
+        self.remaining(expansion, context)
+        with context.computing():
+            process = self._kept[ridge] = self._kept.get(ridge) or self._condition(expansion, ridge, context)
+            kernel, centres, trend = process.problem.kernel, process.problem.points, process.trend
+            queries = centres.with_rows(x)
+            k = Operator(kernel, centres, queries, process.tile).dense()
+            unexplained = process.terms.at(queries) - k.T @ trend.solved
+            covariance = Operator(kernel, queries, queries, process.tile).dense()
+            covariance += unexplained @ torch.linalg.pinv(trend.basis.T @ trend.solved) @ unexplained.T
+            for rows in spans(len(queries), process.batch):
+                covariance[:, rows] -= k.T @ process.inverse.solve(k[:, rows])
+                _warn_if_short(process.inverse)
+        return ((covariance + covariance.T) / 2).cpu().numpy()
+
     def _condition(self, expansion: Expansion, ridge: float, context: Context) -> _Conditioned:
         """Factor A if that fits, and otherwise prepare to iterate."""
         kernel, inverse_weights = expansion.kernel, torch.tensor(self.inverse_weights, device=context.device)
@@ -131,11 +147,15 @@ class Posterior:
         prior = Operator(kernel, queries, queries, process.tile).diagonal()
         unexplained = process.terms.at(queries) - k.T @ process.trend.solved
         variance = prior - process.inverse.quadratic_form(k) + process.trend.quadratic_form(unexplained)
-        if process.inverse.shortfall:
-            warnings.warn(
-                f"The standard deviation is inexact: its solve stopped at residual {process.inverse.shortfall:.1e}. "
-                "Allow the memory for K's triangle, or fit with a ridge.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
+        _warn_if_short(process.inverse)
         return variance.clamp(min=0).cpu().numpy()
+
+
+def _warn_if_short(inverse: Inverse) -> None:
+    if inverse.shortfall:
+        warnings.warn(
+            f"The standard deviation is inexact: its solve stopped at residual {inverse.shortfall:.1e}. "
+            "Allow the memory for K's triangle, or fit with a ridge.",
+            ConvergenceWarning,
+            stacklevel=5,
+        )

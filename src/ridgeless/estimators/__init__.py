@@ -2,11 +2,15 @@
 
 from ridgeless.estimators.classifier import KernelClassifier
 from ridgeless.estimators.cv import KernelClassifierCV, KernelRegressorCV
+from ridgeless.estimators.gp.classifier import GPClassifier
+from ridgeless.estimators.gp.regressor import GPRegressor
 from ridgeless.estimators.kernel_ridge import KernelRidge
 from ridgeless.estimators.local.machines import LocalClassifier, LocalRegressor
 from ridgeless.estimators.regressor import KernelRegressor
 
 __all__ = [
+    "GPClassifier",
+    "GPRegressor",
     "KernelClassifier",
     "KernelClassifierCV",
     "KernelRegressor",

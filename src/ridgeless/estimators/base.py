@@ -20,6 +20,7 @@ from ridgeless.context import Context, Seed
 from ridgeless.errors import InputError, checking_input
 from ridgeless.estimators import mapped
 from ridgeless.estimators.batches import Batches, fit_batch
+from ridgeless.estimators.nested import nested_parameters, with_parameters
 from ridgeless.estimators.progress import FitState
 from ridgeless.estimators.rows import Array, Examples, check_weights, plain_array, plain_targets
 from ridgeless.estimators.settings import Settings, resolve_budget
@@ -34,7 +35,8 @@ from ridgeless.solvers import Solver
 SHARED_DOCS = """
     Parameters
     ----------
-    kernel : {"laplace", "gaussian", "matern32", "matern52", "cauchy", "ntk"} or Kernel
+    kernel : str or Kernel
+        "laplace", "gaussian", "matern32", "matern52", "cauchy", "ntk", "linear", "polynomial" or "tanimoto".
     bandwidth : float or "auto"
         The distance σ by which X is divided. "auto" is the median distance between rows, or half of it for the
         Gaussian kernel.
@@ -174,6 +176,18 @@ class KernelMachine(BaseEstimator, ABC):
         unfitted: Self = clone(self)
         return unfitted._training(X, y, sample_weight).determined().affordable(Training.plan).plan()
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters, and if `deep` the kernel's too, under names such as `kernel__scale`."""
+        parameters = super().get_params(deep)
+        return parameters | nested_parameters(parameters.get("kernel")) if deep else parameters
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Set parameters. Those of the kernel give the estimator a new one, and leave the old one as it was."""
+        nested = [name for name in parameters if name.startswith("kernel__")]
+        if inner := {name.removeprefix("kernel__"): parameters.pop(name) for name in nested}:
+            parameters["kernel"] = with_parameters(parameters.get("kernel", self.kernel), inner)
+        return super().set_params(**parameters)
+
     def to_module(self) -> torch.nn.Sequential:
         """Return the fitted scores as a two-layer float64 network, differentiable in its input.
 
@@ -250,7 +264,11 @@ class KernelMachine(BaseEstimator, ABC):
             names, given = getattr(self, "feature_names_in_", None), getattr(self.centers, "columns", None)
             if not (names is None or given is None or list(names) == list(given)):
                 raise InputError("centers must have the columns of X, with the same names in the same order.")
-            return Training.of(examples, settings)
+            return Training.of(examples, replace(settings, kernel=self._placed(settings.kernel)))
+
+    def _placed(self, kernel: Kernel) -> Kernel:
+        names = getattr(self, "feature_names_in_", None)
+        return kernel.with_names(None if names is None else list(names))
 
     def _solve(self, training: Training) -> None:
         last = getattr(self, "expansion_", None) if self.warm_start else None

@@ -11,7 +11,7 @@ from ridgeless.backends.points import MOST_DENSE_COLUMNS, Points, evenly_spaced
 from ridgeless.context import Context
 from ridgeless.errors import InputError
 from ridgeless.estimators.rows import Array
-from ridgeless.kernels import NTK, Gaussian, Kernel, RadialKernel
+from ridgeless.kernels import Gaussian, Kernel
 from ridgeless.kernels.distance import squared_distances
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.kernels.sparse import SparseRows
@@ -50,10 +50,10 @@ def auto_bandwidth(x: Array, kernel: Kernel) -> float:
 def check_kernel(kernel: ScaledKernel, points: Points) -> None:
     """Try the kernel on a few rows, before any heavy work."""
     x, name = points[:32].load(kernel), type(kernel.formula).__name__
-    if points.stays_sparse and not isinstance(kernel.formula, RadialKernel | NTK):
+    if points.stays_sparse and not kernel.formula.takes_sparse_rows():
         raise InputError(
             f"The kernel {name} takes dense tiles, and sparse rows of more than {MOST_DENSE_COLUMNS} columns are "
-            "never made dense. Use a radial kernel or the NTK, or pass X.toarray()."
+            "never made dense. Use a built-in kernel other than Periodic, or pass X.toarray()."
         )
     tile = kernel.tile(x, x[:24])
     if not isinstance(tile, torch.Tensor) or (tile.shape, tile.dtype) != ((len(x), len(x[:24])), x.dtype):

@@ -13,7 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from ridgeless.atomic import atomic_write, check_output
 from ridgeless.errors import InputError
-from ridgeless.estimators import KernelClassifier, KernelClassifierCV, KernelRegressor, KernelRegressorCV, KernelRidge
+from ridgeless.estimators import (
+    GPClassifier,
+    GPRegressor,
+    KernelClassifier,
+    KernelClassifierCV,
+    KernelRegressor,
+    KernelRegressorCV,
+    KernelRidge,
+)
 from ridgeless.expansion import Expansion
 from ridgeless.export import columns, function
 from ridgeless.export.graph import Graph, Value, side_by_side
@@ -24,7 +32,15 @@ from ridgeless.kernels import Gaussian
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.tables.features import TableFeatures
 
-_ESTIMATORS = (KernelRegressor, KernelClassifier, KernelRegressorCV, KernelClassifierCV, KernelRidge)
+_ESTIMATORS = (
+    KernelRegressor,
+    KernelClassifier,
+    KernelRegressorCV,
+    KernelClassifierCV,
+    KernelRidge,
+    GPRegressor,
+    GPClassifier,
+)
 
 
 def write_onnx(model: Any, path: str | Path) -> onnx.ModelProto:

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from ridgeless.errors import InputError
+from ridgeless.estimators import GPClassifier
 from ridgeless.export.graph import Value
 from ridgeless.selection.calibration import KNEES
 from ridgeless.tables.cells import Array
@@ -25,6 +26,9 @@ def add_outputs(model: Any, scores: Value) -> None:
     meaning = "whether each label applies" if multilabel else "the class"
     graph.output("prediction", chosen.look_up(labels), labels.dtype, shape if multilabel else shape[:1], meaning)
     graph.output("scores", shaped, float, shape, "as from decision_function")
+    if isinstance(model, GPClassifier):
+        chances = (scores * np.array([0.0, 1.0]) if by_sign else scores).then("Softmax", axis=-1)
+        graph.output("probabilities", chances, float, ("rows", len(model.classes_)), "in the order of the classes")
     if hasattr(model, "link_"):
         # A ±1 score stands for two on the scale of 0/1 columns.
         by_class = (shaped.then("Unsqueeze", [-1]) * np.array([-1.0, 1.0]) + 1.0) / 2.0 if by_sign else scores

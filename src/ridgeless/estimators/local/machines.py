@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral
 from types import SimpleNamespace
 from typing import Any, NoReturn, Self
@@ -132,7 +133,10 @@ class LocalMachine(KernelMachine):
             raise InputError(f"cell_size must be 'auto' or a whole number from {_SMALLEST_CELL} up; got {size!r}.")
         settings = Settings.of(SimpleNamespace(**vars(template or KernelRegressor()) | self.get_params(deep=False)))
         with settings.context.group.together():
-            training = Training.of(self._examples(_dense(X), y, sample_weight, None, True), settings)
+            examples = self._examples(_dense(X), y, sample_weight, None, True)
+            if template and (kernel := self._placed(settings.kernel)) is not settings.kernel:
+                template, settings = template.set_params(kernel=kernel), replace(settings, kernel=kernel)
+            training = Training.of(examples, settings)
         n, d = training.rows.x.shape
         size = LocalFit.automatic_size(n, d) if isinstance(size, str) else min(int(size), n)
         if settings.linear and size <= d + 1:

@@ -7,6 +7,8 @@ from sklearn.base import is_classifier
 
 from ridgeless.errors import InputError
 from ridgeless.estimators import (
+    GPClassifier,
+    GPRegressor,
     KernelClassifier,
     KernelClassifierCV,
     KernelRegressor,
@@ -62,6 +64,11 @@ _INTERVALS = {
     "errors": Field("left_out_errors_", "errors"),
     "error_weights": Field("left_out_weights_", "error_weights"),
 }
+_LEARNING = {
+    "log_marginal_likelihood": Field("log_marginal_likelihood_", float),
+    "likelihood_is_exact": Field("likelihood_is_exact_", bool),
+    "learned_by": Field("learned_by_", str),
+}
 _POSTERIOR = {
     "amplitudes": Field("amplitudes", "columns", finite=False),
     "ridges": Field("ridges", "columns"),
@@ -78,6 +85,8 @@ _KINDS: dict[str, tuple[type, Fields]] = {
     "classifier": (KernelClassifier, _CLASSES),
     "regressor_cv": (KernelRegressorCV, _TUNING | _INTERVALS),
     "classifier_cv": (KernelClassifierCV, _CLASSES | _TUNING | _LINK),
+    "gp_regressor": (GPRegressor, _LEARNING),
+    "gp_classifier": (GPClassifier, _CLASSES | _LEARNING),
     "kernel_ridge": (KernelRidge, _RIDGE),
     "local_regressor": (LocalRegressor, _LEFT_OUT | _INTERVALS),
     "local_classifier": (LocalClassifier, _CLASSES | _LEFT_OUT | _LINK),

@@ -1,0 +1,1 @@
+"""Gaussian processes: kernel machines whose kernel and noise are learned by marginal likelihood."""

@@ -1,0 +1,92 @@
+"""What the two Gaussian processes share."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from ridgeless.errors import InputError
+from ridgeless.estimators.base import KernelMachine
+from ridgeless.estimators.gp.evidence import Evidence
+from ridgeless.estimators.progress import status_line
+from ridgeless.estimators.training import Training
+from ridgeless.kernels import Kernel, Linear
+from ridgeless.kernels.radial import ScalableKernel
+from ridgeless.kernels.scaled import ScaledKernel
+from ridgeless.solvers import Direct
+
+SHARED_DOCS = """kernel : str or Kernel
+        Its scales, periods and amplitudes are where learning starts, and those that it lacks start from the data's.
+        A kernel given by name gets a scale for each column.
+    optimize : bool
+        Whether to learn them. If not, the kernel is taken as it is, and a scale that was not given is 1.
+    centers : None, int, "auto" or array
+        As for `KernelRegressor`. The default, "auto", is exact where that takes a few minutes at most.
+    fit_intercept, solver, tol, device, memory, random_state, verbose
+        As for `KernelRegressor`, whose attributes it has too.
+
+    Attributes
+    ----------
+    kernel_ : Kernel
+        The covariance, with its amplitudes.
+    log_marginal_likelihood_ : float
+    likelihood_is_exact_ : bool
+        False if that is an estimate: beyond 5,000 rows, or for more than two classes.
+    learned_by_ : {"all rows", "batches", "nothing"}
+"""
+
+
+class GaussianProcess(KernelMachine):
+    optimize: bool
+    log_marginal_likelihood_: float
+    _MOST_EXACT: int  # Up to so many rows, each step of learning sees them all.
+
+    @abstractmethod
+    def _learned(self, training: Training, evidence: Evidence, show: Callable[[str], None]) -> Training:
+        """Set the likelihood, and return the ridge fit whose function is the posterior's mode."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the kernel's parameters, and then fit all rows. The arguments are as for `KernelRegressor.fit`."""
+        if not isinstance(self.optimize, bool | np.bool_):
+            raise InputError(f"optimize must be True or False; got {self.optimize!r}.")
+        with self._all_or_nothing():
+            training = self._training(X, y, sample_weight).determined()
+            with training.settings.context.computing(), status_line(self.verbose) as show:
+                evidence = Evidence(training, self._MOST_EXACT)
+                self.likelihood_is_exact_ = evidence.is_whole
+                self.learned_by_ = (
+                    ("all rows" if evidence.learns_exactly else "batches") if self.optimize else "nothing"
+                )
+                training = self._learned(training, evidence, show)
+            if not math.isfinite(self.log_marginal_likelihood_):
+                raise InputError("The likelihood is not finite. Rescale X and y, or use a positive definite kernel.")
+            if evidence.is_whole and not training.count and training.settings.solver is None:
+                training = replace(training, settings=replace(training.settings, solver=Direct(), dtype=torch.float64))
+            self._solve(training)
+            self.posterior_ = replace(self.posterior_, amplitudes=np.ones_like(self.posterior_.amplitudes))
+        return self
+
+    @property
+    def kernel_(self) -> Kernel:
+        return self._kernel.formula
+
+    def _takes_batches(self) -> bool:
+        return False
+
+    def _start(self, training: Training, evidence: Evidence) -> Kernel:
+        kernel = training.settings.kernel
+        if self.optimize and isinstance(self.kernel, str) and isinstance(kernel, ScalableKernel | Linear):
+            spreads = evidence.spreads()
+            return kernel.with_arguments(scale=(spreads * math.sqrt(len(spreads))).tolist())
+        return kernel
+
+    def _with(self, training: Training, kernel: Kernel, ridge: float) -> Training:
+        """Return the fit with this kernel and ridge, and with as many centres as it can afford."""
+        training = replace(training.with_kernel(ScaledKernel(kernel)), ridges=torch.full_like(training.ridges, ridge))
+        training = training.affordable(Training.plan)
+        training.warn_if_long(Training.plan)
+        return training

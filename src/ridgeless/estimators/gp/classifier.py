@@ -1,0 +1,120 @@
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import expit, softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, column_or_1d
+from torch import Tensor
+
+from ridgeless.context import Seed
+from ridgeless.estimators.classifier import KernelClassifier
+from ridgeless.estimators.gp.base import SHARED_DOCS, GaussianProcess
+from ridgeless.estimators.gp.evidence import Evidence
+from ridgeless.estimators.gp.priors import prior_of
+from ridgeless.estimators.rows import Array
+from ridgeless.estimators.training import Training
+from ridgeless.kernels import Kernel
+from ridgeless.kernels.scaled import ScaledKernel
+from ridgeless.learning.laplace import Labels, find_mode, laplace_loss
+from ridgeless.learning.parameters import Parameters
+from ridgeless.solvers import Solver
+
+# These are the variances of an intercept's prior, and of the scores when learning starts.
+_INTERCEPT_VARIANCE, _FIRST_VARIANCE = 100.0, 4.0
+
+
+class GPClassifier(GaussianProcess, KernelClassifier):
+    __doc__ = f"""Gaussian process classification, by Laplace's approximation.
+
+    The likelihood is logistic for two classes, and softmax for more. An intercept has a normal prior of variance 100.
+
+    Parameters
+    ----------
+    {SHARED_DOCS}"""
+
+    _MOST_EXACT = 1000
+
+    def __init__(
+        self,
+        kernel: str | Kernel = "matern52",
+        *,
+        optimize: bool = True,
+        centers: Any = "auto",
+        fit_intercept: bool = True,
+        solver: str | Solver = "auto",
+        tol: float = 1e-4,
+        device: str = "auto",
+        memory: int | str = "auto",
+        random_state: Seed = 0,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(kernel, bandwidth=1.0, centers=centers, fit_intercept=fit_intercept, solver=solver, tol=tol)
+        self.optimize = optimize
+        self.device, self.memory, self.random_state, self.verbose = device, memory, random_state, verbose
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return the classes' probabilities at the posterior's mode, of shape (n_rows, n_classes)."""
+        scores = self._scores(X)
+        return expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else softmax(scores, axis=1)
+
+    def _encode(self, y: Array, classes: Array | None) -> Array:
+        return super()._encode(column_or_1d(y, warn=True), classes)
+
+    def _learned(self, training: Training, evidence: Evidence, show: Callable[[str], None]) -> Training:
+        rows, kernel, constant = training.rows, self._start(training, evidence), self._constant
+        shares = (rows.targets + 1) / 2 if len(self.classes_) == 2 else rows.targets
+
+        def labels(index: Array | slice) -> Labels:
+            return Labels(evidence.tensor(shares[index]), evidence.tensor(rows.weights[index, None]))
+
+        if self.optimize:
+            parameters, coef = Parameters(kernel, evidence.sample, _FIRST_VARIANCE, self.fit_intercept), None
+
+            def step(logs: Tensor, index: Array) -> Tensor:
+                nonlocal coef
+                gram = parameters.matrix(logs, evidence.x(index)) + constant
+                value, coef = laplace_loss(gram, labels(index), coef if evidence.learns_exactly else None)
+                show(f"learning the kernel: log likelihood {-float(value.detach()):.6g} on {len(index):,} rows")
+                return value
+
+            kernel = parameters.kernel(evidence.minimise(step, parameters.start, parameters.steps))
+
+        def whole(index: Array) -> Tensor:
+            x = evidence.x(index)
+            return laplace_loss(kernel(x, x) + constant, labels(index))[0]
+
+        show("finding the mode")
+        self.log_marginal_likelihood_ = -evidence.total(whole)
+        self.likelihood_is_exact_ &= len(self.classes_) == 2
+        training = replace(training, problem=replace(training.problem, fit_intercept=False))
+        training, everything = self._with(training, kernel + constant, 1.0).placed(), labels(slice(None))
+        alpha, scores, converged = find_mode(prior_of(training, evidence), everything)
+        if not converged:
+            message = "Newton's method stopped short of the posterior's mode. Give the kernel a smaller amplitude."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        # At the mode, Newton's next step is this weighted ridge fit, and it gives the same function.
+        weights = everything.ridge_weights(scores)
+        problem = replace(training.problem, targets=scores + alpha / weights, ridges=weights[:, 0].reciprocal())
+        rows = replace(rows, weights=weights[:, 0].cpu().numpy())
+        return replace(training, problem=problem, rows=rows, settings=replace(training.settings, dtype=torch.float64))
+
+    def _solve(self, training: Training) -> None:
+        """The fit's kernel has the intercept's prior as a last term, which becomes the intercept."""
+        super()._solve(training)
+        function, kernel = self.expansion_, training.problem.kernel.formula.arguments()["left"]
+        intercept = self._constant * function.coef.sum(0)
+        self.expansion_ = replace(function, kernel=ScaledKernel(kernel), intercept=intercept)
+        self.posterior_ = replace(self.posterior_, fit_intercept=bool(self.fit_intercept))
+
+    @property
+    def _constant(self) -> float:
+        return _INTERCEPT_VARIANCE * self.fit_intercept
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = False
+        return tags

@@ -1,0 +1,1 @@
+"""A kernel's parameters, learned by marginal likelihood. The matrix, the likelihoods and the optimisers are apart."""

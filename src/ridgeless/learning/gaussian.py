@@ -1,0 +1,64 @@
+"""The marginal likelihood under Gaussian noise. Its gradient is that of Σ G∘A with G held fixed."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ridgeless.linalg.matmul import matmul
+
+
+class WithGradient(torch.autograd.Function):
+    """A value whose gradient in a matrix is known, so that no reverse step goes through a factor."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, value: Tensor, gradient: Tensor) -> Tensor:
+        ctx.gradient = gradient
+        return value.clone()
+
+    @staticmethod
+    def backward(ctx: Any, weight: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.gradient * weight, None, None
+
+
+def factor(matrix: Tensor) -> Tensor:
+    """Return the Cholesky factor. If round-off makes that fail, the diagonal grows until it does not."""
+    root, failed = torch.linalg.cholesky_ex(matrix)
+    share = 10 * torch.finfo(matrix.dtype).eps
+    while failed and share < 1:
+        root, failed = torch.linalg.cholesky_ex(matrix + (share * matrix.diagonal()).diag())
+        share *= 10
+    return root.fill_(math.nan) if failed else root
+
+
+def inverse_of(root: Tensor) -> Tensor:
+    """Return (L Lᵀ)⁻¹, with its rows contiguous."""
+    if root.dtype == torch.float64:
+        return torch.cholesky_inverse(root).T
+    identity = torch.eye(len(root), dtype=root.dtype, device=root.device)
+    half = torch.linalg.solve_triangular(root, identity, upper=False).T.contiguous()
+    return matmul(half, half.T)
+
+
+def gaussian_loss(gram: Tensor, noise: Tensor, targets: Tensor, basis: Tensor) -> Tensor:
+    """Return −log p(targets), differentiable in `gram` (n, n) and in each row's `noise` (n,).
+
+    The c columns of `targets` share A = gram + diag(noise). The columns of `basis` (n, p), such as one of ones,
+    have weights with a flat prior. With P the inverse of A without their part, and α = P y, G = (c·P − ααᵀ)/2.
+    """
+    matrix, ((n, p), c) = gram.clone(), (basis.shape, targets.shape[1])
+    matrix.diagonal().add_(noise)
+    with torch.no_grad():
+        root = factor(matrix.detach())
+        solved = torch.cholesky_solve(torch.cat([basis, targets], dim=1), root)
+        trend_root = factor(basis.T @ solved[:, :p])
+        trend = torch.linalg.solve_triangular(trend_root, solved[:, :p].T, upper=False).T
+        coef = solved[:, p:] - trend @ (trend.T @ targets)
+        half_logdet = root.diagonal().log().sum() + trend_root.diagonal().log().sum()
+        value = (coef * targets).sum() / 2 + c * (half_logdet + (n - p) / 2 * math.log(2 * math.pi))
+        if not matrix.requires_grad or not value.isfinite():
+            return value
+        low_rank = torch.cat([trend * math.sqrt(c), coef], dim=1)
+        gradient = inverse_of(root).addmm_(low_rank, low_rank.T, beta=c / 2, alpha=-0.5)
+    return WithGradient.apply(matrix, value, gradient)
