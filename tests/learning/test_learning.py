@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from ridgeless.kernels import NTK, Cauchy, Gaussian, Laplace, Linear, Matern32, Matern52, Periodic, Polynomial, Tanimoto
-from ridgeless.learning.gaussian import gaussian_loss
+from ridgeless.learning.gaussian import factor, gaussian_loss, inverse_of
 from ridgeless.learning.laplace import Labels, laplace_loss
 from ridgeless.learning.optimisers import adam
 from ridgeless.learning.parameters import Parameters
@@ -33,6 +33,12 @@ def test_the_gradient_is_that_of_the_frozen_kernels_likelihood(name):
     single = gaussian_loss(parameters.matrix(logs, X.float()), WEIGHTS.float(), X.sin().float(), torch.ones(25, 1))
     if name == "gaussian":
         np.testing.assert_allclose(torch.autograd.grad(single, logs)[0], found, atol=1e-3)
+
+
+def test_a_float32_inverse_by_halves():
+    x = torch.randn(150, 3, generator=torch.Generator().manual_seed(0))
+    matrix = Laplace()(x, x) + torch.eye(150)
+    np.testing.assert_allclose(inverse_of(factor(matrix)), matrix.double().inverse(), atol=1e-5)
 
 
 def test_adam_weighs_the_prior_and_keeps_to_a_deadline():

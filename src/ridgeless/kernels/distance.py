@@ -52,6 +52,8 @@ def _differentiable(x: Tensor, z: Tensor) -> Tensor:
 
 
 def _by_differences(x: Tensor, z: Tensor) -> Tensor:
+    if x.shape[1] == 1:
+        return (x - z.T).square_()
     squared = x.new_zeros(len(x), len(z))
     difference = torch.empty_like(squared)
     for x_column, z_column in zip(x.T, z.T.contiguous(), strict=True):

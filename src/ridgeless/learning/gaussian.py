@@ -19,7 +19,7 @@ class WithGradient(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, weight: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.gradient * weight, None, None
+        return ctx.gradient if weight == 1 else ctx.gradient * weight, None, None
 
 
 def factor(matrix: Tensor) -> Tensor:
@@ -36,9 +36,19 @@ def inverse_of(root: Tensor) -> Tensor:
     """Return (L Lᵀ)⁻¹, with its rows contiguous."""
     if root.dtype == torch.float64:
         return torch.cholesky_inverse(root).T
-    identity = torch.eye(len(root), dtype=root.dtype, device=root.device)
-    half = torch.linalg.solve_triangular(root, identity, upper=False).T.contiguous()
-    return matmul(half, half.T)
+    half = _triangle_inverse(root)
+    return matmul(half.T, half)
+
+
+def _triangle_inverse(root: Tensor) -> Tensor:
+    """Invert by halves, since in float32 products are far quicker than LAPACK's substitution."""
+    if (n := len(root)) <= 64:
+        return torch.linalg.solve_triangular(root, torch.eye(n, dtype=root.dtype, device=root.device), upper=False)
+    inverse, half = root.new_zeros(n, n), n // 2
+    inverse[:half, :half] = first = _triangle_inverse(root[:half, :half])
+    inverse[half:, half:] = last = _triangle_inverse(root[half:, half:])
+    inverse[half:, :half] = matmul(last, matmul(root[half:, :half].contiguous(), first)).neg_()
+    return inverse
 
 
 def gaussian_loss(gram: Tensor, noise: Tensor, targets: Tensor, basis: Tensor) -> Tensor:
@@ -47,18 +57,19 @@ def gaussian_loss(gram: Tensor, noise: Tensor, targets: Tensor, basis: Tensor) -
     The c columns of `targets` share A = gram + diag(noise). The columns of `basis` (n, p), such as one of ones,
     have weights with a flat prior. With P the inverse of A without their part, and α = P y, G = (c·P − ααᵀ)/2.
     """
-    matrix, ((n, p), c) = gram.clone(), (basis.shape, targets.shape[1])
-    matrix.diagonal().add_(noise)
+    (n, p), c = basis.shape, targets.shape[1]
     with torch.no_grad():
-        root = factor(matrix.detach())
+        matrix = gram.clone()
+        matrix.diagonal().add_(noise)
+        root = factor(matrix.T)  # It is symmetric, and LAPACK reads by columns.
         solved = torch.cholesky_solve(torch.cat([basis, targets], dim=1), root)
         trend_root = factor(basis.T @ solved[:, :p])
         trend = torch.linalg.solve_triangular(trend_root, solved[:, :p].T, upper=False).T
         coef = solved[:, p:] - trend @ (trend.T @ targets)
         half_logdet = root.diagonal().log().sum() + trend_root.diagonal().log().sum()
         value = (coef * targets).sum() / 2 + c * (half_logdet + (n - p) / 2 * math.log(2 * math.pi))
-        if not matrix.requires_grad or not value.isfinite():
+        if not (gram.requires_grad or noise.requires_grad) or not value.isfinite():
             return value
         low_rank = torch.cat([trend * math.sqrt(c), coef], dim=1)
         gradient = inverse_of(root).addmm_(low_rank, low_rank.T, beta=c / 2, alpha=-0.5)
-    return WithGradient.apply(matrix, value, gradient)
+    return WithGradient.apply(gram, value, gradient) + (noise - noise.detach()) @ gradient.diagonal()

@@ -33,7 +33,8 @@ class RadialGram(torch.autograd.Function):
     def forward(ctx: Any, z: Tensor, kernel: RadialKernel) -> Tensor:
         z = z - z.mean(0)
         squared = squared_distances(z, z)
-        values = kernel.profile(squared.clone())
+        # The Gaussian's slope needs no distances. Beyond the limit it is 1e-30, and subnormal numbers are slow.
+        values = kernel.profile(squared.clamp_(max=138) if type(kernel) is Gaussian else squared.clone())
         ctx.kernel = kernel
         ctx.save_for_backward(z, squared, values)
         return values
@@ -56,3 +57,22 @@ class LinearGram(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> Tensor:
         return matmul(weights.contiguous(), *ctx.saved_tensors).mul_(2)
+
+
+class WeightedSum(torch.autograd.Function):
+    """K = Σ aₜKₜ, with no copy of any term."""
+
+    @staticmethod
+    def forward(ctx: Any, amplitudes: Tensor, *terms: Tensor) -> Tensor:
+        ctx.save_for_backward(amplitudes, *terms)
+        total = terms[0] * amplitudes[0]
+        for term, amplitude in zip(terms[1:], amplitudes[1:].tolist(), strict=True):
+            total.add_(term, alpha=amplitude)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
+        (amplitudes, *terms), flat = ctx.saved_tensors, weights.flatten()
+        needs = zip(amplitudes, ctx.needs_input_grad[1:], strict=True)
+        by_amplitude = torch.stack([flat @ term.flatten() for term in terms])
+        return by_amplitude, *(weights * amplitude if needed else None for amplitude, needed in needs)

@@ -14,7 +14,7 @@ from ridgeless.kernels import Constant, Gaussian, Kernel, Linear, Periodic, Poly
 from ridgeless.kernels.base import copies_for_autograd, is_profile_only
 from ridgeless.kernels.columns import ColumnKernel
 from ridgeless.kernels.combination import Combination
-from ridgeless.learning.gram import LinearGram, RadialGram
+from ridgeless.learning.gram import LinearGram, RadialGram, WeightedSum
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,9 @@ class _Term:
         )
 
     def matrix(self, values: Tensor, x: Tensor) -> Tensor:
+        """Return the product of the factors, without the amplitude."""
         parts = [part.matrix(values, x) for part in self.factors]
-        return reduce(operator.mul, parts, values[self.amplitude]).expand(len(x), len(x))
+        return reduce(operator.mul, parts) if parts else x.new_ones(len(x), len(x))
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ class _Sum:
         return reduce(operator.add, (term.frozen(values) for term in self.terms))
 
     def matrix(self, values: Tensor, x: Tensor) -> Tensor:
-        return reduce(operator.add, (term.matrix(values, x) for term in self.terms))
+        amplitudes = values[[term.amplitude for term in self.terms]]
+        return WeightedSum.apply(amplitudes, *(term.matrix(values, x) for term in self.terms))
 
 
 class Parameters:

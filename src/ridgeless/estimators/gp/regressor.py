@@ -124,7 +124,9 @@ class GPRegressor(GaussianProcess, KernelRegressor):
             def step(logs: Tensor, index: Array) -> Tensor:
                 gram = parameters.matrix(logs[:-1], evidence.x(index))
                 # Copies that all agree are the same record again, and no sign that the noise is 0.
-                value = loss(gram, logs[-1].exp() + floor * gram.diagonal().mean(), index, rows.merged * (scatter > 0))
+                value = loss(
+                    gram, logs[-1].exp() + floor * gram.detach().diagonal().mean(), index, rows.merged * (scatter > 0)
+                )
                 show(f"learning the kernel: log likelihood {-float(value.detach()):.6g} on {len(index):,} rows")
                 return value
 
