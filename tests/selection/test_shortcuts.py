@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import reference
 import torch
+from scipy.spatial.distance import pdist
 
 from ridgeless import KernelRegressorCV
-from ridgeless.selection import features, validation
+from ridgeless.selection import features, procedure, validation
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*at the edge")
 RIDGES = np.logspace(-3, 2, 8)
@@ -68,3 +69,17 @@ def test_a_metric_learned_in_float32_is_that_of_float64(monkeypatch):
     monkeypatch.setattr(features, "_SINGLE_FROM", 0)
     single = KernelRegressorCV(learn_features=True).fit(x, y)
     assert 0 < np.abs(single.metric_ - double.metric_).max() < 0.01 * double.metric_.max()
+
+
+@pytest.mark.parametrize("learn_features", [False, "diagonal"])
+def test_on_many_rows_a_nearly_flat_kernel_must_earn_its_place(monkeypatch, learn_features):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 3))
+    y = np.sin(2 * x[:, 0]) + x[:, 1] + rng.normal(0, 0.2, 200)
+    few, usual = KernelRegressorCV(learn_features=learn_features).fit(x, y), np.median(pdist(x))
+    monkeypatch.setattr(procedure, "EXACT_ROWS", 199)
+    many = KernelRegressorCV(learn_features=learn_features).fit(x, y)
+    assert usual / 2 < many.bandwidth_ <= few.bandwidth_ / 4
+    assert 1 - many.left_out_score_ < 1.03 * (1 - few.left_out_score_)
+    if not learn_features:
+        assert KernelRegressorCV(bandwidths=[many.bandwidth_, few.bandwidth_]).fit(x, y).bandwidth_ == few.bandwidth_

@@ -1,5 +1,6 @@
 """The bandwidths and ridges that may be chosen."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -18,6 +19,7 @@ class Grid:
     usual_bandwidth: float
     ridge_unit: float
     per_target: bool
+    toll: float = 0.0  # Each fourfold widening of an automatic bandwidth beyond the usual must gain this share.
 
     @property
     def ridges(self) -> Tensor:
@@ -28,6 +30,11 @@ class Grid:
         if self.bandwidths is not None:
             return bandwidth in self.bandwidths
         return _NARROWEST <= bandwidth / self.usual_bandwidth <= _WIDEST
+
+    def handicap(self, bandwidth: float) -> float:
+        """Return the factor by which a search multiplies this bandwidth's loss."""
+        steps = 0 if self.bandwidths else max(math.log(bandwidth / self.usual_bandwidth, 4), 0)
+        return (1 + self.toll) ** steps
 
     def narrower(self, bandwidth: float) -> float:
         """Return the next bandwidth down, or the same at the edge."""

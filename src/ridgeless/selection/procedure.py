@@ -11,7 +11,7 @@ from ridgeless.selection.grid import Grid
 from ridgeless.selection.samples import Split
 from ridgeless.selection.search import best_ridges, search
 from ridgeless.selection.study import Candidate, Study
-from ridgeless.selection.validation import exact_residuals, held_out_errors, validate_on_more_rows
+from ridgeless.selection.validation import EXACT_ROWS, exact_residuals, held_out_errors, validate_on_more_rows
 from ridgeless.solvers.terms import is_alone
 
 # Learning needs only Cholesky factors, so it can afford more rows than the search's eigendecompositions.
@@ -20,6 +20,8 @@ LEARNING_ROWS = 1.5
 HELD_OUT = 0.25, 4000
 # With fewer rows to judge a metric on, the guard could not tell it from luck.
 _FEWEST_JUDGES = 10
+# Many rows are fitted by iteration, which stalls on a nearly flat kernel. So a wide bandwidth must gain this much.
+_TOLL = 0.01
 _PILOT_FROM = 2000
 _SPECTRUM_TARGETS, _SPECTRUM_ROWS = 8, 8000
 
@@ -40,6 +42,7 @@ def select(
     rows = study.dense_rows(search_rows, columns)
     best = Candidate(kernel, grid.ridges[:1].expand(columns))
     n, leaves_one_out = max(len(split.train) for split in splits), splits[0].test is None
+    grid = replace(grid, toll=_TOLL) if n > EXACT_ROWS else grid
     at_once = (
         leaves_one_out
         and not study.place

@@ -24,7 +24,8 @@ def search(study: Study, start: Candidate, splits: list[Split], grid: Grid) -> C
     def loss_at(bandwidth: float) -> float:
         if bandwidth not in tried:
             candidate = replace(start, kernel=replace(start.kernel, bandwidth=bandwidth))
-            tried[bandwidth] = best_ridges(study, candidate, splits, grid)
+            loss, singular, best = best_ridges(study, candidate, splits, grid)
+            tried[bandwidth] = loss * grid.handicap(bandwidth), singular, best
         return tried[bandwidth][0]
 
     def winner() -> Candidate:
