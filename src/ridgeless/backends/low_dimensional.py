@@ -16,7 +16,7 @@ from ridgeless.kernels.tracing import Program
 from ridgeless.linalg import jit
 from ridgeless.linalg.tiles import length, spans
 
-_MOST_FEATURES, _MOST_COLUMNS = 16, 8
+MOST_FEATURES, _MOST_COLUMNS = 16, 8
 # With fewer rows, compiling the loop takes longer than it saves.
 _FEWEST_ROWS = 1000
 # Rows of x in the vector lanes.
@@ -28,7 +28,7 @@ _LAUNCH_TILES = 16
 
 
 def suits(kernel: ScaledKernel, rows: int, features: int, columns: int, device: torch.device) -> bool:
-    fits = rows >= _FEWEST_ROWS and features <= _MOST_FEATURES and columns <= _MOST_COLUMNS
+    fits = rows >= _FEWEST_ROWS and features <= MOST_FEATURES and columns <= _MOST_COLUMNS
     return fits and device.type == "cpu" and kernel.program is not None
 
 

@@ -10,6 +10,7 @@ from ridgeless.context import Context
 from ridgeless.errors import InputError
 from ridgeless.linalg.tiles import SMALLEST_TILE
 from ridgeless.operators.costs import Shape, entry_flops, scratch_bytes
+from ridgeless.planner import FILL
 from ridgeless.report import Plan
 from ridgeless.sizes import format_bytes
 from ridgeless.solvers.iteration import is_rough
@@ -20,6 +21,8 @@ _SQUARES, _STRIPS = 4, 4
 _SKETCH_SIZES = (4, 8, 16)
 # With fewer operations in K than this, everything is in float64.
 _SMALL_FLOPS = 2e9
+# Up to this many columns, a smooth kernel's centres are nearly dependent.
+_FEW_COLUMNS = 16
 # Tiles of rows in one batch of a fused product.
 BATCH_TILES = 64
 
@@ -42,8 +45,8 @@ def is_small(shape: Shape, centres: int) -> bool:
 def plan_centres(shape: Shape, centres: int, context: Context, dtype: torch.dtype | None = None) -> Scheme:
     """Return the quickest scheme that fits. Without a `dtype`, guess the one that the centres will allow."""
     n, d, hardware = -(-shape.rows // context.group.size), shape.features, context.hardware
-    # On few columns a smooth kernel's centres are nearly dependent, and a ridge leaves fewer directions to find.
-    benign = is_rough(shape.kernel.matern_order()) or d > 16
+    # Where the centres are nearly dependent, a ridge leaves fewer directions to find.
+    benign = is_rough(shape.kernel.matern_order()) or d > _FEW_COLUMNS
     rank = centres if benign or shape.interpolates else centres / 2
     dtype = dtype or (torch.float32 if benign and not is_small(shape, centres) else torch.float64)
     tile = hardware.largest_tile
@@ -59,7 +62,7 @@ def plan_centres(shape: Shape, centres: int, context: Context, dtype: torch.dtyp
     build = n * centres * entry_flops(d, fused)
 
     def scheme(fold: int) -> Scheme:
-        stored = fold > 1 and not fused and size + matrix <= 0.9 * context.memory
+        stored = fold > 1 and not fused and size + matrix <= FILL * context.memory
         passes = fold > 1 and 1 + shape.digits / math.log10(shape.rows / fold / rank) * 2
         each = matrix / hardware.bandwidth if stored else (1 + fused) * build / rate
         each += 4 * n * centres * shape.columns / rate
@@ -80,7 +83,12 @@ def _folds(rows: int, rank: float) -> list[int]:
 
 def _bytes(shape: Shape, centres: int, tile: int, context: Context) -> int:
     rows, width = min(tile, shape.rows), shape.features + shape.columns
-    batch = 4 * min(BATCH_TILES * tile, shape.rows) * width * (shape.features <= 16 or shape.fuses_on_gpu)
+    batch = (
+        4
+        * min(BATCH_TILES * tile, shape.rows)
+        * width
+        * (shape.features <= low_dimensional.MOST_FEATURES or shape.fuses_on_gpu)
+    )
     entries = centres * (_SQUARES * centres + _STRIPS * rows + 3 * width + 10 * shape.columns) + batch
     entries += shape.rows * (2 * shape.columns + 1)
     return 8 * entries + scratch_bytes(min(tile, max(rows, centres)), shape.features, context.device)
