@@ -20,6 +20,7 @@ from ridgeless.estimators.rows import Array, Examples, find_rows
 from ridgeless.estimators.settings import Settings
 from ridgeless.estimators.training import Fitted, Training
 from ridgeless.io.models.files import Parts
+from ridgeless.kernels.precomputed import Precomputed
 from ridgeless.posterior import Posterior
 
 # The change is measured on a tenth of the rows, and at most so many.
@@ -149,6 +150,8 @@ def _as_machine(model: Any) -> Any:
     check_is_fitted(model)
     if isinstance(model, LocalMachine):
         return _from_cells(model)
+    if isinstance(model, KernelMachine) and isinstance(formula := model.expansion_.kernel.formula, Precomputed):
+        formula.refuse("be compressed")
     return _from_kernel_ridge(model) if isinstance(model, KernelRidge) else model
 
 
@@ -193,6 +196,5 @@ def _drop_left_out(small: Any, change: Array) -> None:
 
 
 def _changed_labels(model: Any, before: Array, after: Array) -> float:
-    if before.ndim == 2 and model.multilabel_values_ is None:
-        return float(np.mean(before.argmax(1) != after.argmax(1)))
-    return float(np.mean(((before > 0) != (after > 0)).reshape(len(before), -1).any(1)))
+    old, new = map(model._labels, (before, after))  # noqa: SLF001 (the classifier's rule is not for users)
+    return float(np.mean((old != new).reshape(len(old), -1).any(1)))

@@ -14,6 +14,7 @@ from ridgeless.backends.points import Points
 from ridgeless.context import Context
 from ridgeless.errors import InputError
 from ridgeless.kernels.base import copies_for_autograd, is_profile_only
+from ridgeless.kernels.precomputed import Precomputed
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.linalg.tiles import spans
 from ridgeless.operators.base import Operator
@@ -54,6 +55,10 @@ class Expansion:
 
     def predict(self, x: Array, context: Context, then: Callable[[Array], Array] = np.asarray) -> Array:
         """Return f(x) within the context's memory. `then` turns each batch of scores into what is kept of it."""
+        if isinstance(self.kernel.formula, Precomputed):
+            return then(self._predict_given(x))
+        if self.is_quick_for(x):
+            return then(self.predict_few(x))
         centres = replace(Points.of(self.centres, self.kernel, context.device), dtype=getattr(torch, self.dtype))
         columns = self.coef.reshape(len(self.coef), -1)
         peak = np.abs(columns).max(axis=0).clip(min=np.finfo(np.float64).tiny)  # Dividing keeps float32 in range.
@@ -68,6 +73,11 @@ class Expansion:
                     out = np.empty((x.shape[0], *kept.shape[1:]), kept.dtype)
                 out[rows] = kept
         return out
+
+    def _predict_given(self, values: Array) -> Array:
+        """Return f from the new rows' kernel `values`. Only a piece of them at a time is widened to float64."""
+        coef, pieces = self.centres.T @ self.coef, spans(values.shape[0], max(_PIECE_ENTRIES // values.shape[1], 1))
+        return _finite(np.concatenate([values[rows] @ coef for rows in pieces]) + self.intercept)
 
     def is_quick_for(self, x: Array) -> bool:
         """Say whether x has so few rows that `predict_few` is over before `predict` has prepared the centres."""
@@ -87,6 +97,8 @@ class Expansion:
 
     def to_module(self) -> nn.Sequential:
         """Return f as a two-layer float64 network, which autograd can differentiate in its input."""
+        if isinstance(self.kernel.formula, Precomputed):
+            self.kernel.formula.refuse("become a network")
         points = Points.of(self.centres, self.kernel, torch.device("cpu"))
         if points.stays_sparse:
             raise InputError("A network's layers are dense, and this model's rows are sparse. Fit X.toarray().")

@@ -23,7 +23,7 @@ from ridgeless.estimators.batches import Batches, fit_batch
 from ridgeless.estimators.nested import nested_parameters, with_parameters
 from ridgeless.estimators.progress import FitState
 from ridgeless.estimators.rows import Array, Examples, check_weights, plain_array, plain_targets
-from ridgeless.estimators.settings import Settings, resolve_budget
+from ridgeless.estimators.settings import Settings, is_precomputed, resolve_budget
 from ridgeless.estimators.training import Training
 from ridgeless.expansion import Expansion
 from ridgeless.hardware import resolve_device
@@ -37,6 +37,7 @@ SHARED_DOCS = """
     ----------
     kernel : str or Kernel
         "laplace", "gaussian", "matern32", "matern52", "cauchy", "ntk", "linear", "polynomial" or "tanimoto".
+        With "precomputed", X holds each row's kernel values with all the training rows.
     bandwidth : float or "auto"
         The distance σ by which X is divided. "auto" is the median distance between rows, or half of it for the
         Gaussian kernel.
@@ -243,7 +244,7 @@ class KernelMachine(BaseEstimator, ABC):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.input_tags.pairwise = True, is_precomputed(self)
         return tags
 
     @contextmanager

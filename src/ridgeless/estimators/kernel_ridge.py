@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -24,6 +23,7 @@ from ridgeless.estimators.rows import Array, check_weights, plain_array
 from ridgeless.expansion import Expansion
 from ridgeless.hardware import resolve_device
 from ridgeless.kernels import Gaussian, Kernel
+from ridgeless.kernels.precomputed import ByRowNumber, as_digits, as_slice, block_of
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.linalg.cholesky import NotPositiveDefiniteError
 from ridgeless.linalg.matmul import matmul
@@ -137,25 +137,13 @@ class KernelRidge(kernel_ridge.KernelRidge):
 
         def entries(i: Array, j: Array) -> Array:
             if gram is None:
-                return self._pairwise(X[_as_slice(i)], None if np.array_equal(i, j) else X[_as_slice(j)])
-            # scikit-learn reads the upper triangle, and the engine the lower.
-            rows, cols = _as_slice(j), _as_slice(i)
-            block = (gram[rows, cols] if isinstance(rows, slice) else gram[np.ix_(j, i)]).T
-            return block.toarray() if sparse.issparse(block) else block.copy()
+                block = self._pairwise(X[as_slice(i)], None if np.array_equal(i, j) else X[as_slice(j)])
+            else:  # scikit-learn reads the upper triangle, and the engine the lower.
+                block = block_of(gram, j, i).T
+            return _finite(torch.from_numpy(np.ascontiguousarray(block))).numpy()
 
-        kernel = ScaledKernel(_ByRowNumber(entries))
-        return kernel, Points.of(np.column_stack(np.divmod(np.arange(float(X.shape[0])), _TILE)), kernel, device)
-
-
-@dataclass(frozen=True)
-class _ByRowNumber(Kernel):
-    """Any of scikit-learn's kernels. A point is a row's number, as two digits so that float32 holds it exactly."""
-
-    entries: Callable[[Array, Array], Array]
-
-    def tile(self, x: Tensor, z: Tensor) -> Tensor:
-        block = self.entries(*(digits.long().cpu().numpy() @ [_TILE, 1] for digits in (x, z)))
-        return _finite(torch.from_numpy(np.ascontiguousarray(block))).to(x)
+        kernel = ScaledKernel(ByRowNumber(entries))
+        return kernel, Points.of(as_digits(np.arange(X.shape[0])), kernel, device)
 
 
 @dataclass(frozen=True)
@@ -185,11 +173,6 @@ def _as_floats(X: Any) -> Any:
     if sparse.issparse(X):
         return sparse.csr_array(X.astype(np.float64))
     return np.ascontiguousarray(X, X.dtype if X.dtype in _TOL else np.float64)
-
-
-def _as_slice(index: Array) -> Array | slice:
-    """Consecutive rows need no gathering."""
-    return slice(index[0], index[-1] + 1) if (np.diff(index) == 1).all() else index
 
 
 def _has_room(n: int) -> bool:

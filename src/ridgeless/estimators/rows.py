@@ -107,7 +107,7 @@ def check_weights(sample_weight: Any, n: int) -> Array:
 def merge_repeats(examples: Examples) -> Rows:
     """Fold the copies of a row into its first, with their total weight and their weighted mean target."""
     x = examples.x if is_mapped(examples.x) else _own_copy(examples.x)
-    kept, group = np.unique(_first_copies(x), return_inverse=True)
+    kept, group = np.unique(first_copies(x), return_inverse=True)
     examples = replace(examples, x=None)
     if len(kept) == len(group):
         return Rows(x, examples.targets, examples.weights, examples, group)
@@ -118,7 +118,7 @@ def merge_repeats(examples: Examples) -> Rows:
 def distinct_rows(x: Any) -> Array:
     """Return a copy of x with the first of each repeated row."""
     x = _own_copy(x)
-    return x[np.unique(_first_copies(x))]
+    return x[np.unique(first_copies(x))]
 
 
 def pool(group: Array, targets: Array, weights: Array) -> tuple[Array, Array, Array]:
@@ -140,11 +140,12 @@ def _own_copy(x: Any) -> Array:
     return x
 
 
-def _first_copies(x: Array) -> Array:
+def first_copies(x: Array) -> Array:
     """Return `find_rows(x, x)`, but read x in order, and sort only the rows whose checksums repeat."""
     if sparse.issparse(x):
         return find_rows(x, among=x)
-    checksums = np.concatenate([np.fromiter(map(zlib.crc32, x[part] + 0), np.uint32) for part in pieces(x, len(x))])
+    blocks = (np.add(x[part], 0, order="C") for part in pieces(x, len(x)))
+    checksums = np.concatenate([np.fromiter(map(zlib.crc32, block), np.uint32) for block in blocks])
     _, group, counts = np.unique(checksums, return_inverse=True, return_counts=True)
     first, suspects = np.arange(len(x)), np.flatnonzero(counts[group] > 1)
     if len(suspects):

@@ -19,6 +19,7 @@ from ridgeless.estimators.rows import distinct_rows, plain_array
 from ridgeless.hardware import resolve_device
 from ridgeless.kernels import Kernel
 from ridgeless.kernels.names import resolve_kernel
+from ridgeless.kernels.precomputed import Precomputed
 from ridgeless.processes import ALONE, ProcessGroup
 from ridgeless.sizes import parse_bytes
 from ridgeless.solvers import CG, Direct, EigenPro, Solver
@@ -29,6 +30,7 @@ _DTYPES = {
     **dict.fromkeys(["float32", np.float32, np.dtype("float32"), torch.float32], torch.float32),
     **dict.fromkeys(["float64", np.float64, np.dtype("float64"), torch.float64, float], torch.float64),
 }
+_NEED_ROWS = {"bandwidth": "auto", "bandwidths": "auto", "centers": None, "trend": None, "learn_features": False}
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Settings:
             raise InputError("A fit with centers has a solver of its own. Leave solver at 'auto', or centers at None.")
         group = ProcessGroup.from_torch() if model.distributed else ALONE
         return cls(
-            kernel=resolve_kernel(model.kernel),
+            kernel=_precomputed(model) if is_precomputed(model) else resolve_kernel(model.kernel),
             bandwidth=None if _is_auto(model.bandwidth) else float(model.bandwidth),
             ridge=float(model.ridge),
             centres=_centres(model.centers),
@@ -74,6 +76,22 @@ class Settings:
                 resolve_device(model.device), resolve_budget(model.memory), group, model.random_state
             ),
         )
+
+
+def is_precomputed(model: Any) -> bool:
+    return isinstance(kernel := getattr(model, "kernel", None), str) and kernel == "precomputed"
+
+
+def _precomputed(model: Any) -> Precomputed:
+    if hasattr(model, "cell_size") or hasattr(model, "optimize"):
+        raise InputError(
+            "Local fits and Gaussian processes need the rows. kernel='precomputed' is for KernelRegressor, "
+            "KernelClassifier and their CV forms."
+        )
+    for name, unset in _NEED_ROWS.items():
+        if not (np.isscalar(value := getattr(model, name, unset)) or value is None) or value != unset:
+            raise InputError(f"{name} needs the rows, and kernel='precomputed' has none. Leave it at {unset!r}.")
+    return Precomputed()
 
 
 def resolve_budget(memory: object) -> int | None:

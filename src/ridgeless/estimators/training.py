@@ -20,12 +20,14 @@ from ridgeless.centres.problem import CentredProblem
 from ridgeless.errors import InputError
 from ridgeless.estimators import geometry
 from ridgeless.estimators.checkpoint import Checkpoint
+from ridgeless.estimators.gram import Gram
 from ridgeless.estimators.placement import cell_weights, place_centres
 from ridgeless.estimators.progress import FitState, progress_bar
 from ridgeless.estimators.rows import Array, Examples, Rows, find_rows, merge_repeats
 from ridgeless.estimators.settings import Settings
 from ridgeless.estimators.signature import Signature, digest_rows, require_agreement, sign
 from ridgeless.expansion import Expansion
+from ridgeless.kernels.precomputed import Precomputed
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.posterior import Posterior
 from ridgeless.report import FitReport, Plan
@@ -50,14 +52,15 @@ class Training:
     centres: Any = None  # This is None for an exact fit, a number of centres still to be placed, or their rows.
     checkpoint: Checkpoint | None = None
     solved: engine.Fit | None = None  # A search may already have made the fit.
+    gram: Gram | None = None  # If K was given, the rows are their numbers in it.
 
     @classmethod
     def of(cls, examples: Examples, settings: Settings) -> "Training":
+        gram = Gram.of(examples) if isinstance(settings.kernel, Precomputed) else None
+        examples, formula = (gram.numbered(examples), gram.kernel) if gram else (examples, settings.kernel)
         rows, device = merge_repeats(examples), settings.context.device
         with settings.context.computing():
-            kernel = ScaledKernel(
-                settings.kernel, settings.bandwidth or geometry.auto_bandwidth(rows.x, settings.kernel)
-            )
+            kernel = ScaledKernel(formula, settings.bandwidth or geometry.auto_bandwidth(rows.x, formula))
             problem = engine.Problem(
                 kernel=kernel,
                 points=Points.of(rows.x, kernel, device),
@@ -68,7 +71,8 @@ class Training:
                 coef_dtype=settings.dtype or torch.float64,
                 linear=settings.linear,
             )
-            geometry.check_kernel(kernel, problem.points)
+            if not gram:  # A given K has had checks of its own.
+                geometry.check_kernel(kernel, problem.points)
         if settings.linear and problem.points.stays_sparse:
             raise InputError(
                 f"A linear trend has a dense basis, and sparse rows of more than {MOST_DENSE_COLUMNS} columns are "
@@ -80,7 +84,7 @@ class Training:
             centres = None
         elif hasattr(centres, "shape") and centres.shape[1] != rows.x.shape[1]:
             raise InputError(f"centers has {centres.shape[1]} column(s), and X has {rows.x.shape[1]}. They must agree.")
-        return cls(settings, rows, problem, ridges, centres)
+        return cls(settings, rows, problem, ridges, centres, gram=gram)
 
     @property
     def count(self) -> int | None:
@@ -161,6 +165,8 @@ class Training:
             return self
         with settings.context.computing():
             signature = sign(self.problem, self.rows) | {"ridge": settings.ridge} | (more or {})
+        if self.gram:
+            signature["X"] = digest_rows(self.gram.matrix)
         if self.count:
             signature["centers"] = str(self.count) if isinstance(self.centres, int) else digest_rows(self.centres)
         steering = {name: repr(getattr(settings, name)) for name in ("solver", "tol", "max_iter", "dtype")}
@@ -235,20 +241,23 @@ class Training:
 
     @property
     def _support(self) -> Array:
+        if self.gram:
+            return self.gram.centres(self.rows.x)
         return self.rows.x if self.centres is None else self.centres
 
     def _expansion(self, coef: Tensor, intercept: Tensor, slopes: Tensor) -> Expansion:
         shape = self.rows.examples.score_shape
         alpha, beta = ((part if shape else part[:, 0]).cpu().numpy() for part in (coef, slopes))
         bias = intercept.cpu().numpy() if shape else float(intercept)
-        return Expansion(self.problem.kernel, self._support, alpha, bias, slopes=beta if len(beta) else None)
+        kernel = ScaledKernel(Precomputed()) if self.gram else self.problem.kernel
+        return Expansion(kernel, self._support, alpha, bias, slopes=beta if len(beta) else None)
 
     def _guess(self, last: Expansion | None) -> Tensor | None:
         """Give each row the coefficients that it had in `last`, or zeros."""
         if last is None:
             return None
         coef = last.coef.reshape(len(last.coef), -1)
-        if (last.centres.shape[1], coef.shape[1]) != (self.rows.x.shape[1], self.rows.targets.shape[1]):
+        if (last.centres.shape[1], coef.shape[1]) != (self._support.shape[1], self.rows.targets.shape[1]):
             return None
         position = find_rows(self._support, among=last.centres)
         return torch.from_numpy(np.where(position[:, None] >= 0, coef[position], 0))

@@ -18,7 +18,7 @@ from ridgeless.estimators.folds import Folds, make_folds
 from ridgeless.estimators.near_copies import first_near_copies
 from ridgeless.estimators.progress import status_line
 from ridgeless.estimators.rows import Array, pool
-from ridgeless.estimators.settings import grid_values
+from ridgeless.estimators.settings import grid_values, is_precomputed
 from ridgeless.estimators.training import Training
 from ridgeless.kernels import RadialKernel
 from ridgeless.processes import ALONE
@@ -67,7 +67,8 @@ class Search:
 
     @classmethod
     def of(cls, model: Any) -> "Search":
-        given = model.bandwidths, model.ridges, model.cv, model.learn_features, model.search_rows
+        bandwidths = 1.0 if is_precomputed(model) else model.bandwidths
+        given = bandwidths, model.ridges, model.cv, model.learn_features, model.search_rows
         return cls(*given, per_target=getattr(model, "ridge_per_target", False), classifies=is_classifier(model))
 
     def plan(self, training: Training) -> Plan:
@@ -141,7 +142,7 @@ class Search:
         rank = np.empty(len(points), dtype=np.int64)
         rank[geometry.canonical_order(rows.x)] = check_random_state(context.seed).permutation(len(points))
         # Few centres cannot follow a near copy, so they have nothing to gain from one.
-        as_given = folds or _ROWS_EACH_CENTRE * (training.count or np.inf) < len(points)
+        as_given = folds or training.gram or _ROWS_EACH_CENTRE * (training.count or np.inf) < len(points)
         group = rows.group if as_given else self._left_out_together(training, (rows.targets - offset) / scale)
 
         def sample(ids: Array, index: Array, targets: Array, weights: Array) -> Sample:

@@ -20,6 +20,7 @@ from ridgeless.export.graph import Graph, Value, check_size, side_by_side
 from ridgeless.kernels import Constant, Gaussian, Kernel, Linear, Periodic, Polynomial, Tanimoto
 from ridgeless.kernels.combination import Combination
 from ridgeless.kernels.distance import NEAR
+from ridgeless.kernels.precomputed import Precomputed
 from ridgeless.kernels.scaled import apply_root
 from ridgeless.kernels.tracing import run, trace
 
@@ -34,6 +35,8 @@ _AGREEMENT, _SAMPLE_ROWS = 1e-4, 64
 def scores(function: Expansion, x: Value) -> Value:
     """Return f(x), of shape (n_rows, n_columns)."""
     kernel, (n, width) = function.kernel, function.centres.shape
+    if isinstance(kernel.formula, Precomputed):
+        kernel.formula.refuse("be exported")
     check_size(8 * (n * (width + 1) + function.coef.size))
     centres = _dense(function.centres)
     # Centring comes first, so that an offset in the data costs no digits.

@@ -48,12 +48,7 @@ class Blend:
 
     def predict(self, x: Array, far: Callable[[Array], Array], context: Context) -> Array:
         """Return scores of shape (len(x), n_columns). `far` gives those of the global fit."""
-
-        def scores(cell: Cell, rows: Array) -> Array:
-            function = self._expansion(cell)
-            return function.predict_few(rows) if function.is_quick_for(rows) else function.predict(rows, context)
-
-        return self._mix(scores, far, x, context)
+        return self._mix(lambda cell, rows: self._expansion(cell).predict(rows, context), far, x, context)
 
     def predictive_std(self, x: Array, far: Callable[[Array], Array], context: Context) -> Array:
         """Blend the deviations themselves, since fits that share rows err together."""

@@ -27,6 +27,7 @@ from ridgeless.kernels import (
 )
 from ridgeless.kernels.columns import ColumnKernel
 from ridgeless.kernels.combination import Combination, combine
+from ridgeless.kernels.precomputed import Precomputed
 from ridgeless.solvers import CG, Direct, EigenPro
 from ridgeless.tables.splits import HonestSplit
 
@@ -42,6 +43,7 @@ _OBJECTS: dict[str, Callable[..., Any]] = {
     "periodic": Periodic,
     "constant": Constant,
     "tanimoto": Tanimoto,
+    "precomputed": Precomputed,
     "combination": combine,
     "direct": Direct,
     "cg": CG,
