@@ -15,11 +15,13 @@ from ridgeless.cli.compress import compress
 from ridgeless.cli.demo import demo
 from ridgeless.cli.doctor import doctor
 from ridgeless.cli.evaluate import evaluate
+from ridgeless.cli.explain import explain
 from ridgeless.cli.export import export
 from ridgeless.cli.fit import fit
 from ridgeless.cli.inspect import inspect
 from ridgeless.cli.output import complain, printable
 from ridgeless.cli.predict import predict
+from ridgeless.cli.suspects import suspects
 from ridgeless.errors import InputError
 
 _EXTRAS = {
@@ -37,7 +39,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (demo, fit, predict, evaluate, inspect, compress, export, doctor):
+for command in (demo, fit, predict, evaluate, explain, suspects, inspect, compress, export, doctor):
     app.command()(command)
 app.add_typer(lab.app, name="lab")
 

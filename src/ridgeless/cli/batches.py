@@ -26,7 +26,7 @@ from ridgeless.tables.cells import quote
 from ridgeless.tables.columns import Column
 from ridgeless.tables.encoders import MOST_LEVELS, Missing
 from ridgeless.tables.features import schema_of
-from ridgeless.tables.names import find_name, find_names
+from ridgeless.tables.names import find_name, find_names, name_key
 from ridgeless.tables.schema import ColumnType, Schema, Table, TypedColumn
 
 _ROWS, _CELLS = 20_000, 1_000_000  # A batch of a table has at most so many.
@@ -60,6 +60,14 @@ class Reader:
         if source.format == "libsvm":
             return self._libsvm(source)
         return (self._checked(source.name, x) for x in feature_chunks(source))
+
+    def has_targets(self, data: str) -> bool:
+        """Say whether `to_score` would find targets unasked. Standard input can be read only once, so it has none."""
+        if data == "-":
+            return False
+        if isinstance(source := locate(data), Source) and source.format in TABLES:
+            return name_key(self.model.origin.target or "") in set(map(name_key, self._open(source).names)) - {""}
+        return isinstance(source, Dataset) or source.format != "npy"
 
     def to_score(self, data: str, target: str | None) -> Iterator[Batch]:
         """Yield the rows that have a target."""

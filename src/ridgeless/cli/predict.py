@@ -1,3 +1,4 @@
+from itertools import starmap
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -24,6 +25,7 @@ def predict(
     interval: Annotated[
         float | None, Option(metavar="COVERAGE", help="Add bounds that hold this share of targets, such as 0.9.")
     ] = None,
+    novelty: Annotated[bool, Option("--novelty", help="Add how unusual each row is, from 0 to 1.")] = False,
     copy: Annotated[list[str] | None, options.columns("Add this column of DATA, or all.")] = None,
     memory: options.Memory = "auto",
     device: options.Device = "auto",
@@ -45,6 +47,10 @@ def predict(
         raise InputError(f"--interval must be between 0 and 1, such as 0.9; got {interval:g}.")
 
     from ridgeless.cli.batches import Reader
+    from ridgeless.cli.subjects import Outsiders, numbered, subject_of_parts
+    from ridgeless.estimators.settings import is_precomputed
+    from ridgeless.trust.methods import Inspectable
+    from ridgeless.trust.novelty import Territory
 
     parts = options.open_model(model, memory, device)
     for option, wanted, method, task in (
@@ -56,16 +62,24 @@ def predict(
                 f"{option} needs a {task} model that was tuned, and {model} holds a {type(parts.estimator).__name__}. "
                 "Leave the option out, or fit again without fixing both --bandwidth and --ridge."
             )
-    reader = Reader.of(parts, reading)
-    write_table((_results(parts, batch, probabilities, interval) for batch in reader.to_predict(data, copy)), output)
+    watched = novelty or (isinstance(parts.estimator, Inspectable) and not is_precomputed(parts.estimator))
+    outsiders = Outsiders(Territory(subject_of_parts(parts))) if watched else None
+
+    def results(batch: "Batch", numbers: Any) -> "pd.DataFrame":
+        columns = _columns(parts, x := parts.encode(batch.x), probabilities, interval)
+        if outsiders:
+            outsiders.look(features := outsiders.territory.subject.encode(x), numbers)
+            columns |= {"novelty": outsiders.territory.novelty(features)} if novelty else {}
+        return _with_copied(columns, batch)
+
+    write_table(starmap(results, numbered(Reader.of(parts, reading).to_predict(data, copy))), output)
+    if outsiders:
+        outsiders.note()
 
 
-def _results(model: "Parts", batch: "Batch", probabilities: bool, coverage: float | None) -> "pd.DataFrame":
-    import pandas as pd
-
+def _columns(model: "Parts", x: Any, probabilities: bool, coverage: float | None) -> dict[str, Any]:
     from ridgeless.cli.scores import class_names, predictions
 
-    x = model.encode(batch.x)
     columns = _numbered("prediction", found := predictions(model, x))
     if probabilities:
         chances = model.estimator.predict_proba(x)
@@ -74,6 +88,12 @@ def _results(model: "Parts", batch: "Batch", probabilities: bool, coverage: floa
     if coverage:
         bounds = model.estimator.predict_interval(x, coverage)
         columns |= _numbered("lower", bounds[..., 0]) | _numbered("upper", bounds[..., 1])
+    return columns
+
+
+def _with_copied(columns: dict[str, Any], batch: "Batch") -> "pd.DataFrame":
+    import pandas as pd
+
     for name, column in batch.copied.items():
         while name in columns:
             name = f"input_{name}"

@@ -7,6 +7,7 @@ from typing import Any
 from ridgeless.cli.data import locate, open_data, refuse_for_arrays
 from ridgeless.cli.options import find_columns
 from ridgeless.cli.output import some
+from ridgeless.cli.subjects import remember_rows
 from ridgeless.cli.validation import Validation
 from ridgeless.errors import InputError
 from ridgeless.io.dataset import Dataset
@@ -59,6 +60,7 @@ class Training:
     skipped: list[int] = field(default_factory=list)  # These rows have no target.
     validation: Validation = field(default_factory=Validation)
     hints: list[str] = field(default_factory=list)  # These notes matter only where a score is reported.
+    numbers: Array | None = None  # The rows that are fitted have these numbers in a table's file.
 
     def encode(self) -> Any:
         """Fit the features, and return the estimator's rows. Those of a large table are mapped from a file."""
@@ -71,6 +73,7 @@ class Training:
         return None if self.features is None else honest_cv(self.features, self.validation.cv)
 
     def model(self, estimator: Any) -> Parts:
+        remember_rows(estimator, self.numbers)
         if self.features is None:
             return Parts([], estimator, self.origin)
         return Parts([("features", self.features)], estimator, self.origin, "table")
@@ -146,9 +149,9 @@ def _from_table(file: TableFile, choices: Choices) -> Training:
     reading = replace(file.options, decimal=file.style.get("number"), date_order=file.style.get("date"))
     origin = Origin(name, labels, reading=reading, target_unit=target.type.unit)
     features = TableFeatures(classes=task == "classification", keep=keep, text=choices.text)
-    skipped = target.cells.index[~known].tolist()
+    skipped, numbers = target.cells.index[~known].tolist(), target.cells.index[known].to_numpy()
     data, hints = Dataset(file.name, rows, y), list(validation.hints(used))
-    return Training(data, task, why, origin, file.notes + notes, features, ignored, skipped, validation, hints)
+    return Training(data, task, why, origin, file.notes + notes, features, ignored, skipped, validation, hints, numbers)
 
 
 def _read_whole(

@@ -20,6 +20,7 @@ from ridgeless.context import Context, Seed
 from ridgeless.errors import InputError, checking_input
 from ridgeless.estimators import mapped
 from ridgeless.estimators.batches import Batches, fit_batch
+from ridgeless.estimators.inspection import Inspection, record_of, recovered_record
 from ridgeless.estimators.nested import nested_parameters, with_parameters
 from ridgeless.estimators.progress import FitState
 from ridgeless.estimators.rows import Array, Examples, check_weights, plain_array, plain_targets
@@ -28,9 +29,16 @@ from ridgeless.estimators.training import Training
 from ridgeless.expansion import Expansion
 from ridgeless.hardware import resolve_device
 from ridgeless.kernels import Kernel
+from ridgeless.kernels.precomputed import Precomputed
 from ridgeless.posterior import Posterior
 from ridgeless.report import FitReport, Plan
 from ridgeless.solvers import Solver
+from ridgeless.trust.geometry import Geometry
+from ridgeless.trust.machine import Machine
+from ridgeless.trust.methods import Inspectable
+from ridgeless.trust.novelty import SAMPLE
+from ridgeless.trust.record import at_most
+from ridgeless.trust.subject import Subject
 
 SHARED_DOCS = """
     Parameters
@@ -100,7 +108,7 @@ SHARED_DOCS = """
 with_centres_only: Callable[[Callable[..., Any]], Any] = available_if(lambda self: self._takes_batches())
 
 
-class KernelMachine(BaseEstimator, ABC):
+class KernelMachine(Inspectable, BaseEstimator, ABC):
     """A fitted machine is three values: `expansion_`, `report_` and `posterior_`.
 
     The first two are kept as the plain attributes that scikit-learn's users read and set, and are made from those.
@@ -208,8 +216,8 @@ class KernelMachine(BaseEstimator, ABC):
 
     @expansion_.setter
     def expansion_(self, function: Expansion) -> None:
-        for stale in ("_batches", "compression_", "coef_"):  # These belonged to the last function.
-            self.__dict__.pop(stale, None)
+        for stale in ("_batches", "compression_", "coef_", "record_", "error_scale_", "centre_distances_"):
+            self.__dict__.pop(stale, None)  # These belonged to the last function.
         self.X_fit_, self.dual_coef_, self.intercept_ = function.centres, function.coef, function.intercept
         self._kernel, self.bandwidth_, self._precision = function.kernel, function.kernel.bandwidth, function.dtype
         if function.slopes is not None:
@@ -274,7 +282,34 @@ class KernelMachine(BaseEstimator, ABC):
     def _solve(self, training: Training) -> None:
         last = getattr(self, "expansion_", None) if self.warm_start else None
         self.expansion_, self.report_, self.posterior_ = training.solve(last, self._queries)
+        if training.count:
+            geometry, sample = self._geometry(), at_most(np.arange(len(training.rows.weights)), SAMPLE)
+            self.centre_distances_ = np.sort(geometry.distances_to_others(training.rows.x[sample], geometry.places()))
+        else:
+            self.record_ = record_of(self, training.rows)
         self.report_.warn_of_shortfalls(self.tol)
+
+    def _geometry(self) -> Geometry:
+        function, weights = self.expansion_, 1 / self.posterior_.inverse_weights
+        context = self.posterior_.remaining(function, self._context())
+        return Geometry(function.kernel, function.centres, weights, context, getattr(self, "centre_distances_", None))
+
+    def _inspection(self) -> Inspection:
+        geometry, process, record = self._geometry(), self.posterior_, getattr(self, "record_", None)
+        machine = Machine(geometry.kernel, process.ridges, process.fit_intercept, process.linear, geometry.context)
+        if record is None or record.rows.max() + 1 != self.n_centers_:
+            record = recovered_record(self, geometry.context)
+        return Inspection(self, geometry, machine, record)
+
+    def _subject(self) -> Subject:
+        check_is_fitted(self)
+        if is_precomputed(self):
+            Precomputed().refuse("give novelty, explanations or suspects")
+        return self._inspection().subject(self._queries, self._scores_of_features, self._outputs)
+
+    def _outputs(self, scores: Array) -> Array:
+        """Turn scores of shape (n_rows, n_columns) into values, or into each class's share."""
+        return scores
 
     def _takes_batches(self) -> bool:
         return not (self.centers is None or isinstance(self.centers, str))
@@ -319,7 +354,10 @@ class KernelMachine(BaseEstimator, ABC):
 
     def _scores(self, X: Any, then: Callable[[Array], Array] = np.asarray) -> Array:
         check_is_fitted(self)
-        function, x = self.expansion_, self._queries(X)
+        return self._scores_of_features(self._queries(X), then)
+
+    def _scores_of_features(self, x: Array, then: Callable[[Array], Array] = np.asarray) -> Array:
+        function = self.expansion_
         if function.is_quick_for(x):
             return then(function.predict_few(x))
         return function.predict(x, self.posterior_.remaining(function, self._context()), then)

@@ -41,6 +41,16 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         """Return the accuracy, for arguments as `fit` takes them."""
         return self._score(accuracy_score, self.predict(X), y, sample_weight)
 
+    def _outputs(self, scores: Array) -> Array:
+        by_class = self._by_class(scores)
+        return by_class if self.multilabel_values_ is None else by_class[:, 1].reshape(scores.shape)
+
+    def _by_class(self, scores: Array) -> Array:
+        """Put scores on the scale of 0/1 columns: a ±1 column becomes two, and each label a row of its own."""
+        if self.multilabel_values_ is None and scores.shape[1] > 1:
+            return scores
+        return (1 + scores.reshape(-1, 1) * [-1, 1]) / 2
+
     def _labels(self, scores: Array) -> Array:
         if self.multilabel_values_ is not None:
             return self.multilabel_values_[(scores > 0).astype(int)]

@@ -1,7 +1,6 @@
 """The estimators that tune themselves. Each is a plain estimator that has a `Search` before its fit."""
 
 from dataclasses import replace
-from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,11 +8,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import check_is_fitted
 
 from ridgeless.context import Seed
 from ridgeless.errors import InputError, checking_input
 from ridgeless.estimators.classifier import KernelClassifier
 from ridgeless.estimators.folds import route_groups
+from ridgeless.estimators.inspection import error_scale
 from ridgeless.estimators.regressor import TREND_DOCS, KernelRegressor
 from ridgeless.estimators.rows import Array, Examples
 from ridgeless.estimators.tuning import Search
@@ -21,6 +22,7 @@ from ridgeless.kernels import Kernel
 from ridgeless.report import Plan
 from ridgeless.selection.calibration import fit_link, half_widths, probabilities
 from ridgeless.solvers import Solver
+from ridgeless.trust.intervals import check_coverage
 
 _SHARED_DOCS = """bandwidths, ridges : "auto", float or list of float
         The candidates. "auto" follows the data's scale, widens itself, and includes a ridge of 0.
@@ -102,6 +104,9 @@ class KernelRegressorCV(KernelRegressor):
             tuned = Search.of(self).run(self._training(X, y, sample_weight), X, y, groups)
             self._solve(tuned.training)
             scores, targets, weights, _ = tuned.describe(self)
+            if not tuned.training.gram:  # A given K has no distances.
+                rows = tuned.training.rows
+                self.error_scale_ = error_scale(self._geometry(), rows, tuned.scores, tuned.folds, self.exact_)
             self.left_out_errors_, self.left_out_weights_ = np.abs(targets - scores), weights
             unit = (
                 np.abs([targets, scores]).max(axis=(0, 1)).clip(min=np.finfo(np.float64).tiny)
@@ -121,12 +126,16 @@ class KernelRegressorCV(KernelRegressor):
         Returns
         -------
         ndarray of shape (n_rows, 2) or (n_rows, n_targets, 2)
-            The lower and the upper bounds. Every row's are equally far apart.
+            The lower and the upper bounds. They lie further apart where the noise is larger, and away from the data.
         """
-        if not (isinstance(coverage, Real) and 0 < coverage < 1):
-            raise InputError(f"coverage must be between 0 and 1, such as 0.9; got {coverage!r}.")
-        scores = self._scores(X)
-        half = half_widths(self.left_out_errors_, self.left_out_weights_, coverage).reshape(scores.shape[1:])
+        check_coverage(coverage)
+        check_is_fitted(self)
+        scores = self._scores_of_features(x := self._queries(X))
+        if hasattr(self, "error_scale_"):
+            columns, distances = scores.reshape(len(scores), -1), self._geometry().isolation(x)
+            half = self.error_scale_.half_widths(x, columns, distances, coverage).reshape(scores.shape)
+        else:  # The model is compressed, has a given K, or is from an earlier release.
+            half = half_widths(self.left_out_errors_, self.left_out_weights_, coverage).reshape(scores.shape[1:])
         return np.stack([scores - half, scores + half], axis=-1)
 
     def plan(self, X: Any, y: Any, sample_weight: Any = None) -> Plan:
@@ -196,12 +205,7 @@ class KernelClassifierCV(KernelClassifier):
 
     def predict_proba(self, X: Any) -> Array:
         """Return each class's probability, or each label's, with shape (n_rows, n_classes). They rank as scores do."""
-
-        def chances(scores: Array) -> Array:
-            by_class = probabilities(self._by_class(scores.reshape(len(scores), -1)), self.link_)
-            return by_class if self.multilabel_values_ is None else by_class[:, 1].reshape(scores.shape)
-
-        return self._scores(X, chances)
+        return self._scores(X, lambda scores: self._outputs(scores.reshape(len(scores), -1)))
 
     def plan(self, X: Any, y: Any, sample_weight: Any = None) -> Plan:
         """Return the `Plan` of the last fit, with the time and the memory of the search added."""
@@ -214,11 +218,9 @@ class KernelClassifierCV(KernelClassifier):
     def _takes_batches(self) -> bool:
         return False  # A choice needs all the rows.
 
-    def _by_class(self, scores: Array) -> Array:
-        """Put scores on the scale of 0/1 columns: a ±1 column becomes two, and each label a row of its own."""
-        if self.multilabel_values_ is None and scores.shape[1] > 1:
-            return scores
-        return (1 + scores.reshape(-1, 1) * [-1, 1]) / 2
+    def _outputs(self, scores: Array) -> Array:
+        by_class = probabilities(self._by_class(scores), self.link_)
+        return by_class if self.multilabel_values_ is None else by_class[:, 1].reshape(scores.shape)
 
     @checking_input()
     def _examples(self, X: Any, y: Any, sample_weight: Any, classes: Any, reset: bool) -> Examples:

@@ -1,6 +1,7 @@
 """The search that a self-tuning estimator has: from its parameters to a selection, and back to its attributes."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,9 +16,10 @@ from ridgeless.context import Context
 from ridgeless.errors import InputError
 from ridgeless.estimators import geometry
 from ridgeless.estimators.folds import Folds, make_folds
+from ridgeless.estimators.inspection import record_of
 from ridgeless.estimators.near_copies import first_near_copies
 from ridgeless.estimators.progress import status_line
-from ridgeless.estimators.rows import Array, pool
+from ridgeless.estimators.rows import Array, plain_array, pool
 from ridgeless.estimators.settings import grid_values, is_precomputed
 from ridgeless.estimators.training import Training
 from ridgeless.kernels import RadialKernel
@@ -43,6 +45,8 @@ class Tuned:
     training: Training
     scores: Array
     attributes: dict[str, Any]
+    folds: Sequence[tuple[Array, Array]] = ()
+    groups: Any = None
 
     def describe(self, estimator: Any) -> tuple[Array, Array, Array, int]:
         """Set the search's attributes. Return the known scores, their targets and weights, and the distinct rows."""
@@ -52,6 +56,8 @@ class Tuned:
         predictions = np.full((len(examples.kept), *examples.score_shape), np.nan)
         predictions[examples.kept] = self.scores.reshape(-1, *examples.score_shape)
         vars(estimator).update(self.attributes, left_out_predictions_=predictions)
+        if not self.training.count:
+            estimator.record_ = record_of(estimator, rows, known, self.folds, plain_array(self.groups))
         return self.scores[known], examples.targets[known], examples.weights[known], len(np.unique(rows.group[known]))
 
 
@@ -119,7 +125,9 @@ class Search:
         training.warn_of_doubts(interpolates=not grid.ridges.any(), bandwidth_given=grid.bandwidths is not None)
         ridge = ridges.numpy() if self.per_target and rows.examples.score_shape else float(ridges[0])
         training = replace(training, ridges=ridges)
-        return Tuned(self._with_solution(training, found[-1], grid), scores, attributes | {"ridge_": ridge})
+        return Tuned(
+            self._with_solution(training, found[-1], grid), scores, attributes | {"ridge_": ridge}, folds, groups
+        )
 
     def _with_solution(self, training: Training, coef: Tensor | None, grid: Grid) -> Training:
         """Keep the search's own fit of all rows, unless the user has said how that fit must run."""

@@ -22,6 +22,7 @@ from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.learning.laplace import Labels, find_mode, laplace_loss
 from ridgeless.learning.parameters import Parameters
 from ridgeless.solvers import Solver
+from ridgeless.trust.subject import Predictor, Subject
 
 # These are the variances of an intercept's prior, and of the scores when learning starts.
 _INTERCEPT_VARIANCE, _FIRST_VARIANCE = 100.0, 4.0
@@ -59,7 +60,26 @@ class GPClassifier(GaussianProcess, KernelClassifier):
     def predict_proba(self, X: Any) -> Array:
         """Return the classes' probabilities at the posterior's mode, of shape (n_rows, n_classes)."""
         scores = self._scores(X)
-        return expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else softmax(scores, axis=1)
+        return self._outputs(scores.reshape(len(scores), -1))
+
+    def _outputs(self, scores: Array) -> Array:
+        return expit(np.hstack([-scores, scores])) if scores.shape[1] == 1 else softmax(scores, axis=1)
+
+    def _subject(self) -> Subject:
+        """The logistic likelihood has no left-out scores in closed form, so they come from refits."""
+        subject, count = super()._subject(), len(self.classes_)
+
+        def refit(x: Array, targets: Array, weights: Array) -> Predictor:
+            if len(seen := np.unique(targets)) == 1:
+                return lambda new: np.tile(np.eye(count)[seen], (new.shape[0], 1))
+            where: dict[str, Any] = {"fit_intercept": self.fit_intercept, "device": self.device, "memory": self.memory}
+            model = GPClassifier(self.kernel_, optimize=False, **where).fit(x, targets, weights)
+            return lambda new: model.predict_proba(new) @ np.eye(count)[seen]
+
+        # The posterior's weights are those of Newton's last step, and not the rows' own.
+        record, geometry = subject.record, subject.geometry
+        geometry = replace(geometry, weights=np.bincount(record.rows, record.weights)) if record else geometry
+        return replace(subject, geometry=geometry, refit=refit, left_out=None, calibrated=True)
 
     def _encode(self, y: Array, classes: Array | None) -> Array:
         return super()._encode(column_or_1d(y, warn=True), classes)
@@ -107,7 +127,9 @@ class GPClassifier(GaussianProcess, KernelClassifier):
         super()._solve(training)
         function, kernel = self.expansion_, training.problem.kernel.formula.arguments()["left"]
         intercept = self._constant * function.coef.sum(0)
+        kept = {name: value for name, value in vars(self).items() if name in ("record_", "centre_distances_")}
         self.expansion_ = replace(function, kernel=ScaledKernel(kernel), intercept=intercept)
+        self.__dict__.update(kept)
         self.posterior_ = replace(self.posterior_, fit_intercept=bool(self.fit_intercept))
 
     @property

@@ -19,6 +19,7 @@ from ridgeless.errors import InputError
 from ridgeless.estimators.base import KernelMachine
 from ridgeless.estimators.classifier import KernelClassifier
 from ridgeless.estimators.cv import KernelClassifierCV, KernelRegressorCV
+from ridgeless.estimators.inspection import Inspection, error_scale
 from ridgeless.estimators.local.blend import Blend
 from ridgeless.estimators.local.fitting import LocalFit
 from ridgeless.estimators.progress import status_line
@@ -30,6 +31,8 @@ from ridgeless.estimators.tuning import Tuned
 from ridgeless.kernels import Kernel
 from ridgeless.report import Plan
 from ridgeless.selection.calibration import fit_link
+from ridgeless.trust.geometry import Geometry
+from ridgeless.trust.machine import Machine
 
 _SMALLEST_CELL = 10
 # A cell is a small exact fit in one thread, so its estimator must leave these unset.
@@ -80,7 +83,11 @@ class LocalMachine(KernelMachine):
                 training.warn_of_doubts(interpolates=template.ridge == 0, bandwidth_given=False)
             with status_line(bool(self.verbose) and training.settings.context.group.leads) as announce:
                 self.blend_, self.global_, self.report_, scores = local.run(announce)
-            self._calibrate(*Tuned(training, scores[training.rows.group], {}).describe(self))
+            scores = scores[training.rows.group]
+            self._calibrate(*Tuned(training, scores, {}).describe(self))
+            self.__dict__.pop("error_scale_", None)
+            if len(getattr(self, "left_out_errors_", ())):
+                self.error_scale_ = error_scale(self._geometry(), training.rows, scores, (), exact=True)
         return self
 
     def plan(self, X: Any, y: Any, sample_weight: Any = None) -> Plan:
@@ -167,10 +174,20 @@ class LocalMachine(KernelMachine):
     def _queries(self, X: Any) -> Array:
         return super()._queries(_dense(X))
 
-    def _scores(self, X: Any, then: Callable[[Array], Array] = np.asarray) -> Array:
-        check_is_fitted(self)
+    def _geometry(self) -> Geometry:
+        kernel = replace(self.blend_.cells[0].kernel, bandwidth=self.bandwidth_)
+        return Geometry(kernel, self.blend_.x, self.blend_.weights, self._context())
+
+    def _inspection(self) -> Inspection:
+        """One machine with the cells' median settings stands for them all."""
+        geometry, cells = self._geometry(), self.blend_.cells
+        ridges, linear = np.median([cell.ridges for cell in cells], axis=0), self.global_.posterior_.linear
+        machine = Machine(geometry.kernel, ridges, self.blend_.fit_intercept, linear, geometry.context)
+        return Inspection(self, geometry, machine, getattr(self, "record_", None), len(cells[0].members))
+
+    def _scores_of_features(self, x: Array, then: Callable[[Array], Array] = np.asarray) -> Array:
         context = self._context()
-        scores = self.blend_.predict(self._queries(X), lambda x: self.global_.expansion_.predict(x, context), context)
+        scores = self.blend_.predict(x, lambda far: self.global_.expansion_.predict(far, context), context)
         return then(scores.reshape(-1, *self.left_out_predictions_.shape[1:]))
 
 

@@ -23,6 +23,7 @@ from ridgeless.io.models.container import Tree
 from ridgeless.io.models.fields import INPUTS, Field, Fields, read_fields, require, write_fields
 from ridgeless.io.models.parameters import build, write_parameters
 from ridgeless.io.models.scaled_kernel import read_kernel, write_kernel
+from ridgeless.io.models.trust import read_trust, write_trust
 from ridgeless.posterior import Posterior
 from ridgeless.report import FitReport, Plan, Status
 
@@ -104,6 +105,7 @@ def write_estimator(model: Any) -> Tree:
     tree = {"kind": kind, "parameters": write_parameters(model)} | write_fields(model, INPUTS | _KINDS[kind][1])
     if kind == "kernel_ridge":
         return tree
+    tree |= write_trust(model, model.n_centers_)
     if isinstance(model, LocalRegressor | LocalClassifier):
         return (
             tree | write_blend(model.blend_) | _write_report(model.report_) | {"global": write_estimator(model.global_)}
@@ -131,6 +133,8 @@ def read_estimator(tree: Tree) -> Any:
             **read_fields(tree["process"], _POSTERIOR, **shapes), linear=hasattr(model, "coef_")
         )
     model.report_ = _read_report(tree)
+    classes = len(model.classes_) if is_classifier(model) and model.multilabel_values_ is None else 0
+    vars(model).update(read_trust(tree, model.n_centers_, model.n_features_in_, shapes["columns"][0], classes))
     require(not is_classifier(model) or shapes["columns"] != (1,) or not shapes["score"], "classes")
     return model
 

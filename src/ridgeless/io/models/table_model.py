@@ -15,17 +15,19 @@ from sklearn.utils.metaestimators import available_if
 from ridgeless.errors import InputError
 from ridgeless.io.models.origin import Origin
 from ridgeless.tables.cells import Array, as_cells, as_label
-from ridgeless.tables.features import TableFeatures, schema_of
+from ridgeless.tables.features import TableFeatures, places_of, schema_of
 from ridgeless.tables.labels import spell
 from ridgeless.tables.names import find_name, name_key
 from ridgeless.tables.schema import Table, agreed_style, observe, settle
+from ridgeless.trust.methods import Inspectable, subject_of
+from ridgeless.trust.subject import Subject
 
 
 def _offers(method: str) -> Callable[[Any], Any]:
     return available_if(lambda self: hasattr(self.estimator, method))
 
 
-class TableModel(BaseEstimator):
+class TableModel(Inspectable, BaseEstimator):
     """An estimator that takes any data frame of shape (n_rows, n_columns), and finds its columns by name.
 
     It has the methods and the fitted attributes of `estimator`. Those that are about features, such as `X_fit_`,
@@ -106,6 +108,9 @@ class TableModel(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimator)
+
+    def _subject(self) -> Subject:
+        return subject_of(self.estimator).behind(self._encode, places_of(self.features))
 
     def _encode(self, X: Any) -> Array:
         if isinstance(X, np.ndarray) and X.shape[1:] == (len(self.features.columns_),):

@@ -1,0 +1,59 @@
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from ridgeless.cli import options
+from ridgeless.cli.output import print_grid, print_json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SHOWN = 20
+
+
+def suspects(
+    model: options.Model,
+    output: Annotated[
+        str | None, Option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet file to write.")
+    ] = None,
+    top: Annotated[
+        int | None, Option(min=1, metavar="N", help=f"So many rows. The default is {_SHOWN}, or all with -o or --json.")
+    ] = None,
+    memory: options.Memory = "auto",
+    device: options.Device = "auto",
+    as_json: options.AsJson = False,
+) -> None:
+    """List the training rows whose labels are likeliest wrong.
+
+    Each label is compared with what the other rows predict. Rows have the training file's own numbers.
+
+    \b
+    Examples:
+      ridgeless suspects penguins.safetensors
+      ridgeless suspects embeddings.safetensors --top 500 -o to-check.csv
+    """
+    from ridgeless.io.results import check_results_path, write_table
+
+    check_results_path(output, [model])
+
+    from ridgeless.cli.subjects import as_in_file, subject_of_parts
+    from ridgeless.trust.suspects import find_suspects
+
+    parts = options.open_model(model, memory, device)
+    subject = subject_of_parts(parts)
+    found = as_in_file(find_suspects(subject), parts, subject)
+    shown = found[: top or (None if output or as_json else _SHOWN)]
+    if output:
+        write_table([shown], output)
+    if as_json:
+        print_json({"n_rows": len(found), "suspects": shown.to_dict("records")})
+    elif not output:
+        print_frame(shown)
+        print(f"\nThese are the {len(shown):,} most doubtful of {len(found):,} rows.", end=" ")
+        numbers = subject.classes is None
+        print("A score is the error over the usual one." if numbers else "Above 0.5, another class is likelier.")
+
+
+def print_frame(frame: "pd.DataFrame") -> None:
+    rows = frame.astype(object).itertuples(index=False)
+    print_grid([list(frame), *([f"{cell:,.6g}" if isinstance(cell, float) else cell for cell in row] for row in rows)])
