@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     )
     from ridgeless.export import to_onnx
     from ridgeless.io.models import load, save
+    from ridgeless.tables.estimators import TableClassifier, TableRegressor
     from ridgeless.tables.features import TableFeatures
 
 __all__ = [
@@ -33,7 +34,9 @@ __all__ = [
     "KernelRidge",
     "LocalClassifier",
     "LocalRegressor",
+    "TableClassifier",
     "TableFeatures",
+    "TableRegressor",
     "compress",
     "load",
     "save",
@@ -41,7 +44,9 @@ __all__ = [
 ]
 # The other names are estimators.
 _HOMES = {
+    "TableClassifier": "tables.estimators",
     "TableFeatures": "tables.features",
+    "TableRegressor": "tables.estimators",
     "compress": "compression",
     "load": "io.models",
     "save": "io.models",

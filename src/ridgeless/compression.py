@@ -14,6 +14,7 @@ from ridgeless.centres.descent import move_centres
 from ridgeless.errors import InputError
 from ridgeless.estimators import KernelClassifierCV, KernelRegressor, KernelRegressorCV, KernelRidge
 from ridgeless.estimators.base import KernelMachine
+from ridgeless.estimators.ensemble.machines import EnsembleMachine
 from ridgeless.estimators.local.machines import LocalMachine
 from ridgeless.estimators.placement import rows_around
 from ridgeless.estimators.rows import Array, Examples, find_rows
@@ -86,18 +87,19 @@ def compress_estimator(model: Any, count: int) -> Any:
         raise InputError(f"The model has {n:,} centres, so {count:,} would not make it smaller. Ask for fewer.")
     context = Settings.of(_plain(model)).context
     own_rows, is_local = rows, isinstance(source, LocalMachine)
-    weights = np.ones(n) if is_local else 1 / model.posterior_.inverse_weights
+    is_average = isinstance(model, EnsembleMachine)  # One machine, with its heaviest member's kernel, replaces all.
+    weights = np.ones(n) if is_local or is_average else 1 / model.posterior_.inverse_weights
     if (wanted := max(_ROWS_EACH * count, _FEWEST_ROWS)) > n:  # Otherwise the new function could swing between them.
         with context.computing():
             more = rows_around(rows, weights, model.expansion_.kernel, wanted, context)
         rows = sparse.vstack([rows, more], format="csr") if sparse.issparse(rows) else np.vstack([rows, more])
         weights = np.full(n + wanted, weights.sum() / (n + wanted))
     if is_local:
-        scores = source.blend_.predict(rows, lambda x: source.global_.expansion_.predict(x, context), context)
-        scores = scores.reshape(len(rows), *source.left_out_predictions_.shape[1:])
+        scores = source._scores_of_features(rows)  # noqa: SLF001 (these rows are not the user's X)
     else:
-        scores = model.expansion_.predict(rows, context)
-    spread, slopes = np.sqrt(scores.var(axis=0).mean()) or 1, model.expansion_.slopes
+        scores = model.joint_scores(rows) if is_average else model.expansion_.predict(rows, context)
+    as_shown, slopes = model.from_joint_scores if is_average else np.asarray, model.expansion_.slopes
+    spread = np.sqrt(as_shown(scores).var(axis=0).mean()) or 1
     scores = scores if slopes is None else scores - rows @ slopes  # A linear trend is kept as it is.
 
     def fit(index: Array | slice, centres: Any) -> Fitted:
@@ -120,9 +122,13 @@ def compress_estimator(model: Any, count: int) -> Any:
     trial, after = min(outcomes, key=lambda outcome: np.linalg.norm(outcome[1] - before))
     expansion, report, posterior = fit(slice(None), trial.centres)
 
-    small = copy.copy(model).set_params(centers=count, solver="auto")
+    small = copy.copy(model)
+    small.centers, small.solver = count, "auto"
     small.expansion_, small.report_ = replace(expansion, slopes=slopes), report
     small.posterior_ = replace(model.posterior_, inverse_weights=posterior.inverse_weights)
+    if is_average:
+        small.stand_alone()
+    before, after = as_shown(before), as_shown(after)
     _drop_left_out(small, np.sqrt(np.mean((after - before) ** 2, axis=0)))
     change = np.abs(after - before) / spread
     small.compression_ = Compression(

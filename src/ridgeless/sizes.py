@@ -7,6 +7,7 @@ from numbers import Real
 from ridgeless.errors import InputError
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*(?:e\d+)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+_TIME = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(s|secs?|seconds?|m|mins?|minutes?|h|hours?)?\s*", re.IGNORECASE)
 
 
 def parse_bytes(size: object) -> int:
@@ -20,6 +21,15 @@ def parse_bytes(size: object) -> int:
     if not 1 <= amount < math.inf:
         raise InputError(f"memory must be 'auto', a positive number of bytes or a size like '2GB'; got {size!r}.")
     return int(amount)
+
+
+def parse_seconds(text: str) -> float:
+    """Read a number of seconds, or text such as "90s", "5m" or "1.5 hours"."""
+    match = _TIME.fullmatch(text)
+    seconds = float(match[1]) * {"m": 60, "h": 3600}.get((match[2] or "s")[0].lower(), 1) if match else 0.0
+    if not 0 < seconds < math.inf:
+        raise InputError(f"A time must be a positive number of seconds, or like 90s, 5m or 2h; got {text!r}.")
+    return seconds
 
 
 def format_bytes(count: int) -> str:

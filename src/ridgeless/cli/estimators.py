@@ -11,6 +11,8 @@ from ridgeless import estimators
 from ridgeless.errors import InputError
 from ridgeless.estimators import training
 from ridgeless.sizes import format_seconds
+from ridgeless.tables.features import TableFeatures
+from ridgeless.tables.preset import machine_for
 
 # A local estimator takes these parameters itself, and its cells take the others.
 _OF_THE_RUN = ("device", "memory", "distributed", "random_state", "class_weight")
@@ -42,6 +44,12 @@ def centres_option(given: str | None) -> int | str | None:
     if not (given and given.isdecimal() and int(given) > 0):
         raise InputError(f"--centers must be a whole number from 1 up, auto or all; got {given!r}.")
     return int(given)
+
+
+def as_average(tuned: Any, features: TableFeatures, x: Any, time_limit: float | None, centres: str | None) -> Any:
+    """Return what a table estimator would fit to these features, with the options of the `tuned` machine."""
+    automatic = {"centers": "auto"} if time_limit and centres is None else {}
+    return machine_for(features, x, is_classifier(tuned), tuned.get_params() | automatic | {"time_limit": time_limit})
 
 
 def as_local(estimator: Any, settings: Collection[str]) -> Any:

@@ -11,8 +11,11 @@ from ridgeless.cli import launch, options
 from ridgeless.cli.options import one_of
 from ridgeless.cli.output import print_fields, print_json
 from ridgeless.errors import InputError
+from ridgeless.sizes import parse_seconds
 
 _DATA_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".arff", ".npy", ".npz", ".gz")
+_RADIAL = ("laplace", "gaussian", "matern32", "matern52", "cauchy")
+_KERNELS = (*_RADIAL, "ntk", "linear", "polynomial", "tanimoto")
 # With none of these, a fit that would take long is not exact.
 _SETTINGS = ("kernel", "bandwidth", "ridge", "centers", "intercept", "solver", "tol", "max_iter", "dtype", "checkpoint")
 
@@ -47,9 +50,10 @@ def fit(
     time_column: Annotated[
         str | None, Option("--time", metavar="COLUMN", help="Tune and score on the latest rows by this date or number.")
     ] = None,
-    kernel: Annotated[
-        str, one_of("laplace", "gaussian", "matern32", "matern52", "cauchy", "ntk", help="The kernel.")
-    ] = "laplace",
+    time_limit: Annotated[
+        str | None, Option(metavar="TIME", help="For a table, make the best model in this time, such as 90s or 5m.")
+    ] = None,
+    kernel: Annotated[str, one_of(*_KERNELS, help="The kernel.")] = "laplace",
     bandwidth: Annotated[float | None, Option(help="σ. By default it is chosen by leave-one-out.")] = None,
     ridge: Annotated[float | None, Option(help="The penalty on ‖f‖²; 0 interpolates. Chosen likewise.")] = None,
     centers: Annotated[
@@ -74,8 +78,9 @@ def fit(
 ) -> None:
     """Fit a model, choosing whatever you leave out.
 
-    With both --bandwidth and --ridge, nothing is tuned or learned. With no settings, a fit that would take over ten
-    minutes gives way to the better of --centers auto and --local.
+    A table gets an average of a few kernel machines. Naming a kernel, a bandwidth, a ridge or a solver's setting gives
+    one machine, and with both --bandwidth and --ridge nothing is tuned or learned. With no settings, a fit that would
+    take over ten minutes gives way to the better of --centers auto and --local.
 
     \b
     Examples:
@@ -87,6 +92,12 @@ def fit(
     """
     from ridgeless.atomic import check_output
 
+    seconds = None if time_limit is None else parse_seconds(time_limit)
+    settings = [name for name in _SETTINGS if getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"]
+    single = [f"--{name.replace('_', '-')}" for name in settings if name not in ("centers", "tol")]
+    single += ["--local"] * local + ["--no-learn-features"] * (not learn_features) + ["torchrun"] * launch.is_shared()
+    if seconds and single:
+        raise InputError(f"--time-limit is for the average of machines, and {single[0]} asks for one. Leave one out.")
     if local and centers is not None:
         raise InputError("--local and --centers are two ways to fit many rows. Give one of them.")
     if local and (group is not None or time_column is not None):
@@ -110,18 +121,23 @@ def fit(
     choices = Choices(target, task.value, ignore, keep, categorical, na_class, True, group, time_column)
     training = read_training(data, choices, reading)
     validation, tuned = training.validation, bandwidth is None or ridge is None
-    learns = learn_features and kernel != "ntk"
+    learns = learn_features and kernel in _RADIAL
     estimator = estimators.from_options(training.task, bandwidth, ridge, learns, class_weight, validation.cv)
     estimator.set_params(kernel=kernel, fit_intercept=intercept, solver=solver, tol=tol, max_iter=max_iter)
     estimator.set_params(dtype=dtype, memory=memory, device=device, random_state=seed)
     estimator.set_params(
         centers=estimators.centres_option(centers), checkpoint=checkpoint, distributed=launch.is_shared()
     )
-    settings = [name for name in _SETTINGS if getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"]
+    if seconds and training.features is None:
+        raise InputError("--time-limit needs a table, such as a CSV file. For arrays, --centers M bounds the time.")
     if local:
         estimator = estimators.as_local(estimator, settings)
     dataset, model = training.data, training.model(estimator)
+    started = time.perf_counter()
     x, y = training.encode(), dataset.y_train
+    if training.features is not None and not single and (seconds or not training.is_large):
+        left = seconds and max(seconds - (time.perf_counter() - started), 1e-3)
+        estimator = estimators.as_average(estimator, training.features, x, left, centers)
     grouping = {} if validation.cv is None else {"groups": validation.groups}
     if grouping:
         estimator.set_params(cv=training.cv)
@@ -131,7 +147,7 @@ def fit(
     held_out = [] if dataset.x_test is None or not launch.leads() else [Batch(dataset.x_test, dataset.y_test)]
     if test is not None:
         held_out = list(Reader(model, x.shape[1], reading).to_score(test, test_target))
-    tried, why = ([estimator], "") if local or settings else estimators.candidates(estimator, x, y)
+    tried, why = ([estimator], "") if local or settings or seconds else estimators.candidates(estimator, x, y)
     training.notes.extend([why] if why else [])
     plan, *others = (one.plan(x, y) for one in tried)
     plan = replace(plan, seconds=plan.seconds + sum(other.seconds for other in others))

@@ -33,7 +33,7 @@ def as_in_file(frame: pd.DataFrame, model: Parts, subject: Subject) -> pd.DataFr
     assert record is not None
     if record.file_rows is not None:
         frame["row"] = record.file_rows[np.searchsorted(record.positions, frame["row"])]
-    elif model.form == "table":
+    elif model.form in ("table", "preset"):
         complain("note", "The model does not hold its file's row numbers, so its training rows count from 0.")
     for name in frame.columns.intersection(["label", "suggested"]) if subject.classes is not None else ():
         frame[name] = spell(frame[name].to_numpy(), model.origin.labels)

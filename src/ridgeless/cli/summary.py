@@ -61,6 +61,10 @@ def of_fit(model: Parts) -> Result:
         result[name] = getattr(estimator, f"{name}_")
     if hasattr(estimator, "n_cells_"):
         result |= {"n_cells": estimator.n_cells_, "kernel": type(estimator.kernel_).__name__.lower()}
+    if hasattr(estimator, "members_"):
+        result["members"] = dict(zip((member.name for member in estimator.members_), estimator.weights_, strict=True))
+        result["kernel"] = type(estimator.members_[0].metric.formula).__name__.lower()
+        result |= {"transform": estimator.transform_} if hasattr(estimator, "transform_") else {}
     result |= {name: getattr(estimator.plan_, name) for name in ("storage", "dtype", "device")}
     if hasattr(estimator, "feature_importances_"):
         metric, shares = estimator.metric_, estimator.feature_importances_
@@ -98,6 +102,7 @@ def describe_fit(result: Result) -> dict[str, str]:
         "ridge": some([f"{ridge:.4g}" for ridge in np.atleast_1d(result["ridge"])]),
         "metric": metrics.get(result.get("metric", ""), ""),
         "important": ", ".join(f"{name} {share:.0%}" for name, share in important),
+        "shares": ", ".join(f"{name} {weight:.0%}" for name, weight in result.get("members", {}).items()),
         "balanced": ", classes weighted equally" if result.get("class_weight") else "",
     }
     scored_on = _SCORED_ON.get(result.get("left_out_by", ""), "")
@@ -106,6 +111,11 @@ def describe_fit(result: Result) -> dict[str, str]:
     templates = [
         ("model", "{kernel} kernel, ridge {ridge}"),
         ("model", "{kernel} kernel, bandwidth {bandwidth:.4g}, ridge {ridge}{metric}"),
+        ("model", "members" in result and "an average of kernel machines: {shares}"),
+        (
+            "transform",
+            result.get("transform", "none") != "none" and "the target is skewed, so its {transform} is fitted",
+        ),
         ("not exact", not result["exact"] and "least squares with {n_centers:,} centres (--centers all is exact)"),
         ("not exact", not result["exact"] and "a blend of {n_cells:,} local fits (--centers all is exact)"),
         (

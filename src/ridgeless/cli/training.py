@@ -68,6 +68,10 @@ class Training:
         return x if self.features is None else self.features.fit_transform(x, y, held.groups, held.cv)
 
     @property
+    def is_large(self) -> bool:
+        return isinstance(self.data.x_train, LargeTable)
+
+    @property
     def cv(self) -> Any:
         """The splitter for the rows that `encode` has returned, or None for leave-one-out."""
         return None if self.features is None else honest_cv(self.features, self.validation.cv)

@@ -282,12 +282,16 @@ class KernelMachine(Inspectable, BaseEstimator, ABC):
     def _solve(self, training: Training) -> None:
         last = getattr(self, "expansion_", None) if self.warm_start else None
         self.expansion_, self.report_, self.posterior_ = training.solve(last, self._queries)
+        self._remember(training)
+        self.report_.warn_of_shortfalls(self.tol)
+
+    def _remember(self, training: Training) -> None:
+        """Keep what `novelty`, `explain` and `suspects` need of the training rows."""
         if training.count:
             geometry, sample = self._geometry(), at_most(np.arange(len(training.rows.weights)), SAMPLE)
             self.centre_distances_ = np.sort(geometry.distances_to_others(training.rows.x[sample], geometry.places()))
         else:
             self.record_ = record_of(self, training.rows)
-        self.report_.warn_of_shortfalls(self.tol)
 
     def _geometry(self) -> Geometry:
         function, weights = self.expansion_, 1 / self.posterior_.inverse_weights

@@ -17,7 +17,7 @@ from ridgeless.estimators.folds import route_groups
 from ridgeless.estimators.inspection import error_scale
 from ridgeless.estimators.regressor import TREND_DOCS, KernelRegressor
 from ridgeless.estimators.rows import Array, Examples
-from ridgeless.estimators.tuning import Search
+from ridgeless.estimators.tuning import Search, Tuned
 from ridgeless.kernels import Kernel
 from ridgeless.report import Plan
 from ridgeless.selection.calibration import fit_link, half_widths, probabilities
@@ -103,16 +103,7 @@ class KernelRegressorCV(KernelRegressor):
         with self._all_or_nothing():
             tuned = Search.of(self).run(self._training(X, y, sample_weight), X, y, groups)
             self._solve(tuned.training)
-            scores, targets, weights, _ = tuned.describe(self)
-            if not tuned.training.gram:  # A given K has no distances.
-                rows = tuned.training.rows
-                self.error_scale_ = error_scale(self._geometry(), rows, tuned.scores, tuned.folds, self.exact_)
-            self.left_out_errors_, self.left_out_weights_ = np.abs(targets - scores), weights
-            unit = (
-                np.abs([targets, scores]).max(axis=(0, 1)).clip(min=np.finfo(np.float64).tiny)
-            )  # This avoids overflow.
-            enough = len(scores) > 1
-            self.left_out_score_ = r2_score(targets / unit, scores / unit, sample_weight=weights) if enough else np.nan
+            self._calibrate(tuned)
         return self
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
@@ -148,6 +139,18 @@ class KernelRegressorCV(KernelRegressor):
 
     def _takes_batches(self) -> bool:
         return False  # A choice needs all the rows.
+
+    def _calibrate(self, tuned: Tuned) -> None:
+        """Learn the score and the intervals from the left-out predictions."""
+        scores, targets, weights, distinct = tuned.describe(self)
+        self.left_out_errors_, self.left_out_weights_, self.left_out_score_ = np.abs(targets - scores), weights, np.nan
+        self.__dict__.pop("error_scale_", None)
+        if distinct and not tuned.training.gram:  # A given K has no distances.
+            rows, geometry = tuned.training.rows, self._geometry()
+            self.error_scale_ = error_scale(geometry, rows, tuned.scores, tuned.folds, not tuned.training.count)
+        if len(scores) > 1:
+            unit = np.abs([targets, scores]).max(axis=(0, 1)).clip(min=np.finfo(np.float64).tiny)  # It avoids overflow.
+            self.left_out_score_ = r2_score(targets / unit, scores / unit, sample_weight=weights)
 
 
 class KernelClassifierCV(KernelClassifier):
@@ -194,13 +197,7 @@ class KernelClassifierCV(KernelClassifier):
         with self._all_or_nothing():
             tuned = Search.of(self).run(self._training(X, y, sample_weight), X, y, groups)
             self._solve(tuned.training)
-            scores, targets, weights, distinct = tuned.describe(self)
-            by_class = self._by_class(scores)
-            self.link_ = fit_link(
-                by_class, self._by_class(targets), weights.repeat(len(by_class) // len(weights)), distinct
-            )
-            truth, guess = (self._labels(part[:, 0] if part.shape[1] == 1 else part) for part in (targets, scores))
-            self.left_out_score_ = float(accuracy_score(truth, guess, sample_weight=weights))
+            self._calibrate(tuned)
         return self
 
     def predict_proba(self, X: Any) -> Array:
@@ -217,6 +214,17 @@ class KernelClassifierCV(KernelClassifier):
 
     def _takes_batches(self) -> bool:
         return False  # A choice needs all the rows.
+
+    def _calibrate(self, tuned: Tuned) -> None:
+        """Learn the score and the link from the left-out predictions."""
+        scores, targets, weights, distinct = tuned.describe(self)
+        self.link_, self.left_out_score_ = np.array([1.0, 0, 0]), np.nan
+        if distinct:
+            by_class = self._by_class(scores)
+            each = weights.repeat(len(by_class) // len(weights))
+            self.link_ = fit_link(by_class, self._by_class(targets), each, distinct)
+            truth, guess = (self._labels(part[:, 0] if part.shape[1] == 1 else part) for part in (targets, scores))
+            self.left_out_score_ = float(accuracy_score(truth, guess, sample_weight=weights))
 
     def _outputs(self, scores: Array) -> Array:
         by_class = probabilities(self._by_class(scores), self.link_)

@@ -55,9 +55,7 @@ class Settings:
 
     @classmethod
     def of(cls, model: Any) -> "Settings":
-        for name, (is_valid, expected) in _RULES.items():
-            if hasattr(model, name) and not is_valid(getattr(model, name)):
-                raise InputError(f"{name} must be {expected}; got {getattr(model, name)!r}.")
+        check_parameters(model)
         if model.centers is not None and not _is_auto(model.centers) and not _is_auto(model.solver):
             raise InputError("A fit with centers has a solver of its own. Leave solver at 'auto', or centers at None.")
         group = ProcessGroup.from_torch() if model.distributed else ALONE
@@ -92,6 +90,12 @@ def _precomputed(model: Any) -> Precomputed:
         if not (np.isscalar(value := getattr(model, name, unset)) or value is None) or value != unset:
             raise InputError(f"{name} needs the rows, and kernel='precomputed' has none. Leave it at {unset!r}.")
     return Precomputed()
+
+
+def check_parameters(model: Any) -> None:
+    for name, (is_valid, expected) in _RULES.items():
+        if hasattr(model, name) and not is_valid(getattr(model, name)):
+            raise InputError(f"{name} must be {expected}; got {getattr(model, name)!r}.")
 
 
 def resolve_budget(memory: object) -> int | None:
@@ -160,6 +164,7 @@ _RULES = {
     "tol": (_is_positive, "a finite number above 0"),
     "max_iter": (lambda v: v is None or _is_positive(v, Integral), "None or a whole number from 1 up"),
     "max_time": (lambda v: v is None or _is_positive(v), "None or a number of seconds above 0"),
+    "time_limit": (lambda v: v is None or _is_positive(v), "None or a number of seconds above 0"),
     "callback": (lambda v: v is None or callable(v), "None or a function"),
     "warm_start": _FLAG,
     "dtype": (lambda v: _is_key(v, _DTYPES), "'auto', 'float32' or 'float64'"),

@@ -38,7 +38,7 @@ Fitted = tuple[Expansion, FitReport, Posterior]
 
 # A fit of more seconds than this is long. No exact fit of fewer rows than the second number is.
 LONG_FIT, _LONG_FROM = 600, 10_000
-_AUTOMATIC_COUNTS = (16_000, 12_000, 8000, 6000, 4000, 3000, 2000, 1500, 1000, 500, 250, 100)
+AUTOMATIC_COUNTS = (16_000, 12_000, 8000, 6000, 4000, 3000, 2000, 1500, 1000, 500, 250, 100)
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class Training:
         """Settle centers="auto": the exact fit if that is quick enough, or else the most centres that are."""
         if not isinstance(self.settings.centres, str):
             return self
-        counts = [count for count in _AUTOMATIC_COUNTS if count < len(self.rows.weights)]
+        counts = [count for count in AUTOMATIC_COUNTS if count < len(self.rows.weights)]
         for count in [None, *counts]:
             with suppress(InputError):  # It does not fit in memory.
                 if plan_of(option := replace(self, centres=count)).seconds <= LONG_FIT / 2:  # Plans can be far out.

@@ -21,6 +21,7 @@ from ridgeless.kernels import Constant, Gaussian, Kernel, Linear, Periodic, Poly
 from ridgeless.kernels.combination import Combination
 from ridgeless.kernels.distance import NEAR
 from ridgeless.kernels.precomputed import Precomputed
+from ridgeless.kernels.ramps import OnRamps, Ramps
 from ridgeless.kernels.scaled import apply_root
 from ridgeless.kernels.tracing import run, trace
 
@@ -90,12 +91,20 @@ def _matrix(kernel: Kernel, x: Value, z: Tensor) -> Value:
         left = _matrix(kernel.left, x, z)
         right = _matrix(kernel.right, x, z) if isinstance(kernel.right, Kernel) else kernel.right
         return left + right if kernel.operator == "+" else left * right
+    if isinstance(kernel, OnRamps):
+        return _matrix(kernel.kernel, _ramps(kernel.ramps, x), kernel.ramps(z))
     if formula := _FORMULAS.get(type(kernel)):
         return formula(kernel, _coordinates(kernel, x, z.shape[1]), kernel.to_coordinates(z))
     raise InputError(
         f"The kernel {type(kernel).__name__} cannot be exported. ONNX files hold the built-in kernels but the NTK, "
         "those of which `is_compilable` is true, and their sums and products. Fit one of those, such as 'laplace'."
     )
+
+
+def _ramps(ramps: Ramps, x: Value) -> Value:
+    lows, highs = np.array([ramps.lows, ramps.highs])
+    held = x.then("Gather", list(ramps.columns), axis=1).then("Max", lows).then("Min", highs)
+    return (held - np.clip(0, lows, highs)) / (highs - lows)
 
 
 def _tanimoto(kernel: Tanimoto, x: Value, z: Tensor) -> Value:

@@ -22,8 +22,10 @@ from ridgeless.estimators import (
     KernelRegressorCV,
     KernelRidge,
 )
+from ridgeless.estimators.ensemble.machines import EnsembleClassifier, EnsembleMachine, EnsembleRegressor
 from ridgeless.expansion import Expansion
 from ridgeless.export import columns, function
+from ridgeless.export.average import mixed
 from ridgeless.export.graph import Graph, Value, side_by_side
 from ridgeless.export.outputs import add_outputs, as_tensor
 from ridgeless.export.scalers import SCALERS
@@ -40,6 +42,8 @@ _ESTIMATORS = (
     KernelRidge,
     GPRegressor,
     GPClassifier,
+    EnsembleRegressor,
+    EnsembleClassifier,
 )
 
 
@@ -72,7 +76,11 @@ def _build(parts: Parts) -> onnx.ModelProto:
         x = side_by_side([columns.features(graph, column) for column in table.columns_])
     for step in scalers:
         x = SCALERS[type(step)](step, x)
-    add_outputs(model, _ridge_scores(model, x) if type(model) is KernelRidge else _scores(model.expansion_, x))
+    if isinstance(model, EnsembleMachine):
+        scores = [_scores(member.expansion, x) for member in model.members_]
+        add_outputs(model, mixed(model.mixture_, scores, model.dual_coef_[0].size))
+    else:
+        add_outputs(model, _ridge_scores(model, x) if type(model) is KernelRidge else _scores(model.expansion_, x))
     return graph.finish(metadata)
 
 
@@ -81,7 +89,7 @@ def _check(part: Any, known: Collection[type], remedy: str) -> None:
     kind = type(part)
     if kind not in known:
         called = f"{kind.__module__.partition('.')[0]}'s {kind.__name__}"
-        names = ", ".join(other.__name__ for other in known)
+        names = ", ".join(other.__name__ for other in known).replace("Ensemble", "Table")
         raise InputError(f"{called} cannot be exported. In its place ONNX files hold {names}. {remedy}".rstrip())
     try:
         check_is_fitted(part)

@@ -7,6 +7,7 @@ from sklearn.base import is_classifier
 
 from ridgeless.errors import InputError
 from ridgeless.estimators import GPClassifier
+from ridgeless.estimators.ensemble.machines import EnsembleMachine
 from ridgeless.export.graph import Value
 from ridgeless.selection.calibration import KNEES
 from ridgeless.tables.cells import Array
@@ -32,7 +33,9 @@ def add_outputs(model: Any, scores: Value) -> None:
     if hasattr(model, "link_"):
         # A ±1 score stands for two on the scale of 0/1 columns.
         by_class = (shaped.then("Unsqueeze", [-1]) * np.array([-1.0, 1.0]) + 1.0) / 2.0 if by_sign else scores
-        chances = _probabilities(by_class, model.link_)
+        chances = (
+            by_class if isinstance(model, EnsembleMachine) else linked(by_class, model.link_).then("Softmax", axis=-1)
+        )
         chances = chances.then("Gather", 1, axis=2) if multilabel else chances
         graph.output("probabilities", chances, float, ("rows", len(model.classes_)), "in the order of the classes")
 
@@ -47,6 +50,7 @@ def as_tensor(labels: Array) -> Array:
     return plain
 
 
-def _probabilities(scores: Value, slopes: Array) -> Value:
+def linked(scores: Value, slopes: Array) -> Value:
+    """Return the logits of scores that aim at 0 and 1."""
     bends = ((scores / knee).asinh() * slope for knee, slope in zip(KNEES, slopes[1:], strict=True))
-    return sum(bends, scores * slopes[0]).then("Softmax", axis=-1)
+    return sum(bends, scores * slopes[0])

@@ -33,6 +33,7 @@ from ridgeless.tables.targets import centred_targets
 from ridgeless.tables.text import MOST_SCORES, Crossed, Text, fit_text
 
 _MOST_MEANS = 8  # Target means are kept for this many targets or classes.
+_EMBEDDING = 64  # Up to this many numbered columns can each learn a weight of their own.
 
 
 class TableFeatures(TransformerMixin, BaseEstimator):
@@ -168,7 +169,7 @@ def blocks_of(features: TableFeatures) -> list[list[int]]:
         if column.family is not None:
             families[column.family] += places[column.name]
         texts += [places[column.name][: text.components] for text in column.encoders if isinstance(text, Text)]
-    return [*families.values(), *texts]
+    return [*(family for family in families.values() if len(family) > _EMBEDDING), *texts]
 
 
 def honest_cv(features: TableFeatures, cv: Any) -> Any:

@@ -1,6 +1,5 @@
 """The local estimators. Each reads rows, labels and left-out errors as its `CV` form does, and has other scores."""
 
-from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
@@ -10,7 +9,6 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,7 +17,7 @@ from ridgeless.errors import InputError
 from ridgeless.estimators.base import KernelMachine
 from ridgeless.estimators.classifier import KernelClassifier
 from ridgeless.estimators.cv import KernelClassifierCV, KernelRegressorCV
-from ridgeless.estimators.inspection import Inspection, error_scale
+from ridgeless.estimators.inspection import Inspection
 from ridgeless.estimators.local.blend import Blend
 from ridgeless.estimators.local.fitting import LocalFit
 from ridgeless.estimators.progress import status_line
@@ -30,7 +28,6 @@ from ridgeless.estimators.training import Training
 from ridgeless.estimators.tuning import Tuned
 from ridgeless.kernels import Kernel
 from ridgeless.report import Plan
-from ridgeless.selection.calibration import fit_link
 from ridgeless.trust.geometry import Geometry
 from ridgeless.trust.machine import Machine
 
@@ -72,6 +69,7 @@ class LocalMachine(KernelMachine):
     blend_: Blend
     global_: KernelRegressor
     left_out_predictions_: Array
+    _calibrate: Callable[[Tuned], None]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the cells, for arguments as `KernelRegressor.fit` takes them, with a dense X."""
@@ -83,11 +81,7 @@ class LocalMachine(KernelMachine):
                 training.warn_of_doubts(interpolates=template.ridge == 0, bandwidth_given=False)
             with status_line(bool(self.verbose) and training.settings.context.group.leads) as announce:
                 self.blend_, self.global_, self.report_, scores = local.run(announce)
-            scores = scores[training.rows.group]
-            self._calibrate(*Tuned(training, scores, {}).describe(self))
-            self.__dict__.pop("error_scale_", None)
-            if len(getattr(self, "left_out_errors_", ())):
-                self.error_scale_ = error_scale(self._geometry(), training.rows, scores, (), exact=True)
+            self._calibrate(Tuned(training, scores[training.rows.group], {}))
         return self
 
     def plan(self, X: Any, y: Any, sample_weight: Any = None) -> Plan:
@@ -129,10 +123,6 @@ class LocalMachine(KernelMachine):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = False
         return tags
-
-    @abstractmethod
-    def _calibrate(self, scores: Array, targets: Array, weights: Array, distinct: int) -> None:
-        """Learn from the known left-out scores, which come from so many `distinct` rows."""
 
     def _local_fit(self, X: Any, y: Any, sample_weight: Any) -> LocalFit:
         size, template = self.cell_size, self._template()
@@ -240,12 +230,6 @@ class LocalRegressor(LocalMachine, KernelRegressorCV):  # type: ignore[misc]
             raise InputError("Intervals come from left-out rows, and X had only one distinct row. Fit more.")
         return super().predict_interval(X, coverage)
 
-    def _calibrate(self, scores: Array, targets: Array, weights: Array, distinct: int) -> None:
-        self.left_out_errors_, self.left_out_weights_, self.left_out_score_ = np.abs(targets - scores), weights, np.nan
-        if distinct:
-            unit = np.abs([targets, scores]).max(axis=(0, 1)).clip(min=np.finfo(np.float64).tiny)
-            self.left_out_score_ = r2_score(targets / unit, scores / unit, sample_weight=weights)
-
 
 class LocalClassifier(LocalMachine, KernelClassifierCV):  # type: ignore[misc]
     __doc__ = f"""Exact kernel classifiers on overlapping cells, blended without jumps, in time linear in the rows.
@@ -272,12 +256,3 @@ class LocalClassifier(LocalMachine, KernelClassifierCV):  # type: ignore[misc]
     ) -> None:
         self.estimator, self.cell_size, self.class_weight, self.verbose = estimator, cell_size, class_weight, verbose
         self.device, self.memory, self.distributed, self.random_state = device, memory, distributed, random_state
-
-    def _calibrate(self, scores: Array, targets: Array, weights: Array, distinct: int) -> None:
-        self.link_, self.left_out_score_ = np.array([1.0, 0, 0]), np.nan
-        if distinct:
-            by_class = self._by_class(scores)
-            each = weights.repeat(len(by_class) // len(weights))
-            self.link_ = fit_link(by_class, self._by_class(targets), each, distinct)
-            truth, guess = (self._labels(part[:, 0] if part.shape[1] == 1 else part) for part in (targets, scores))
-            self.left_out_score_ = float(accuracy_score(truth, guess, sample_weight=weights))

@@ -1,17 +1,22 @@
 """Save a model with its preprocessing, and load it again."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
-from ridgeless.io.models.container import damage, read_tree, write_tree
-from ridgeless.io.models.fields import require
+from ridgeless.errors import InputError
+from ridgeless.io.models.container import Tree, damage, read_tree, write_tree
+from ridgeless.io.models.fields import INPUTS, read_fields, require, write_fields
 from ridgeless.io.models.machines import read_estimator, write_estimator
 from ridgeless.io.models.origin import Origin, read_origin, write_origin
+from ridgeless.io.models.parameters import build, write_parameters
 from ridgeless.io.models.steps import connect, read_step, write_step
 from ridgeless.io.models.table_model import TableModel
+from ridgeless.tables.estimators import TableClassifier, TableMachine, TableRegressor
 from ridgeless.tables.features import TableFeatures
 
 
@@ -22,14 +27,19 @@ class Parts:
     steps: list[tuple[str, Any]]
     estimator: Any
     origin: Origin
-    form: str = "estimator"  # The others are "pipeline" and "table".
+    form: str = "estimator"  # The others are "pipeline", "table" and "preset".
     last_name: str = "estimator"  # The estimator has this name in a pipeline.
     writer: str = ""  # The release that wrote the file.
+    preset: TableMachine | None = None  # In the form "preset", this table estimator has the parameters.
 
     @classmethod
     def of(cls, model: Any) -> "Parts":
         if type(model) is TableModel:
             return cls([("features", model.features)], model.estimator, model.origin, "table")
+        if type(model) in (TableRegressor, TableClassifier):
+            if not model.__sklearn_is_fitted__():
+                raise InputError(f"This {type(model).__name__} is not fitted. Call fit first.")
+            return cls([("features", model.features_)], model.estimator_, Origin(), "preset", preset=model)
         if type(model) is Pipeline:
             *steps, (name, estimator) = model.steps
             return cls(steps, estimator, Origin(), "pipeline", name)
@@ -50,6 +60,10 @@ class Parts:
         return x
 
     def whole(self) -> Any:
+        if self.preset is not None and self.features is not None:
+            model = copy.copy(self.preset)
+            model.features_, model.estimator_ = self.features, self.estimator
+            return model
         if self.form == "table" and self.features is not None:
             return TableModel(self.features, self.estimator, self.origin)
         return Pipeline([*self.steps, (self.last_name, self.estimator)]) if self.form == "pipeline" else self.estimator
@@ -81,6 +95,8 @@ def write_parts(parts: Parts, path: str | Path) -> None:
         "steps": [write_step(name, step) for name, step in parts.steps],
         "origin": write_origin(parts.origin),
     }
+    if parts.preset is not None:
+        tree["preset"] = {"parameters": write_parameters(parts.preset)} | write_fields(parts.preset, INPUTS)
     write_tree(tree, path)
 
 
@@ -90,7 +106,16 @@ def read_parts(path: str | Path) -> Parts:
         origin, last = read_origin(tree["origin"]), tree["estimator"]
         steps = [read_step(step, origin.reading.style) for step in tree["steps"]]
         parts = Parts(steps, read_estimator(last), origin, tree["form"], last["name"], writer)
-        forms = {"estimator": not steps, "pipeline": True, "table": len(steps) == 1 and parts.features}
+        if parts.form == "preset":
+            parts = replace(parts, preset=_read_preset(tree["preset"], is_classifier(parts.estimator)))
+        on_table = len(steps) == 1 and parts.features
+        forms = {"estimator": not steps, "pipeline": True, "table": on_table, "preset": on_table}
         require(forms[parts.form], "form")
         connect([*parts.transformers, parts.estimator])
     return parts
+
+
+def _read_preset(tree: Tree, classes: bool) -> TableMachine:
+    preset = build(TableClassifier if classes else TableRegressor, tree["parameters"])
+    vars(preset).update(read_fields(tree, INPUTS, features=(tree["n_features"],)))
+    return preset

@@ -17,34 +17,17 @@ from ridgeless.estimators import (
     LocalClassifier,
     LocalRegressor,
 )
-from ridgeless.expansion import Expansion
+from ridgeless.estimators.ensemble.machines import EnsembleClassifier, EnsembleMachine, EnsembleRegressor
 from ridgeless.io.models.cells import read_blend, write_blend
 from ridgeless.io.models.container import Tree
 from ridgeless.io.models.fields import INPUTS, Field, Fields, read_fields, require, write_fields
+from ridgeless.io.models.fit import read_fit, read_report, write_fit, write_report
+from ridgeless.io.models.members import read_members, write_members
 from ridgeless.io.models.parameters import build, write_parameters
-from ridgeless.io.models.scaled_kernel import read_kernel, write_kernel
 from ridgeless.io.models.trust import read_trust, write_trust
-from ridgeless.posterior import Posterior
-from ridgeless.report import FitReport, Plan, Status
 
-_EXPANSION = {
-    "rows": Field("centres", "rows"),
-    "coefficients": Field("coef", "coefficients"),
-    "intercept": Field("intercept", "score"),
-}
-_SLOPES = {"slopes": Field("slopes", "slopes")}
 # A release that knew no trend would pass the slopes over. Under another kind, it refuses the file.
 _WITH_TREND = " with trend"
-_EVALUATION = {"predict_in_float32": Field("float32", bool)}
-_REPORT = {
-    "rkhs_norm": Field("rkhs_norm", float, finite=False),
-    "residual": Field("residual", float, finite=False),
-    "passes": Field("passes", int),
-    "converged": Field("converged", bool),
-    "jitter": Field("jitter", float),
-    "merged_rows": Field("merged_rows", int),
-    "exact": Field("exact", bool, optional=True),
-}
 _RIDGE = {"rows": Field("X_fit_", "rows"), "coefficients": Field("dual_coef_", "coefficients")}
 _CLASSES = {
     "classes": Field("classes_", "classes", finite=False),
@@ -70,16 +53,6 @@ _LEARNING = {
     "likelihood_is_exact": Field("likelihood_is_exact_", bool),
     "learned_by": Field("learned_by_", str),
 }
-_POSTERIOR = {
-    "amplitudes": Field("amplitudes", "columns", finite=False),
-    "ridges": Field("ridges", "columns"),
-    "inverse_weights": Field("inverse_weights", "weights", finite=False),
-    "has_intercept": Field("fit_intercept", bool),
-}
-_PLAN = {name: Field(name, str) for name in ("solver", "storage", "dtype", "device", "reason")} | {
-    "bytes": Field("memory", int),
-    "seconds": Field("seconds", float, finite=False),
-}
 
 _KINDS: dict[str, tuple[type, Fields]] = {
     "regressor": (KernelRegressor, {}),
@@ -88,6 +61,8 @@ _KINDS: dict[str, tuple[type, Fields]] = {
     "classifier_cv": (KernelClassifierCV, _CLASSES | _TUNING | _LINK),
     "gp_regressor": (GPRegressor, _LEARNING),
     "gp_classifier": (GPClassifier, _CLASSES | _LEARNING),
+    "ensemble_regressor": (EnsembleRegressor, _TUNING | _INTERVALS),
+    "ensemble_classifier": (EnsembleClassifier, _CLASSES | _TUNING | _LINK),
     "kernel_ridge": (KernelRidge, _RIDGE),
     "local_regressor": (LocalRegressor, _LEFT_OUT | _INTERVALS),
     "local_classifier": (LocalClassifier, _CLASSES | _LEFT_OUT | _LINK),
@@ -97,7 +72,7 @@ _KINDS: dict[str, tuple[type, Fields]] = {
 def write_estimator(model: Any) -> Tree:
     kind = next((name for name, (known, _) in _KINDS.items() if type(model) is known), None)
     if kind is None:
-        names = ", ".join(known.__name__ for known, _ in _KINDS.values())
+        names = ", ".join(known.__name__ for known, _ in _KINDS.values()).replace("Ensemble", "Table")
         called = f"{type(model).__module__.partition('.')[0]}'s {type(model).__name__}"
         raise InputError(f"{called} cannot be saved. A model is ridgeless's {names}, or a Pipeline that ends in one.")
     if not hasattr(model, "X_fit_"):
@@ -108,12 +83,12 @@ def write_estimator(model: Any) -> Tree:
     tree |= write_trust(model, model.n_centers_)
     if isinstance(model, LocalRegressor | LocalClassifier):
         return (
-            tree | write_blend(model.blend_) | _write_report(model.report_) | {"global": write_estimator(model.global_)}
+            tree | write_blend(model.blend_) | write_report(model.report_) | {"global": write_estimator(model.global_)}
         )
-    tree |= _write_expansion(model.expansion_) | _write_report(model.report_)
-    if model.expansion_.slopes is not None:
-        tree |= write_fields(model.expansion_, _SLOPES) | {"kind": kind + _WITH_TREND}
-    return tree | {"process": write_fields(model.posterior_, _POSTERIOR)}
+    tree |= write_fit(model.expansion_, model.report_, model.posterior_)
+    if isinstance(model, EnsembleMachine):
+        return tree | write_members(model.members_, model.mixture_)
+    return tree if model.expansion_.slopes is None else tree | {"kind": kind + _WITH_TREND}
 
 
 def read_estimator(tree: Tree) -> Any:
@@ -127,39 +102,15 @@ def read_estimator(tree: Tree) -> Any:
         model.blend_, model.global_ = read_blend(tree, shapes), read_estimator(tree["global"])
         require(model.global_.n_features_in_ == model.n_features_in_, "global")
         require(model.global_.dual_coef_.shape[1:] == shapes["columns"], "global")
+        model.report_ = read_report(tree)
     else:
-        model.expansion_ = _read_expansion(tree, shapes)
-        model.posterior_ = Posterior(
-            **read_fields(tree["process"], _POSTERIOR, **shapes), linear=hasattr(model, "coef_")
-        )
-    model.report_ = _read_report(tree)
+        model.expansion_, model.report_, model.posterior_ = read_fit(tree, shapes, tree["kind"].endswith(_WITH_TREND))
+    if isinstance(model, EnsembleMachine):
+        model.members_, model.mixture_ = read_members(tree, shapes, is_classifier(model))
     classes = len(model.classes_) if is_classifier(model) and model.multilabel_values_ is None else 0
     vars(model).update(read_trust(tree, model.n_centers_, model.n_features_in_, shapes["columns"][0], classes))
     require(not is_classifier(model) or shapes["columns"] != (1,) or not shapes["score"], "classes")
     return model
-
-
-def _write_expansion(expansion: Expansion) -> Tree:
-    precision = {"predict_in_float32": expansion.dtype == "float32"}
-    return write_fields(expansion, _EXPANSION) | write_kernel(expansion.kernel) | precision
-
-
-def _read_expansion(tree: Tree, shapes: dict[str, tuple[int, ...]]) -> Expansion:
-    dtype = "float32" if read_fields(tree, _EVALUATION)["float32"] else "float64"
-    fields = _EXPANSION | _SLOPES if tree["kind"].endswith(_WITH_TREND) else _EXPANSION
-    return Expansion(read_kernel(tree, shapes), **read_fields(tree, fields, **shapes), dtype=dtype)
-
-
-def _write_report(report: FitReport) -> Tree:
-    named = {"status": report.status.name, "solver": report.plan.solver}
-    return write_fields(report, _REPORT) | named | {"plan": write_fields(report.plan, _PLAN)}
-
-
-def _read_report(tree: Tree) -> FitReport:
-    """The first release recorded whether a fit converged, but not its status."""
-    values = read_fields(tree, _REPORT)
-    status = Status.CONVERGED if values.pop("converged") else Status.__members__.get(tree.get("status", ""))
-    return FitReport(status or Status.UNKNOWN, plan=Plan(**read_fields(tree["plan"], _PLAN)), **values)
 
 
 def _shapes(tree: Tree) -> dict[str, tuple[int, ...]]:

@@ -28,6 +28,7 @@ from ridgeless.kernels import (
 from ridgeless.kernels.columns import ColumnKernel
 from ridgeless.kernels.combination import Combination, combine
 from ridgeless.kernels.precomputed import Precomputed
+from ridgeless.kernels.ramps import OnRamps, Ramps
 from ridgeless.solvers import CG, Direct, EigenPro
 from ridgeless.tables.splits import HonestSplit
 
@@ -45,6 +46,8 @@ _OBJECTS: dict[str, Callable[..., Any]] = {
     "tanimoto": Tanimoto,
     "precomputed": Precomputed,
     "combination": combine,
+    "ramps": Ramps,
+    "on_ramps": OnRamps,
     "direct": Direct,
     "cg": CG,
     "eigenpro": EigenPro,

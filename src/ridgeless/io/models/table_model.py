@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
@@ -15,24 +14,19 @@ from sklearn.utils.metaestimators import available_if
 from ridgeless.errors import InputError
 from ridgeless.io.models.origin import Origin
 from ridgeless.tables.cells import Array, as_cells, as_label
-from ridgeless.tables.features import TableFeatures, places_of, schema_of
+from ridgeless.tables.features import TableFeatures, blocks_of, schema_of
 from ridgeless.tables.labels import spell
+from ridgeless.tables.model import OnTable
 from ridgeless.tables.names import find_name, name_key
 from ridgeless.tables.schema import Table, agreed_style, observe, settle
-from ridgeless.trust.methods import Inspectable, subject_of
-from ridgeless.trust.subject import Subject
 
 
 def _offers(method: str) -> Callable[[Any], Any]:
     return available_if(lambda self: hasattr(self.estimator, method))
 
 
-class TableModel(Inspectable, BaseEstimator):
-    """An estimator that takes any data frame of shape (n_rows, n_columns), and finds its columns by name.
-
-    It has the methods and the fitted attributes of `estimator`. Those that are about features, such as `X_fit_`,
-    refer to the output of `features`.
-    """
+class TableModel(OnTable):
+    """An estimator that takes any data frame of shape (n_rows, n_columns), and finds its columns by name."""
 
     def __init__(self, features: TableFeatures, estimator: Any, origin: Origin) -> None:
         self.features = features
@@ -42,11 +36,6 @@ class TableModel(Inspectable, BaseEstimator):
     @property
     def target_(self) -> str | None:
         return self.origin.target
-
-    @property
-    def column_importances_(self) -> dict[str, float]:
-        """Each column's share of the importance, largest first."""
-        return self.features.by_column(self.estimator.feature_importances_)
 
     def fit(self, X: Any, y: Any, **parameters: Any) -> Self:
         """Fit again. The target's column, if X still has it, is left out."""
@@ -59,12 +48,11 @@ class TableModel(Inspectable, BaseEstimator):
         schema = observe(cells, {name: replace(own, convention=own.unprovable) for name, own in known.items()})
         table = Table.read(cells, settle(schema, {**style, **agreed_style(schema)}), binding=True)
         cv = None if (groups := parameters.get("groups")) is None else getattr(self.estimator, "cv", None)
-        self.estimator.fit(np.asarray(self.features.fit_transform(table, y, groups, cv)), y, **parameters)
+        x = np.asarray(self.features.fit_transform(table, y, groups, cv))
+        if hasattr(self.estimator, "blocks"):
+            self.estimator.set_params(blocks=blocks_of(self.features))
+        self.estimator.fit(x, y, **parameters)
         return self
-
-    def predict(self, X: Any, **options: Any) -> Any:
-        """Return predictions of shape (n_rows,). `options` go to the estimator."""
-        return self.estimator.predict(self._encode(X), **options)
 
     @_offers("decision_function")
     def decision_function(self, X: Any) -> Array:
@@ -81,11 +69,6 @@ class TableModel(Inspectable, BaseEstimator):
         """Return lower and upper bounds, of shape (n_rows, 2)."""
         return self.estimator.predict_interval(self._encode(X), coverage)
 
-    @_offers("to_module")
-    def to_module(self) -> Any:
-        """Return a network that takes the output of `features.transform`."""
-        return self.estimator.to_module()
-
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy or R², on the rows that have a target. Labels match however they are spelled."""
         cells = as_cells(y).iloc[:, 0].rename(self.target_)
@@ -98,21 +81,11 @@ class TableModel(Inspectable, BaseEstimator):
         guesses = spell(self.estimator.predict(x), names)
         return float(accuracy_score(spell(truth.values[known], names), guesses, sample_weight=weights))
 
-    def __getattr__(self, name: str) -> Any:
-        if name.endswith("_") and not name.startswith("_") and name != "n_features_in_":
-            return getattr(self.estimator, name)
-        raise AttributeError(f"This model of a {type(vars(self).get('estimator')).__name__} has no {name!r}.")
-
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self.estimator, "X_fit_")
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimator)
 
-    def _subject(self) -> Subject:
-        return subject_of(self.estimator).behind(self._encode, places_of(self.features))
-
-    def _encode(self, X: Any) -> Array:
-        if isinstance(X, np.ndarray) and X.shape[1:] == (len(self.features.columns_),):
-            X = pd.DataFrame(X, columns=list(schema_of(self.features)))
-        return np.asarray(self.features.transform(X))  # scikit-learn's global settings may ask for a frame.
+    def _parts(self) -> tuple[TableFeatures, Any]:
+        return self.features, self.estimator

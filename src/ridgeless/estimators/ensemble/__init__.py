@@ -1,0 +1,1 @@
+"""An average of unlike kernel machines, for the features of a table."""

@@ -1,0 +1,37 @@
+"""Class labels as Gaussian observations of logits, so that a weighted ridge fit can stand for a logistic one.
+
+Each class has a logit against the rest. A row's classes share one precision, so they also share one factorisation.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+# Φ(f/SLOPE) is within 0.01 of the logistic function of f.
+SLOPE = 1.7
+_LEAST_PRECISION = 1e-4
+# A Newton step moves a row's own logit by this much at most.
+_LONGEST_STEP = 4
+
+
+def propagated(means: Tensor, variances: Tensor, signs: Tensor) -> tuple[Tensor, Tensor]:
+    """Return expectation propagation's targets and precisions, in probits, from each row's left-out prediction.
+
+    The means and the ±1 signs have shape (n, c), and the variances (n, 1). See Rasmussen and Williams, section 3.6.
+    """
+    spread = (1 + variances).sqrt()
+    margins = signs * means / spread
+    ratios = (-margins.square() / 2 - math.log(2 * math.pi) / 2 - torch.special.log_ndtr(margins)).exp()
+    curvature = (ratios * (margins + ratios)).clamp(0, 1).mean(1, keepdim=True) / spread.square()
+    precisions = (curvature / (1 - variances * curvature)).clamp(min=_LEAST_PRECISION)
+    return means + signs * ratios / spread * (variances + 1 / precisions), precisions
+
+
+def linearised(logits: Tensor, signs: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the targets and the precisions of a Newton step on the log loss from these logits."""
+    chances = logits.sigmoid()
+    slopes = (signs + 1) / 2 - chances
+    precisions = torch.maximum(chances * (1 - chances), slopes.abs() / _LONGEST_STEP).amax(1, keepdim=True)
+    precisions = precisions.clamp(min=_LEAST_PRECISION)
+    return logits + slopes / precisions, precisions
