@@ -104,7 +104,8 @@ def test_it_compresses(fitted, name):
 
 @pytest.mark.parametrize("kind", [TableRegressor, TableClassifier])
 def test_it_explains_itself_and_finds_wrong_labels(kind):
-    y, wrong = (Y > 1.5) * 4.0, np.flatnonzero(np.abs(Y - 1.5) > 1.3)[:5]
+    clear = (np.abs(Y - 1.5) > 1.3) & (np.abs(TRAIN.step - 0.4) > 0.5)  # At the step either label could be right.
+    y, wrong = (Y > 1.5) * 4.0, np.flatnonzero(clear)[:5]
     y[wrong] = 4 - y[wrong]
     model = kind().fit(TRAIN, y if kind is TableClassifier else Y + 3 * np.isin(np.arange(400), wrong))
     assert set(wrong) <= set(model.suspects().row[:8])
