@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from numbers import Real
+from functools import singledispatch
 from typing import Any
 
 import torch
@@ -92,21 +92,22 @@ class Kernel(ABC):
         return math.inf
 
     def __add__(self, other: "Kernel | float") -> "Kernel":
-        return self._combined("+", other)
+        return operate(other, "+", self)
 
     def __mul__(self, other: "Kernel | float") -> "Kernel":
-        return self._combined("*", other)
+        return operate(other, "*", self)
 
     __radd__, __rmul__ = __add__, __mul__
-
-    def _combined(self, operator: str, other: "Kernel | float") -> "Kernel":
-        from ridgeless.kernels.combination import combine
-
-        return combine(operator, self, other) if isinstance(other, Kernel | Real) else NotImplemented
 
     def _require_known(self, changes: dict[str, Any]) -> None:
         if unknown := changes.keys() - self.arguments().keys():
             raise InputError(f"{self} has no parameter {min(unknown)!r}. It has {list(self.arguments())}.")
+
+
+@singledispatch
+def operate(other: object, operator: str, kernel: Kernel) -> Kernel:
+    """Return kernel + other or kernel * other. Combinations are kernels, so their module registers the operands."""
+    return NotImplemented
 
 
 class RadialKernel(Kernel):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ridgeless.errors import InputError
-from ridgeless.kernels.base import Kernel, RadialKernel, is_profile_only
+from ridgeless.kernels.base import Kernel, RadialKernel, is_profile_only, operate
 
 
 @dataclass(frozen=True)
@@ -150,6 +150,12 @@ def combine(operator: str, left: Any, right: Any) -> Kernel:
         if parts[0].coordinates_key() == parts[-1].coordinates_key():
             return AlignedCombination(operator, left, right)
     return Combination(operator, left, right)
+
+
+@operate.register(Kernel)
+@operate.register(Real)
+def _operate(other: Kernel | float, operator: str, kernel: Kernel) -> Kernel:
+    return combine(operator, kernel, other)
 
 
 def _checked(number: Any) -> float:
