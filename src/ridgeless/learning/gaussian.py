@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ridgeless.linalg.cholesky import solve_tile
 from ridgeless.linalg.matmul import matmul
 
 
@@ -33,21 +34,16 @@ def factor(matrix: Tensor) -> Tensor:
 
 
 def inverse_of(root: Tensor) -> Tensor:
-    """Return (L Lᵀ)⁻¹, with its rows contiguous."""
-    if root.dtype == torch.float64:
+    """Return (L Lᵀ)⁻¹, with its rows contiguous. In float32, products of halves are quicker than LAPACK."""
+    if (n := len(root)) <= 128 or root.dtype == torch.float64:
         return torch.cholesky_inverse(root).T
-    half = _triangle_inverse(root)
-    return matmul(half.T, half)
-
-
-def _triangle_inverse(root: Tensor) -> Tensor:
-    """Invert by halves, since in float32 products are far quicker than LAPACK's substitution."""
-    if (n := len(root)) <= 64:
-        return torch.linalg.solve_triangular(root, torch.eye(n, dtype=root.dtype, device=root.device), upper=False)
-    inverse, half = root.new_zeros(n, n), n // 2
-    inverse[:half, :half] = first = _triangle_inverse(root[:half, :half])
-    inverse[half:, half:] = last = _triangle_inverse(root[half:, half:])
-    inverse[half:, :half] = matmul(last, matmul(root[half:, :half].contiguous(), first)).neg_()
+    # With L = [A 0; B C], W = B A⁻¹ and S = (C Cᵀ)⁻¹, the inverse is [(A Aᵀ)⁻¹ + WᵀSW, −WᵀS; −SW, S].
+    inverse, half = root.new_empty(n, n), n // 2
+    first, last = root[:half, :half], inverse_of(root[half:, half:])
+    ratio = torch.linalg.solve_triangular(first, root[half:, :half], upper=False, left=False)
+    cross = matmul(last, ratio).neg_()
+    inverse[:half, :half] = inverse_of(first).sub_(matmul(ratio.T, cross))
+    inverse[half:, :half], inverse[:half, half:], inverse[half:, half:] = cross, cross.T, last
     return inverse
 
 
@@ -59,10 +55,14 @@ def gaussian_loss(gram: Tensor, noise: Tensor, targets: Tensor, basis: Tensor) -
     """
     (n, p), c = basis.shape, targets.shape[1]
     with torch.no_grad():
-        matrix = gram.clone()
-        matrix.diagonal().add_(noise)
-        root = factor(matrix.T)  # It is symmetric, and LAPACK reads by columns.
-        solved = torch.cholesky_solve(torch.cat([basis, targets], dim=1), root)
+        # One copy becomes the factor and then the gradient, since fresh memory costs as much as the arithmetic.
+        root = gram.clone().T  # It is symmetric, and LAPACK reads by columns.
+        failed = torch.zeros((), dtype=torch.int32, device=gram.device)
+        root.diagonal().add_(noise)
+        torch.linalg.cholesky_ex(root, out=(root, failed))
+        if failed:
+            root = factor(gram + noise.diag())
+        solved = solve_tile(root, torch.cat([basis, targets], dim=1))
         trend_root = factor(basis.T @ solved[:, :p])
         trend = torch.linalg.solve_triangular(trend_root, solved[:, :p].T, upper=False).T
         coef = solved[:, p:] - trend @ (trend.T @ targets)
@@ -71,5 +71,5 @@ def gaussian_loss(gram: Tensor, noise: Tensor, targets: Tensor, basis: Tensor) -
         if not (gram.requires_grad or noise.requires_grad) or not value.isfinite():
             return value
         low_rank = torch.cat([trend * math.sqrt(c), coef], dim=1)
-        gradient = inverse_of(root).addmm_(low_rank, low_rank.T, beta=c / 2, alpha=-0.5)
+        gradient = torch.cholesky_inverse(root, out=root).T.addmm_(low_rank, low_rank.T, beta=c / 2, alpha=-0.5)
     return WithGradient.apply(gram, value, gradient) + (noise - noise.detach()) @ gradient.diagonal()

@@ -12,6 +12,8 @@ from torch import Tensor
 
 REACH = 12.0
 _MOST_ITERATIONS, _SETTLED = 200, 1e-8
+# L-BFGS also stops once so many iterations together have gained less log likelihood than this.
+_PATIENCE, _LEAST_GAIN = 3, 1e-3
 
 
 def _slope(loss: Callable[..., Tensor], logs: Tensor, *batch: Any) -> tuple[float, Tensor | None]:
@@ -24,6 +26,7 @@ def _slope(loss: Callable[..., Tensor], logs: Tensor, *batch: Any) -> tuple[floa
 def lbfgs(loss: Callable[[Tensor], Tensor], start: Tensor, steps: Tensor) -> Tensor:
     """Return a local minimum of a loss that is the same at every call."""
     first: list[float] = []
+    losses: list[float] = []
 
     def evaluate(moves: Any) -> tuple[float, Any]:
         value, slope = _slope(loss, start + steps * start.new_tensor(moves))
@@ -35,9 +38,16 @@ def lbfgs(loss: Callable[[Tensor], Tensor], start: Tensor, steps: Tensor) -> Ten
         # The first step is then at most 1 long, and the end does not depend on the loss's units.
         return (value - first[0]) / first[1], gradient / first[1]
 
+    def watch(intermediate_result: Any) -> None:
+        losses.append(intermediate_result.fun * first[1])
+        if len(losses) > _PATIENCE and losses[-1 - _PATIENCE] - losses[-1] < _LEAST_GAIN:
+            raise StopIteration
+
     options = {"maxiter": _MOST_ITERATIONS, "maxcor": 30, "ftol": _SETTLED, "gtol": 1e-7}
     bounds = [(-REACH, REACH)] * len(start)
-    found = minimize(evaluate, np.zeros(len(start)), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    found = minimize(
+        evaluate, np.zeros(len(start)), jac=True, method="L-BFGS-B", bounds=bounds, callback=watch, options=options
+    )
     return start + steps * start.new_tensor(found.x)
 
 

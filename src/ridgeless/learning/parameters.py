@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -14,7 +15,12 @@ from ridgeless.kernels import Constant, Gaussian, Kernel, Linear, Periodic, Poly
 from ridgeless.kernels.base import copies_for_autograd, is_profile_only
 from ridgeless.kernels.columns import ColumnKernel
 from ridgeless.kernels.combination import Combination
-from ridgeless.learning.gram import LinearGram, RadialGram, WeightedSum
+from ridgeless.learning.gram import Mirrored, RadialGram, WeightedSum
+from ridgeless.linalg.tiles import length, spans
+
+# K is symmetric, so only its strips K[rows, :rows.stop] are computed. With so many rows they stay in the cache.
+Strips = Callable[[slice], Tensor]
+_STRIP = 128
 
 
 @dataclass(frozen=True)
@@ -26,21 +32,27 @@ class _Leaf:
         changes = {name: values[place].tolist() for name, place in self.places.items()}
         return self.kernel.with_arguments(**changes) if changes else self.kernel
 
-    def matrix(self, values: Tensor, x: Tensor) -> Tensor:
+    def coordinates(self, values: Tensor, x: Tensor) -> Tensor:
+        """Return the rows as the kernel's `tile` takes them, or a periodic one's as the Gaussian's does."""
+        x, scale = _seen(self.kernel, x), values[self.places["scale"]]
+        if type(self.kernel) is not Periodic:
+            return x * scale.reciprocal()
+        angles = (x - x.mean(0)) * (2 * math.pi / values[self.places["period"]])
+        return torch.cat([angles.sin() / scale, angles.cos() / scale], dim=1)
+
+    def strips(self, values: Tensor, x: Tensor) -> Strips:
         kernel = self.kernel
         if not self.places:
-            return kernel(x, x).detach()
-        x, scale = _seen(kernel, x), values[self.places["scale"]]
-        if type(kernel) is Periodic:
-            angles = (x - x.mean(0)) * (2 * math.pi / values[self.places["period"]])
-            return RadialGram.apply(torch.cat([angles.sin() / scale, angles.cos() / scale], dim=1), Gaussian())
-        z = x * scale.reciprocal()
-        if type(kernel) is Linear:
-            return LinearGram.apply(z)
-        if is_profile_only(kernel):
-            return RadialGram.apply(z, kernel)
-        with copies_for_autograd():
-            return kernel.tile(z, z)
+            return lambda rows: kernel(x[rows], x[: rows.stop]).detach()
+        z = self.coordinates(values, x)
+
+        def strip(rows: slice) -> Tensor:
+            if is_profile_only(kernel):
+                return RadialGram.apply(z[: rows.stop], kernel, rows.start)
+            with copies_for_autograd():
+                return kernel.tile(z[rows], z[: rows.stop])
+
+        return strip
 
 
 @dataclass(frozen=True)
@@ -53,10 +65,20 @@ class _Term:
             operator.mul, (part.frozen(values) for part in self.factors), Constant(float(values[self.amplitude]))
         )
 
-    def matrix(self, values: Tensor, x: Tensor) -> Tensor:
-        """Return the product of the factors, without the amplitude."""
-        parts = [part.matrix(values, x) for part in self.factors]
-        return reduce(operator.mul, parts) if parts else x.new_ones(len(x), len(x))
+    def strips(self, values: Tensor, x: Tensor) -> Strips:
+        """Return the factors' product, without the amplitude. Gaussians multiply as one on all their coordinates."""
+        bells, parts = [], []
+        for part in self.factors:
+            if isinstance(part, _Leaf) and type(part.kernel) in (Gaussian, Periodic):
+                bells.append(part.coordinates(values, x))
+            else:
+                parts.append(part.strips(values, x))
+        if bells:
+            z = torch.cat(bells, dim=1)
+            parts.append(lambda rows: RadialGram.apply(z[: rows.stop], Gaussian(), rows.start))
+        if not parts:
+            return lambda rows: x.new_ones(length(rows), rows.stop)
+        return lambda rows: reduce(operator.mul, (part(rows) for part in parts))
 
 
 @dataclass(frozen=True)
@@ -66,9 +88,10 @@ class _Sum:
     def frozen(self, values: Tensor) -> Kernel:
         return reduce(operator.add, (term.frozen(values) for term in self.terms))
 
-    def matrix(self, values: Tensor, x: Tensor) -> Tensor:
+    def strips(self, values: Tensor, x: Tensor) -> Strips:
         amplitudes = values[[term.amplitude for term in self.terms]]
-        return WeightedSum.apply(amplitudes, *(term.matrix(values, x) for term in self.terms))
+        terms = [term.strips(values, x) for term in self.terms]
+        return lambda rows: WeightedSum.apply(amplitudes, *(term(rows) for term in terms))
 
 
 class Parameters:
@@ -88,7 +111,8 @@ class Parameters:
 
     def matrix(self, logs: Tensor, x: Tensor) -> Tensor:
         """Return K(x, x) in x's precision. It is differentiable in `logs`, for a symmetric gradient in K."""
-        return self._root.matrix(logs.exp().to(x.dtype), x)
+        strip = self._root.strips(logs.exp().to(x.dtype), x)
+        return Mirrored.apply(*map(strip, spans(len(x), _STRIP if x.is_cpu else len(x))))
 
     def kernel(self, logs: Tensor) -> Kernel:
         return self._root.frozen(logs.detach().exp())
@@ -107,7 +131,7 @@ class Parameters:
             factors = [self._factor(item) for item in operands if isinstance(item, Kernel)]
             terms.append(term := _Term(self._add(max(math.prod(numbers), 1e-300)), factors))
             if variance and not numbers:
-                gram = term.matrix(self._sample.new_tensor(self._values), self._sample)
+                gram = term.strips(self._sample.new_tensor(self._values), self._sample)(slice(0, len(self._sample)))
                 level = float(gram.diagonal().mean())
                 varying = level - float(gram.mean()) * self._centred
                 self._values[term.amplitude] = variance / len(parts) / (max(varying, 1e-6 * level) or 1.0)
