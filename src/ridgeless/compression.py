@@ -86,7 +86,7 @@ def compress_estimator(model: Any, count: int) -> Any:
         raise InputError(f"The model has {n:,} centres, so {count:,} would not make it smaller. Ask for fewer.")
     context = Settings.of(_plain(model)).context
     own_rows, is_local = rows, isinstance(source, LocalMachine)
-    weights = np.ones(n) if is_local else 1 / model.posterior_.inverse_weights
+    weights = own_weights = np.ones(n) if is_local else 1 / model.posterior_.inverse_weights
     if (wanted := max(_ROWS_EACH * count, _FEWEST_ROWS)) > n:  # Otherwise the new function could swing between them.
         with context.computing():
             more = rows_around(rows, weights, model.expansion_.kernel, wanted, context)
@@ -123,6 +123,12 @@ def compress_estimator(model: Any, count: int) -> Any:
     small = copy.copy(model).set_params(centers=count, solver="auto")
     small.expansion_, small.report_ = replace(expansion, slopes=slopes), report
     small.posterior_ = replace(model.posterior_, inverse_weights=posterior.inverse_weights)
+    if wanted > n and np.ptp(own_weights) > 0:  # The rows that were made up blur where the weight lay.
+        examples = Examples(own_rows, np.zeros((n, 1)), own_weights, own_weights > 0, ())
+        training = Training.of(examples, Settings.of(_plain(model))).with_kernel(expansion.kernel)
+        with context.computing():
+            cells = replace(training, centres=expansion.centres).cell_weights()
+        small.posterior_ = replace(model.posterior_, inverse_weights=1 / cells.clip(min=cells[cells > 0].min() / 10))
     _drop_left_out(small, np.sqrt(np.mean((after - before) ** 2, axis=0)))
     change = np.abs(after - before) / spread
     small.compression_ = Compression(

@@ -11,6 +11,8 @@ from pretend_gpu import PretendGpu
 from scipy import sparse
 
 from ridgeless import (
+    GPClassifier,
+    GPRegressor,
     KernelClassifier,
     KernelClassifierCV,
     KernelRegressor,
@@ -22,7 +24,7 @@ from ridgeless import (
     save,
 )
 from ridgeless.backends import dispatch, tiled
-from ridgeless.kernels import NTK, Gaussian, Laplace
+from ridgeless.kernels import NTK, Gaussian, Laplace, Linear, Periodic
 from ridgeless.processes import ProcessGroup
 
 pytestmark = [
@@ -44,6 +46,9 @@ CASES = {
     "tuned": (KernelRegressorCV(learn_features=True, ridge_per_target=True, **TUNING), X, Y),
     "many targets": (KernelRegressorCV(ridge_per_target=True, **TUNING), X, np.tile(Y, 4)),
     "tuned on folds": (KernelClassifierCV(cv=2, learn_features="diagonal", **TUNING), WIDE, Y[:, 0] > 0),
+    "process": (GPRegressor(Linear(columns=[1]) + Periodic(9, columns=[0]) * Laplace()), X[:30], Y[:30, 0]),
+    "process of classes": (GPClassifier("gaussian"), X[:30, :1], np.digitize(Y[:30, 0], [-0.3, 0.3])),
+    "process with centres": (GPClassifier(Laplace(scale=3), optimize=False, centers=10), X, Y[:, 0] > 0),
     "rbf": (KernelRidge(kernel="rbf"), X, Y),
     "poly": (KernelRidge(alpha=[1, 2], kernel="poly"), X, Y),
 }
@@ -52,6 +57,7 @@ CASES = {
 @pytest.fixture(autouse=True)
 def forget_the_devices(monkeypatch):
     monkeypatch.setattr(dispatch, "_trusted", {})
+    monkeypatch.setattr("ridgeless.learning.optimisers._MOST_ITERATIONS", 1)
     yield
     hardware.gpu_works.cache_clear()
 
@@ -61,6 +67,8 @@ def answers(model, x, y, path):
     found = [getattr(load(path), "decision_function", model.predict)(x[:5] / 2)]
     if isinstance(model, KernelRegressor):
         found.append(model.fit(x, y).predict(x[:5] / 2, return_std=True)[1])
+    if isinstance(model, GPRegressor | GPClassifier):
+        found.append(model.sample_y(x[:5] / 2)[..., 0])
     if hasattr(model, "to_module") and not sparse.issparse(x):
         found.append(model.to_module()(torch.from_numpy(x[:5] / 2)).numpy().reshape(found[0].shape))
     return found

@@ -3,16 +3,18 @@ import pandas as pd
 import pytest
 import reference
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import expit, softmax
+from sklearn.base import clone
 from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 from sklearn.utils.estimator_checks import check_estimator
 
 import ridgeless
 from ridgeless import GPClassifier, GPRegressor, InputError, KernelRegressor
-from ridgeless.estimators.gp import evidence
+from ridgeless.estimators.gp import evidence, priors
 from ridgeless.kernels import Gaussian, Linear, Periodic
 from ridgeless.learning import optimisers
+from ridgeless.linalg.tiles import by_spans
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.standard_normal((90, 2)), RNG.standard_normal((7, 2))
@@ -71,7 +73,12 @@ def test_two_classes_have_scikit_learns_mode_and_likelihood():
     theirs = GaussianProcessClassifier(THEIRS, optimizer=None).fit(X, Y > 0)
     assert ours.log_marginal_likelihood_ == pytest.approx(theirs.log_marginal_likelihood_value_, abs=1e-6)
     expected = THEIRS(NEW, X) @ ((Y > 0) - theirs.base_estimator_.pi_)
-    np.testing.assert_allclose(ours.decision_function(NEW), expected, atol=1e-6)
+    mean, variance = ours.latent_mean_and_variance(NEW)
+    np.testing.assert_allclose(mean, expected, atol=1e-6)
+    np.testing.assert_allclose(ours.predict_proba(3 * NEW), theirs.predict_proba(3 * NEW), atol=1e-3)
+    draws = ours.sample_y(NEW, 20_000)
+    np.testing.assert_allclose(draws.var(1), variance, rtol=0.05)
+    np.testing.assert_allclose(expit(draws).mean(1), ours.predict_proba(NEW)[:, 1], atol=0.01)
 
 
 @pytest.mark.parametrize("way", ["dense", "engine", "centres"])
@@ -80,9 +87,21 @@ def test_many_classes_reach_the_mode(way, monkeypatch):
     monkeypatch.setattr(evidence, "_BATCH", 16)
     labels = np.digitize(Y, [-0.6, 0, 0.6])
     model = GPClassifier(OURS, optimize=False, centers=X if way == "centres" else None, tol=1e-7).fit(X, labels)
-    scores = model.decision_function(X)
+    scores = model.latent_mean_and_variance(X)[0]
     np.testing.assert_allclose(scores, (THEIRS(X) + 100) @ (np.eye(4)[labels] - softmax(scores, axis=1)), atol=2e-3)
     assert not model.likelihood_is_exact_
+    np.testing.assert_allclose(softmax(model.sample_y(NEW, 5000), 1).mean(2), model.predict_proba(NEW), atol=0.03)
+
+
+def test_centres_in_little_memory_give_the_same_mode(monkeypatch):
+    x = np.random.default_rng(1).standard_normal((1500, 2))
+    model, stores = GPClassifier(OURS, optimize=False, centers=X[:40], tol=1e-7), []
+    monkeypatch.setattr(evidence, "_WHOLE_ROWS", 10)
+    monkeypatch.setattr(evidence, "_BATCH", 16)
+    monkeypatch.setattr(priors, "by_spans", lambda *arguments: stores.append(1) or by_spans(*arguments))
+    roomy, tight = (clone(model).set_params(memory=m).fit(x, x[:, 0] > x[:, 1] ** 2) for m in ("1GB", "900kB"))
+    assert len(stores) == 1
+    np.testing.assert_allclose(tight.decision_function(NEW), roomy.decision_function(NEW), atol=1e-4)
 
 
 def test_batches_learn_nearly_what_all_rows_do_and_say_so(monkeypatch):
@@ -105,13 +124,15 @@ def test_a_process_saves_compresses_and_exports(kind, y, tmp_path):
     np.testing.assert_allclose(answer(ridgeless.compress(model, 30)), answer(model), atol=0.1)
     ridgeless.to_onnx(model, tmp_path / "model.onnx")
     session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "model.onnx")
-    np.testing.assert_allclose(session.run(None, {"X": NEW})[-1], answer(model), atol=1e-6)
+    mean = model.predict(NEW) if kind is GPRegressor else model.latent_mean_and_variance(NEW)[0]
+    np.testing.assert_allclose(session.run(None, {"X": NEW})[-1], mean, atol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
 @pytest.mark.parametrize("estimator", [GPRegressor(), GPClassifier()], ids=repr)
 def test_every_check_passes(estimator, monkeypatch):
     monkeypatch.setattr(optimisers, "_MOST_ITERATIONS", 1)  # The checks make a hundred fits.
+    monkeypatch.setattr("ridgeless.context.free_memory", lambda _: 2**30)
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     assert len(results) > 50
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] != "passed"}

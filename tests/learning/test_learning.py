@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from scipy.special import expit
 
 from ridgeless.kernels import NTK, Cauchy, Gaussian, Laplace, Linear, Matern32, Matern52, Periodic, Polynomial, Tanimoto
+from ridgeless.learning.averaging import averaged_logits
 from ridgeless.learning.gaussian import factor, gaussian_loss, inverse_of
 from ridgeless.learning.laplace import Labels, laplace_loss
 from ridgeless.learning.optimisers import adam
@@ -22,7 +24,8 @@ LOSSES = {
 
 
 @pytest.mark.parametrize("name", LOSSES)
-def test_the_gradient_is_that_of_the_frozen_kernels_likelihood(name):
+def test_the_gradient_is_that_of_the_frozen_kernels_likelihood(name, monkeypatch):
+    monkeypatch.setattr("ridgeless.learning.parameters._STRIP", 10)
     parameters, loss = Parameters(KERNEL, X), LOSSES[name]
     logs = parameters.start.clone().requires_grad_()
     (found,) = torch.autograd.grad(loss(parameters.matrix(logs, X)), logs)
@@ -35,9 +38,22 @@ def test_the_gradient_is_that_of_the_frozen_kernels_likelihood(name):
         np.testing.assert_allclose(torch.autograd.grad(single, logs)[0], found, atol=1e-3)
 
 
+def test_a_singular_matrix_gets_a_finite_likelihood_and_stays_as_it_was():
+    gram = torch.ones(25, 25, dtype=torch.float64, requires_grad=True)
+    assert gaussian_loss(gram, 0 * WEIGHTS, X, X[:, :0]).isfinite()
+    assert (gram == 1).all()
+
+
+def test_averaged_probabilities_are_the_integrals():
+    mean, variance = np.array([0, 0.3, -2, 8, -15, 40.0]), np.array([1, 0, 0.1, 4, 0, 900.0])
+    z = np.linspace(-9, 9, 20_001)[:, None]
+    expected = np.average(expit(mean + z * np.sqrt(variance)), axis=0, weights=np.exp(-(z[:, 0] ** 2) / 2))
+    np.testing.assert_allclose(expit(averaged_logits(mean, variance)), expected, rtol=1e-3)
+
+
 def test_a_float32_inverse_by_halves():
-    x = torch.randn(150, 3, generator=torch.Generator().manual_seed(0))
-    matrix = Laplace()(x, x) + torch.eye(150)
+    x = torch.randn(301, 3, generator=torch.Generator().manual_seed(0))
+    matrix = Laplace()(x, x) + torch.eye(301)
     np.testing.assert_allclose(inverse_of(factor(matrix)), matrix.double().inverse(), atol=1e-5)
 
 

@@ -25,10 +25,8 @@ def add_outputs(model: Any, scores: Value) -> None:
     chosen = shaped.then("Greater", 0.0).cast(np.int64) if by_sign else scores.then("ArgMax", axis=1, keepdims=0)
     meaning = "whether each label applies" if multilabel else "the class"
     graph.output("prediction", chosen.look_up(labels), labels.dtype, shape if multilabel else shape[:1], meaning)
-    graph.output("scores", shaped, float, shape, "as from decision_function")
-    if isinstance(model, GPClassifier):
-        chances = (scores * np.array([0.0, 1.0]) if by_sign else scores).then("Softmax", axis=-1)
-        graph.output("probabilities", chances, float, ("rows", len(model.classes_)), "in the order of the classes")
+    meaning = "the latent scores' mean" if isinstance(model, GPClassifier) else "as from decision_function"
+    graph.output("scores", shaped, float, shape, meaning)
     if hasattr(model, "link_"):
         # A ±1 score stands for two on the scale of 0/1 columns.
         by_class = (shaped.then("Unsqueeze", [-1]) * np.array([-1.0, 1.0]) + 1.0) / 2.0 if by_sign else scores

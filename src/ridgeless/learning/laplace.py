@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ridgeless.learning.gaussian import WithGradient, factor, inverse_of
+from ridgeless.linalg.cholesky import solve_tile
 
 Map = Callable[[Tensor], Tensor]
 
@@ -60,23 +61,12 @@ class Prior:
     @classmethod
     def dense(cls, gram: Tensor) -> "Prior":
         def solver(weights: Tensor) -> Map:
-            root = factor(gram + weights[:, 0].reciprocal().diag())
-            return lambda rhs: torch.cholesky_solve(rhs, root)
+            matrix = gram.clone()
+            matrix.diagonal().add_(weights[:, 0].reciprocal())
+            root = factor(matrix.T)
+            return lambda rhs: solve_tile(root, rhs)
 
         return cls(gram.matmul, solver)
-
-    @classmethod
-    def of_features(cls, features: Tensor) -> "Prior":
-        """K = ΦΦᵀ for a Φ of few columns, by Woodbury's identity."""
-
-        def solver(weights: Tensor) -> Map:
-            weighted = features * weights
-            inner = features.T @ weighted
-            inner.diagonal().add_(1)
-            root = factor(inner)
-            return lambda rhs: weights * rhs - weighted @ torch.cholesky_solve(weighted.T @ rhs, root)
-
-        return cls(lambda v: features @ (features.T @ v), solver)
 
 
 def find_mode(prior: Prior, labels: Labels, start: Tensor | None = None) -> tuple[Tensor, Tensor, bool]:
@@ -128,14 +118,14 @@ def laplace_loss(gram: Tensor, labels: Labels, start: Tensor | None = None) -> t
         pairs = weights.sqrt() * weights.sqrt().T
         matrix = gram * pairs
         matrix.diagonal().add_(1)
-        root = factor(matrix)
+        root = factor(matrix.T)
         value = labels.loss(scores) + (coef * scores).sum() / 2 + labels.freedom * root.diagonal().log().sum()
     if not gram.requires_grad or not value.isfinite():
         return value, coef
     # The mode moves with K, and the determinant with the mode, by each row's posterior variance.
     inverse, at = inverse_of(root), scores.clone().requires_grad_()
     variances = (1 - inverse.diagonal()[:, None]) / weights
-    (pull,) = torch.autograd.grad(labels.curvature(at), at, variances * (labels.freedom / 2))
+    (pull,) = torch.autograd.grad((labels.curvature(at) * variances).sum() * (labels.freedom / 2), at)
     cross = (_newton_step(prior, labels, scores, pull, 1e-10)[0] - coef / 2) @ coef.T
     gradient = inverse.mul_(pairs).mul_(labels.freedom).add_(cross).add_(cross.T).div_(2)
     return WithGradient.apply(gram, value, gradient), coef

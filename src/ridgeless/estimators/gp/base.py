@@ -4,19 +4,24 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import torch
+from sklearn.utils import check_random_state
 
-from ridgeless.errors import InputError
+from ridgeless.context import Seed
+from ridgeless.errors import InputError, checking_input
 from ridgeless.estimators.base import KernelMachine
 from ridgeless.estimators.gp.evidence import Evidence
 from ridgeless.estimators.progress import status_line
+from ridgeless.estimators.rows import Array
 from ridgeless.estimators.training import Training
 from ridgeless.kernels import Kernel, Linear
 from ridgeless.kernels.radial import ScalableKernel
 from ridgeless.kernels.scaled import ScaledKernel
+from ridgeless.report import Plan
 from ridgeless.solvers import Direct
 
 SHARED_DOCS = """kernel : str or Kernel
@@ -74,6 +79,26 @@ class GaussianProcess(KernelMachine):
     def kernel_(self) -> Kernel:
         return self._kernel.formula
 
+    def sample_y(self, X: Any, n_samples: int = 1, random_state: Seed = 0) -> Array:
+        """Draw functions from the posterior, as an array (n_rows, n_samples) or (n_rows, n_columns, n_samples).
+
+        A classifier's are its latent scores, whose logistic function or softmax gives probabilities.
+        """
+        if not isinstance(n_samples, Integral) or n_samples < 1:
+            raise InputError(f"n_samples must be a whole number from 1 up; got {n_samples!r}.")
+        mean = self._scores(X)
+        with checking_input():
+            draws = check_random_state(random_state).standard_normal((*mean.shape, n_samples))
+        values, vectors = np.linalg.eigh(self._covariance(X))
+        return mean[..., None] + np.tensordot(vectors * np.sqrt(values.clip(min=0)), draws, 1)
+
+    def _covariance(self, X: Any) -> Array:
+        ridge = float(self.posterior_.ridges[0])
+        return self.posterior_.predictive_cov(self.expansion_, self._queries(X), ridge, self._context())
+
+    def _plan(self, training: Training) -> Plan:
+        return training.plan()
+
     def _takes_batches(self) -> bool:
         return False
 
@@ -87,6 +112,6 @@ class GaussianProcess(KernelMachine):
     def _with(self, training: Training, kernel: Kernel, ridge: float) -> Training:
         """Return the fit with this kernel and ridge, and with as many centres as it can afford."""
         training = replace(training.with_kernel(ScaledKernel(kernel)), ridges=torch.full_like(training.ridges, ridge))
-        training = training.affordable(Training.plan)
-        training.warn_if_long(Training.plan)
+        training = training.affordable(self._plan)
+        training.warn_if_long(self._plan)
         return training

@@ -19,12 +19,16 @@ from ridgeless.estimators.rows import Array
 from ridgeless.estimators.training import Training
 from ridgeless.kernels import Kernel
 from ridgeless.kernels.scaled import ScaledKernel
+from ridgeless.learning.averaging import averaged_logits
 from ridgeless.learning.laplace import Labels, find_mode, laplace_loss
 from ridgeless.learning.parameters import Parameters
+from ridgeless.report import Plan
 from ridgeless.solvers import Solver
 
 # These are the variances of an intercept's prior, and of the scores when learning starts.
 _INTERCEPT_VARIANCE, _FIRST_VARIANCE = 100.0, 4.0
+# Newton's method takes about so many steps to the mode.
+_USUAL_STEPS = 10
 
 
 class GPClassifier(GaussianProcess, KernelClassifier):
@@ -56,10 +60,30 @@ class GPClassifier(GaussianProcess, KernelClassifier):
         self.optimize = optimize
         self.device, self.memory, self.random_state, self.verbose = device, memory, random_state, verbose
 
+    def latent_mean_and_variance(self, X: Any) -> tuple[Array, Array]:
+        """Return the latent scores' posterior mean and variance, each (n_rows, n_classes), or (n_rows,) for two.
+
+        The first call factors K, and later calls use that factor again. `predict` needs only the mean.
+        """
+        mean = self._scores(X)
+        std = self.posterior_.predictive_std(self.expansion_, self._queries(X), self._context())
+        return mean, std.reshape(mean.shape) ** 2
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the logits of `predict_proba`, of shape (n_rows, n_classes), or (n_rows,) for two classes."""
+        return averaged_logits(*self.latent_mean_and_variance(X))
+
     def predict_proba(self, X: Any) -> Array:
-        """Return the classes' probabilities at the posterior's mode, of shape (n_rows, n_classes)."""
-        scores = self._scores(X)
-        return expit(np.column_stack([-scores, scores])) if scores.ndim == 1 else softmax(scores, axis=1)
+        """Return the classes' probabilities, averaged over the posterior, of shape (n_rows, n_classes)."""
+        logits = self.decision_function(X)
+        return expit(np.column_stack([-logits, logits])) if logits.ndim == 1 else softmax(logits, axis=1)
+
+    def _plan(self, training: Training) -> Plan:
+        """Each of Newton's steps is a ridge fit in float64, and with centres it forms the whole normal matrix."""
+        plan = replace(training, settings=replace(training.settings, dtype=torch.float64)).plan()
+        hardware, centres = training.settings.context.hardware, training.count or 0
+        normal = 3 * len(training.rows.weights) * centres**2 * hardware.float64_slowdown / hardware.flops
+        return replace(plan, seconds=_USUAL_STEPS * max(plan.seconds, normal))
 
     def _encode(self, y: Array, classes: Array | None) -> Array:
         return super()._encode(column_or_1d(y, warn=True), classes)

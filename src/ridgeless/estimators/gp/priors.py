@@ -4,29 +4,24 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
+from torch.linalg import solve_triangular
 
-from ridgeless.errors import InputError
+from ridgeless.centres.cost import plan_centres
 from ridgeless.estimators.gp.evidence import Evidence
 from ridgeless.estimators.training import Training
 from ridgeless.learning.gaussian import factor
 from ridgeless.learning.laplace import Map, Prior
+from ridgeless.linalg.cholesky import solve_tile
+from ridgeless.linalg.tiles import by_spans, spans
 from ridgeless.operators.base import Operator
 from ridgeless.planner import plan_factor, plan_prediction
-from ridgeless.sizes import format_bytes
 
 
 def prior_of(training: Training, evidence: Evidence) -> Prior:
     problem, context = training.problem, training.settings.context
     tile, _ = plan_prediction(problem.points.width, problem.targets.shape[1], context)
     if training.count:
-        if (size := 3 * 8 * len(problem.points) * training.count) > context.memory:
-            raise InputError(
-                f"GPClassifier needs {format_bytes(size)} for {training.count:,} centres and these rows, and has "
-                f"{format_bytes(context.memory)}. Give fewer centers, or more memory."
-            )
-        centred = training.centred()
-        cross = Operator(problem.kernel, centred.centres, problem.points, tile).dense()
-        return Prior.of_features(torch.linalg.solve_triangular(factor(centred.gram(tile)), cross, upper=False).T)
+        return _of_centres(training)
     matrix = Operator(problem.kernel, problem.points, problem.points, tile)
     if evidence.is_whole:
         return Prior.dense(matrix.dense())
@@ -38,3 +33,44 @@ def prior_of(training: Training, evidence: Evidence) -> Prior:
         return lambda rhs: replace(weighted, targets=rhs).solve(context, dtype=torch.float64).coef
 
     return Prior(matrix.matmul, solver)
+
+
+def _of_centres(training: Training) -> Prior:
+    """K = ΦΦᵀ, with Φ = Kₙₘ L⁻ᵀ and Kₘₘ = L Lᵀ. Φ is kept if the memory allows, and otherwise made in strips."""
+    problem, context = training.centred(), training.settings.context
+    n, m = len(problem.points), len(problem.centres)
+    scheme = plan_centres(problem.shape, m, context, torch.float64)
+    root = factor(problem.gram(scheme.tile))
+
+    def features(rows: slice) -> Tensor:
+        cross = Operator(problem.kernel, problem.centres, problem.points[rows], scheme.tile).dense()
+        return solve_triangular(root, cross, upper=False).T
+
+    strips, kept = spans(n, scheme.tile), None
+    if scheme.plan.memory + 8 * n * m * (not scheme.stored) <= context.memory:
+        kept = by_spans(features, n, scheme.tile)
+
+    def project(v: Tensor) -> Tensor:
+        """Return Φᵀv."""
+        if kept is not None:
+            return kept.T @ v
+        cross = Operator(problem.kernel, problem.centres, problem.points, scheme.tile)
+        return solve_triangular(root, cross.matmul(v), upper=False)
+
+    def expand(v: Tensor) -> Tensor:
+        """Return Φv."""
+        if kept is not None:
+            return kept @ v
+        cross = Operator(problem.kernel, problem.points, problem.centres, scheme.tile)
+        return cross.matmul(solve_triangular(root.T, v, upper=True))
+
+    def solver(weights: Tensor) -> Map:
+        """Solve by Woodbury's identity."""
+        inner = torch.eye(m, dtype=root.dtype, device=root.device)
+        for rows in strips:
+            strip = features(rows) if kept is None else kept[rows]
+            inner.addmm_(strip.T, strip * weights[rows])
+        inner = factor(inner)
+        return lambda rhs: weights * (rhs - expand(solve_tile(inner, project(weights * rhs))))
+
+    return Prior(lambda v: expand(project(v)), solver)

@@ -1,15 +1,14 @@
 import math
 from collections.abc import Callable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
-from sklearn.utils import check_random_state
 from torch import Tensor
 
 from ridgeless.context import Seed
-from ridgeless.errors import InputError, checking_input
+from ridgeless.errors import InputError
 from ridgeless.estimators.gp.base import SHARED_DOCS, GaussianProcess
 from ridgeless.estimators.gp.evidence import Evidence
 from ridgeless.estimators.regressor import KernelRegressor
@@ -79,19 +78,6 @@ class GPRegressor(GaussianProcess, KernelRegressor):
             return super().predict(X, return_std)
         mean, covariance = self._scores(X), self._covariance(X)
         return mean, covariance if mean.ndim == 1 else np.repeat(covariance[..., None], mean.shape[1], axis=2)
-
-    def sample_y(self, X: Any, n_samples: int = 1, random_state: Seed = 0) -> Array:
-        """Draw functions from the posterior, as an array (n_rows, n_samples) or (n_rows, n_targets, n_samples)."""
-        if not isinstance(n_samples, Integral) or n_samples < 1:
-            raise InputError(f"n_samples must be a whole number from 1 up; got {n_samples!r}.")
-        mean = self._scores(X)
-        with checking_input():
-            draws = check_random_state(random_state).standard_normal((*mean.shape, n_samples))
-        values, vectors = np.linalg.eigh(self._covariance(X))
-        return mean[..., None] + np.tensordot(vectors * np.sqrt(values.clip(min=0)), draws, 1)
-
-    def _covariance(self, X: Any) -> Array:
-        return self.posterior_.predictive_cov(self.expansion_, self._queries(X), self.noise_, self._context())
 
     def _learned(self, training: Training, evidence: Evidence, show: Callable[[str], None]) -> Training:
         automatic = isinstance(self.noise, str) and self.noise == "auto"
