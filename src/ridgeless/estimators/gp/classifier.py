@@ -8,6 +8,7 @@ import torch
 from scipy.special import expit, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from ridgeless.context import Seed
@@ -19,13 +20,17 @@ from ridgeless.estimators.rows import Array
 from ridgeless.estimators.training import Training
 from ridgeless.kernels import Kernel
 from ridgeless.kernels.scaled import ScaledKernel
+from ridgeless.learning.averaging import averaged_logits
 from ridgeless.learning.laplace import Labels, find_mode, laplace_loss
 from ridgeless.learning.parameters import Parameters
+from ridgeless.report import Plan
 from ridgeless.solvers import Solver
 from ridgeless.trust.subject import Predictor, Subject
 
 # These are the variances of an intercept's prior, and of the scores when learning starts.
 _INTERCEPT_VARIANCE, _FIRST_VARIANCE = 100.0, 4.0
+# Newton's method takes about so many steps to the mode.
+_USUAL_STEPS = 10
 
 
 class GPClassifier(GaussianProcess, KernelClassifier):
@@ -57,10 +62,26 @@ class GPClassifier(GaussianProcess, KernelClassifier):
         self.optimize = optimize
         self.device, self.memory, self.random_state, self.verbose = device, memory, random_state, verbose
 
+    def latent_mean_and_variance(self, X: Any) -> tuple[Array, Array]:
+        """Return the latent scores' posterior mean and variance, each (n_rows, n_classes), or (n_rows,) for two.
+
+        The first call factors K, and later calls use that factor again. `predict` needs only the mean.
+        """
+        check_is_fitted(self)
+        return self._latent(self._queries(X))
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the logits of `predict_proba`, of shape (n_rows, n_classes), or (n_rows,) for two classes."""
+        return averaged_logits(*self.latent_mean_and_variance(X))
+
     def predict_proba(self, X: Any) -> Array:
-        """Return the classes' probabilities at the posterior's mode, of shape (n_rows, n_classes)."""
-        scores = self._scores(X)
-        return self._outputs(scores.reshape(len(scores), -1))
+        """Return the classes' probabilities, averaged over the posterior, of shape (n_rows, n_classes)."""
+        logits = self.decision_function(X)
+        return self._outputs(logits.reshape(len(logits), -1))
+
+    def _latent(self, x: Array) -> tuple[Array, Array]:
+        mean = self._scores_of_features(x)
+        return mean, self.posterior_.predictive_std(self.expansion_, x, self._context()).reshape(mean.shape) ** 2
 
     def _outputs(self, scores: Array) -> Array:
         return expit(np.hstack([-scores, scores])) if scores.shape[1] == 1 else softmax(scores, axis=1)
@@ -68,6 +89,9 @@ class GPClassifier(GaussianProcess, KernelClassifier):
     def _subject(self) -> Subject:
         """The logistic likelihood has no left-out scores in closed form, so they come from refits."""
         subject, count = super()._subject(), len(self.classes_)
+
+        def predict(x: Array) -> Array:
+            return self._outputs(averaged_logits(*self._latent(x)).reshape(x.shape[0], -1))
 
         def refit(x: Array, targets: Array, weights: Array) -> Predictor:
             if len(seen := np.unique(targets)) == 1:
@@ -79,7 +103,14 @@ class GPClassifier(GaussianProcess, KernelClassifier):
         # The posterior's weights are those of Newton's last step, and not the rows' own.
         record, geometry = subject.record, subject.geometry
         geometry = replace(geometry, weights=np.bincount(record.rows, record.weights)) if record else geometry
-        return replace(subject, geometry=geometry, refit=refit, left_out=None, calibrated=True)
+        return replace(subject, predict=predict, geometry=geometry, refit=refit, left_out=None, calibrated=True)
+
+    def _plan(self, training: Training) -> Plan:
+        """Each of Newton's steps is a ridge fit in float64, and with centres it forms the whole normal matrix."""
+        plan = replace(training, settings=replace(training.settings, dtype=torch.float64)).plan()
+        hardware, centres = training.settings.context.hardware, training.count or 0
+        normal = 3 * len(training.rows.weights) * centres**2 * hardware.float64_slowdown / hardware.flops
+        return replace(plan, seconds=_USUAL_STEPS * max(plan.seconds, normal))
 
     def _encode(self, y: Array, classes: Array | None) -> Array:
         return super()._encode(column_or_1d(y, warn=True), classes)
