@@ -119,4 +119,5 @@ def test_new_text_is_no_surprise(ok, cli):
     assert "note: free text" in ok(f"fit notes.csv {FIXED} -o model")
     pd.DataFrame({"note": ["never seen before", None], "y": 0}).to_csv("new.csv", index=False)
     status, out, err = cli("predict", "model", "new.csv")
-    assert (status, len(out.splitlines()), err) == (0, 3, "")
+    assert (status, len(out.splitlines()), len(err.splitlines())) == (0, 3, 1)
+    assert "guesses: 3." in err  # Only the gap is unlike anything in training.
