@@ -75,7 +75,9 @@ class Points:
         if self.stays_sparse or sparse.issparse(x):
             rows = SparseRows(sparse.csr_array(x))
             return replace(self, source=rows, index=torch.arange(len(rows), device="cpu"))
-        return replace(self, source=torch.from_numpy(x.astype(np.float64, order="C")), index=None)
+        # `load` widens a tile at a time, so rows that torch can read as they lie need no copy.
+        x = np.require(x, np.float32 if x.dtype == np.float32 else np.float64, ["C", "A", "W", "E"])
+        return replace(self, source=torch.from_numpy(x if min(x.strides) >= 0 else x.copy()), index=None)
 
     def load(self, kernel: Kernel) -> Any:
         """Return the rows as `kernel.tile` takes them: a tensor, or `SparseRows` if they stay sparse."""
