@@ -9,7 +9,7 @@ from ridgeless.expansion import Array, Expansion
 from ridgeless.kernels.base import copies_for_autograd
 
 # Adam takes at most so many steps and epochs on batches of this size. Its rate is in standard deviations of a column.
-_STEPS, _EPOCHS, _BATCH, _RATE = 400, 20, 256, 0.15
+_STEPS, _EPOCHS, _BATCH, _RATE = 1200, 20, 256, 0.15
 # A coefficient moves by this share of that rate, in their typical size.
 _COEF_SHARE = 0.05
 
