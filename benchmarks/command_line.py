@@ -102,12 +102,12 @@ def held_out(folder, options):
             train = np.flatnonzero(np.arange(len(lines)) % 5 != 4)
             test.write_bytes(b"\n".join(header + lines[4::5]))
         (folder / "train").write_bytes(b"\n".join(header + [lines[i] for i in rng.permutation(train)[: options.rows]]))
-        yield run(name, "fit", folder / "train", *target, "--test", test, "--json")
+        yield run(name, "fit", folder / "train", *target, "--kernel", "laplace", "--test", test, "--json")
 
 
 def predict(folder, options):
     path = write_made_up(folder / "train.csv", options.model_rows, seed=0)
-    yield run("the model", "fit", path, "-o", folder / "model", "--json")
+    yield run("the model", "fit", path, "--kernel", "laplace", "-o", folder / "model", "--json")
     for rows in options.predict_rows:
         path = write_made_up(folder / "new.csv", rows, seed=1)
         yield run(f"{rows} rows", "predict", folder / "model", path, "-o", folder / "predicted.csv")

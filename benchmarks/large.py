@@ -114,7 +114,7 @@ def one_peer(method):
 
 def peers(options):
     """300,000 flights and 4,000 uniform centres. Falkon runs if it can be imported."""
-    for method in [1e-2, 1e-4, "scikit-learn", *["falkon"] * bool(find_spec("falkon"))]:
+    for method in [5e-2, 1e-2, 1e-4, "scikit-learn", *["falkon"] * bool(find_spec("falkon"))]:
         apart(one_peer, method)
 
 
@@ -156,12 +156,12 @@ def fit_command(train, test, *flags):
 
 
 def no_settings(options):
-    """`ridgeless fit` with a target alone, an exact fit of a sample, and CatBoost if it can be imported."""
+    """`ridgeless fit` with a target alone, one tuned exact machine on a sample, and CatBoost if it can be imported."""
     for name in options.tables:
         train, test = table(name)
         for label, rows, flags in [
             ("no settings", len(train), []),
-            ("exact sample", options.sample, ["--centers", "all"]),
+            ("exact sample", options.sample, ["--kernel", "laplace"]),
         ]:
             if rows < len(train) or not flags:
                 result, seconds = fit_command(train[:rows], test, *flags)

@@ -1,4 +1,4 @@
-"""Free text: TableFeatures with a tuned kernel machine, beside TF-IDF with a tuned linear model.
+"""Free text: the table estimators, beside TF-IDF with a tuned linear model.
 
     python benchmarks/text.py TABLE.parquet --rows 3000
 
@@ -6,7 +6,6 @@ The table has a column `target`. The linear model's penalty is chosen on the tes
 """
 
 import argparse
-import time
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss, root_mean_squared_error
 
-from ridgeless import KernelClassifierCV, KernelRegressorCV, TableFeatures
+from ridgeless import TableClassifier, TableFeatures, TableRegressor
 
 TEST_ROWS = 2000
 
@@ -50,15 +49,11 @@ def main():
             return log_loss(truth, model.predict_proba(new), labels=model.classes_)
         return root_mean_squared_error(truth, model.predict(new))
 
-    started = time.process_time()
-    x = (features := TableFeatures(text=True)).fit_transform(train, y)
-    print(f"{x.shape[1]} features of {len(x):,} rows in {time.process_time() - started:.1f} s of CPU")
     if given.only != "linear":
-        print(
-            f"kernel: {loss(KernelClassifierCV() if classes else KernelRegressorCV(), x, features.transform(test)):.4f}"
-        )
+        print(f"kernel: {loss(TableClassifier() if classes else TableRegressor(), train, test):.4f}")
     if given.only != "kernel":
-        both = linear_features(train, test, [column.name for column in features.columns_ if column.kind == "text"])
+        columns = TableFeatures(text=True).fit(train).columns_
+        both = linear_features(train, test, [column.name for column in columns if column.kind == "text"])
         logistic = [LogisticRegression(C=c, max_iter=300) for c in (10, 30, 100, 300, 1000)]
         for model in logistic if classes else map(Ridge, (1, 2, 4, 8, 16, 32)):
             print(f"{model}: {loss(model, *both):.4f}", flush=True)
