@@ -3,7 +3,7 @@
 An encoder is called on values of shape (n_rows,), and gives one feature for each of its `suffixes`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -86,11 +86,14 @@ class OneHot:
     """Give a 0/1 feature for each level. Other and unseen levels have none, which puts them equally far from all."""
 
     levels: list[str]
+    spellings: list[str] = field(default_factory=list)  # Each level was first written so. An older file has none.
 
     @classmethod
     def fit(cls, values: Array) -> Self:
         codes, levels = pd.factorize(levels_of(values), sort=True)
-        return cls(sorted(levels[np.argsort(-np.bincount(codes), kind="stable")[:MOST_LEVELS]]))
+        kept = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MOST_LEVELS])
+        first = values[np.unique(codes, return_index=True)[1][kept]]
+        return cls(levels[kept].tolist(), ["" if pd.isna(value) else str(value) for value in first])
 
     @property
     def suffixes(self) -> list[str]:

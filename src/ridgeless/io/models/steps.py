@@ -37,7 +37,7 @@ _ENCODERS: dict[str, tuple[type, Fields]] = {
     "number": (Number, fields_of(median=float, mean=float, scale=float) | fields_of(nullable=True, knee=float)),
     "missing": (Missing, {}),
     "cycle": (Cycle, fields_of(seconds=float)),
-    "one_hot": (OneHot, fields_of(levels=list)),
+    "one_hot": (OneHot, fields_of(levels=list) | {"spellings": Field("spellings", list, optional=True)}),
     "target_mean": (TargetMean, fields_of(levels=list, means=list)),
 }
 _VOCABULARY = fields_of(words=list, pieces=list) | {"idf": Field("idf", "terms")}
@@ -128,6 +128,8 @@ def _read_encoder(tree: Tree) -> Encoder:
     encoder = kind(**read_fields(tree, fields))
     levels = getattr(encoder, "levels", [])
     require(len(set(levels)) == len(levels), "levels")
+    if spellings := getattr(encoder, "spellings", []):
+        require(len(spellings) == len(levels) and all(isinstance(text, str) for text in spellings), "spellings")
     if kind is TargetMean:
         means = np.array(encoder.means, dtype=np.float64)
         require(means.ndim == 2 and len(means) == len(levels) and np.isfinite(means).all(), "means")
