@@ -21,6 +21,7 @@ from ridgeless.cli.fit import fit
 from ridgeless.cli.inspect import inspect
 from ridgeless.cli.output import complain, printable
 from ridgeless.cli.predict import predict
+from ridgeless.cli.report import report
 from ridgeless.cli.suspects import suspects
 from ridgeless.errors import InputError
 
@@ -39,7 +40,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (demo, fit, predict, evaluate, explain, suspects, inspect, compress, export, doctor):
+for command in (demo, fit, predict, evaluate, explain, suspects, report, inspect, compress, export, doctor):
     app.command()(command)
 app.add_typer(lab.app, name="lab")
 

@@ -35,7 +35,7 @@ def score(model: Parts, batches: Iterable[Batch], in_full: bool = False) -> Resu
     truths, guesses, extras = [], [], []
     for batch in batches:
         guesses.append(predictions(model, x := model.encode(batch.x)))
-        truths.append(_comparable(batch.y, guesses[-1], model))
+        truths.append(comparable(batch.y, guesses[-1], model))
         if in_full and (method := getattr(estimator, "predict_proba" if classes else "predict_interval", None)):
             extras.append(method(x))
     truth, guess, extra = np.concatenate(truths), np.concatenate(guesses), np.concatenate(extras) if extras else None
@@ -63,7 +63,7 @@ def left_out(estimator: Any, y: Array) -> Result:
     return result | {"left_out_rmse": _rms(errors), "baseline_rmse": _rms(y - y.mean(axis=0))}
 
 
-def _comparable(y: Array, guess: Array, model: Parts) -> Array:
+def comparable(y: Array, guess: Array, model: Parts) -> Array:
     classes = is_classifier(model.estimator)
     if classes and guess.ndim == 1:
         one_hot = y.shape[1:] == model.estimator.classes_.shape and y.dtype.kind in "biuf"
