@@ -35,7 +35,7 @@ nav:
   - index.md
   - Start: [concepts.md, tutorial.md, penguins.md]
   - Python: [table-models.md, estimators.md, tuning.md, trust.md, kernels.md, gaussian-processes.md, extending.md, scikit-learn.md, api.md]
-  - Files and commands: [command-line.md, files.md, tables.md, honest-scores.md, model-files.md, export.md]
+  - Files and commands: [command-line.md, files.md, tables.md, honest-scores.md, report.md, model-files.md, export.md]
   - Speed and size: [engine.md, large-fits.md, centres.md, local.md, benchmarks.md, accuracy.md]
   - The paper: [lab.md, findings.md, data.md]
   - Help: [troubleshooting.md, architecture.md, development.md]
