@@ -22,7 +22,7 @@ _KNOTS = (0.01, 0.15, 0.35, 0.65, 0.85, 0.99)
 # A candidate has these penalties, in rows, on the terms of the prediction and the distance, and on the features'.
 _PENALTIES = ((30.0, 1e9), (30.0, 1000.0), (30.0, 100.0))
 # Scales that vary as much as the noise give intervals that are wide on average, so they are raised to this power.
-_POWER = 0.9
+_POWER = 0.8
 # The best candidate must beat a constant by so many standard errors.
 _STANDARD_ERRORS = 2.0
 
@@ -40,6 +40,8 @@ class ErrorScale:
     steepness: Array  # Beyond the last knot, the error grows by so much for each unit of distance.
     ratios: Array  # These are the left-out errors over their scales, with shape (n_rows, n_targets).
     weights: Array
+    quarters: Array  # Each ratio's prediction lay in this quartile, from 0 to 3.
+    edges: Array  # The quartiles part at these predictions, of shape (3, n_targets).
 
     @classmethod
     def fit(
@@ -51,6 +53,7 @@ class ErrorScale:
         units = shares @ errors
         relative = errors / units.clip(min=tiny)
         features = _telling_features(x)
+        edges = np.quantile(predictions, (0.25, 0.5, 0.75), axis=0)
         scale = cls(
             features,
             np.quantile(_columns(x, features), (0.02, 0.5, 0.98), axis=0).reshape(3, -1),
@@ -61,6 +64,8 @@ class ErrorScale:
             shares @ np.abs(targets - shares @ targets) / radius,
             errors,
             weights,
+            (predictions > edges[:, None]).sum(axis=0, dtype=np.int8),
+            edges,
         )
         logs, slopes = np.zeros_like(errors), scale.slopes.copy()
         # Copies of a row have one prediction. They count as one row, and share a fold.
@@ -81,7 +86,16 @@ class ErrorScale:
         return self._widened(logs, distances)
 
     def half_widths(self, x: Array, predictions: Array, distances: Array, coverage: float) -> Array:
-        return self(x, predictions, distances) * half_widths(self.ratios, self.weights, coverage)
+        """Take the ratios' quantile, and raise it in any quartile of the prediction where it clearly falls short."""
+        factors = np.tile(half_widths(self.ratios, self.weights, coverage), (4, 1))
+        for target in np.flatnonzero(self.slopes.any(0)).tolist():
+            for quarter in np.unique(self.quarters[:, target]):
+                own = self.quarters[:, target] == quarter
+                level = max(coverage - np.sqrt(coverage * (1 - coverage) / own.sum()), 0)  # One standard error less.
+                needed = np.quantile(self.ratios[own, target], level, weights=self.weights[own], method="inverted_cdf")
+                factors[quarter, target] = max(factors[quarter, target], needed)
+        quarters = (predictions > self.edges[:, None]).sum(axis=0)
+        return self(x, predictions, distances) * np.take_along_axis(factors, quarters, axis=0)
 
     def _terms(self, x: Array, predictions: Array, distances: Array, target: int) -> Array:
         ramps = [

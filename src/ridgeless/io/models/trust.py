@@ -13,8 +13,8 @@ _RECORD = {name: Field(name, "examples") for name in ("weights", "rows", "positi
 _RECORD |= {name: Field(name, "examples", nullable=True) for name in ("trained", "groups", "file_rows")}
 _RECORD["targets"] = Field("targets", "targets")
 _SCALE = {name: Field(name, name) for name in ("features", "feature_knots", "prediction_knots", "distance_knots")}
-_SCALE |= {name: Field(name, name) for name in ("slopes", "units", "ratios", "weights")}
-_SCALE["steepness"] = Field("steepness", "units")
+_SCALE |= {name: Field(name, name) for name in ("slopes", "units", "ratios", "weights", "edges")}
+_SCALE |= {"steepness": Field("steepness", "units"), "quarters": Field("quarters", "ratios")}
 
 
 def write_trust(model: Any, n_rows: int) -> Tree:
@@ -41,8 +41,10 @@ def read_trust(tree: Tree, n_rows: int, n_features: int, n_targets: int, n_class
         d, knots, n = (len(tree["error_scale"][name]) for name in ("features", "distance_knots", "weights"))
         shapes = {"features": (d,), "feature_knots": (3, d), "prediction_knots": (knots, n_targets), "weights": (n,)}
         shapes |= {"distance_knots": (knots,), "slopes": (2 * (knots + d) - 1, n_targets), "units": (n_targets,)}
-        scale = ErrorScale(**read_fields(tree["error_scale"], _SCALE, **shapes, ratios=(n, n_targets)))
-        require(n and _are_places(scale.features, n_features), "error_scale")
+        scale = ErrorScale(
+            **read_fields(tree["error_scale"], _SCALE, **shapes, ratios=(n, n_targets), edges=(3, n_targets))
+        )
+        require(n and _are_places(scale.quarters, 4) and _are_places(scale.features, n_features), "error_scale")
         found["error_scale_"] = scale
     if "centre_distances" in tree:
         fields = {"centre_distances": Field("centre_distances_", "sample")}
