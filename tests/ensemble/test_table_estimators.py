@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import torch
+from pretend_gpu import PretendGpu
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
@@ -132,6 +133,30 @@ def test_groups_give_the_score_on_new_groups():
         assert TableRegressor().fit(frame, noise[customers], groups=customers).left_out_score_ < 0.2
 
 
+def test_copies_that_a_split_parts_may_lie_below_the_transforms_range():
+    # Each row's mean target is positive, and one of its two copies is not.
+    order = np.random.default_rng(0).permutation(400)
+    rows, y = np.tile(np.arange(200), 2)[order], np.r_[2 * np.exp(2 * Y[:200]) + 3, np.full(200, -2)][order]
+    model = TableRegressor(cv=5).fit(TRAIN.iloc[rows], y)
+    assert model.score(TEST, np.exp(2 * Y_TEST) + 0.5) > 0.5
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="it needs no real GPU")
+def test_the_network_stays_on_the_cpu_whatever_the_default_device(fitted, monkeypatch):
+    x, expected = torch.from_numpy(fitted["plain"].features_.transform(TEST[:5])), fitted["plain"].predict(TEST[:5])
+    with PretendGpu("cuda").install(monkeypatch):
+        scores = fitted["plain"].to_module()(x).numpy()
+    np.testing.assert_allclose(scores.ravel(), expected, atol=1e-4)
+
+
+def test_a_dropped_member_does_not_warn_that_there_is_nothing_to_learn():
+    rng = np.random.default_rng(1)
+    x = rng.uniform(-1, 1, (300, 40))  # The tuned member cannot find a wave in one of so many columns.
+    model = TableRegressor().fit(x, np.cos(9 * x[:, 0]) + 0.3 * rng.standard_normal(300))
+    assert "tuned" not in [member.name for member in model.members_]
+    assert model.left_out_score_ > 0.5
+
+
 def test_a_time_limit_drops_members_and_then_uses_centres(monkeypatch):
     ticks = iter(range(10**6))
     monkeypatch.setattr(procedure.time, "perf_counter", lambda: next(ticks) * 1e-3)
@@ -171,6 +196,11 @@ def test_free_text_has_a_kernel_of_its_own():
 def test_bad_input(model, y, message):
     with pytest.raises(InputError, match=message):
         model.fit(TRAIN, y)
+
+
+def test_a_column_of_lists_is_refused_by_name():
+    with pytest.raises(InputError, match="'tags' holds lists"):
+        TableRegressor().fit(TRAIN.assign(tags=[["new", "red"]] * 400), Y)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # The checks' toy targets are noise, of which a fit rightly warns.

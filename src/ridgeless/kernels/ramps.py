@@ -44,10 +44,10 @@ class OnRamps(Kernel):
     ramps: Ramps
 
     def tile(self, x: Tensor, z: Tensor) -> Tensor:
-        return self.kernel(self.ramps(x), self.ramps(z))
+        return self.kernel.tile(self._inputs(x), self._inputs(z))
 
     def diagonal(self, x: Tensor) -> Tensor:
-        return self.kernel.diagonal(self.kernel.to_coordinates(self.ramps(x)))
+        return self.kernel.diagonal(self._inputs(x))
 
     def has_own_scale(self) -> bool:
         return True
@@ -57,3 +57,6 @@ class OnRamps(Kernel):
 
     def __repr__(self) -> str:
         return f"OnRamps({len(self.ramps.columns)} ramps)"
+
+    def _inputs(self, x: Tensor) -> Tensor:
+        return self.kernel.to_coordinates(self.ramps(x))

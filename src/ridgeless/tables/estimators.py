@@ -17,7 +17,7 @@ from ridgeless.errors import InputError, checking_input
 from ridgeless.estimators.folds import make_folds, route_groups
 from ridgeless.estimators.rows import check_weights, plain_array, plain_targets
 from ridgeless.estimators.settings import check_parameters
-from ridgeless.tables.cells import Array, as_cells
+from ridgeless.tables.cells import Array, Values, as_cells
 from ridgeless.tables.features import TableFeatures, honest_cv
 from ridgeless.tables.model import OnTable
 from ridgeless.tables.preset import machine_for
@@ -46,8 +46,8 @@ _DOCS = """X is a frame from pandas, polars, pyarrow or a like library, as it is
     estimator_ : estimator
         It takes the features. Its fitted attributes, such as `left_out_score_` and `exact_`, can be read here too.
     members_, weights_
-        The machines of the average, heaviest first, and their shares. Under 150 distinct rows there are none, and
-        `estimator_` is one tuned machine.
+        The machines of the average, heaviest first, and their shares. Under 150 distinct rows these attributes are
+        absent, and `estimator_` is one tuned machine.
 """
 
 
@@ -187,6 +187,9 @@ def _as_table(model: TableMachine, X: Any, reset: bool) -> Any:
 
 def _encoded(features: TableFeatures, cells: pd.DataFrame, y: Array, kept: Array, groups: Any, cv: Any) -> Array:
     """Fit the features to the first copy of each `kept` row, so that a weight of 2 is the same as two copies."""
+    for _, column in cells.items():
+        if column.dtype.kind == "O":
+            Values.of(column, frozenset())  # This refuses a column of lists by name, before its hash would fail.
     keys = [cells, pd.DataFrame(y), *([] if groups is None else [as_cells(groups)])]
     with checking_input():
         check_consistent_length(*keys)

@@ -1,6 +1,7 @@
 """From rows to an average: try each member on some rows, weigh them on the others, and fit those that count to all."""
 
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -47,6 +48,7 @@ def average(
     """The first member is always made. The others are, as long as all can be fitted before the `deadline`."""
     rng, trials, tuner, longest = replace(workshop.settings.context).rng, list[_Trial](), None, 0.0
     options = [Transform()] if workshop.classes else Transform.candidates(everything.targets, everything.weights)
+    doubts: list[warnings.WarningMessage] = []
     for number, name in enumerate(NAMES, 1):
         started, stage = time.perf_counter(), f"member {number} of {len(NAMES)}"
         left = deadline - started - _LAST_FIT * sum(trial.seconds for trial in [*trials, *trials[:1]])
@@ -55,7 +57,8 @@ def average(
         seen, first = holdout.under(_most_symmetric(options, holdout.train)), None
         if name == "tuned":
             announce(f"{stage}: tuning")
-            recipe, tuner = workshop.tuned(seen)
+            with warnings.catch_warnings(record=True, action="always") as doubts:
+                recipe, tuner = workshop.tuned(seen)
         else:
             show = partial(_show_learning, announce, stage)
             recipe, first = workshop.learned(name, seen.train, rng, started + _LEARNING_SHARE * left, show)
@@ -67,6 +70,9 @@ def average(
     mixture = Mixture(np.full(len(trials), 1 / len(trials)), links, None if workshop.classes else options[0])
     mixture = mixture.fitted(scores, *_truth(workshop, holdout.test))
     order = [int(place) for place in np.argsort(-mixture.weights, kind="stable") if mixture.weights[place]]
+    if any(trials[place].recipe.name == "tuned" for place in order):  # Doubts about a dropped member would mislead.
+        for doubt in doubts:
+            warnings.warn(doubt.message, stacklevel=3)
     members, everything = [], replace(everything, targets=options[0](everything.targets))
     for number, trial in enumerate((trials[place] for place in order), 1):
         announce(f"fitting member {number} of {len(order)} to all {len(everything):,} rows")

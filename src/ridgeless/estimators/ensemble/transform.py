@@ -44,7 +44,10 @@ class Transform:
         return [cls(), *(cls(name, shift, *t(ends).tolist()) for name, (t, _) in list(POWERS.items())[1:])]
 
     def __call__(self, targets: Array) -> Array:
-        return POWERS[self.name][0](targets + self.shift)
+        """The range is that of each row's mean target. The mean of only some of its copies may lie below it."""
+        function, inverse = POWERS[self.name]
+        least = inverse(torch.tensor(self.low, dtype=torch.float64, device="cpu")).item()
+        return function((targets + self.shift).clip(min=least))
 
     def inverse(self, scores: Tensor) -> Tensor:
         return POWERS[self.name][1](scores.clamp(self.low, self.high)) * self.factor - self.shift
@@ -60,7 +63,8 @@ class Transform:
         if self.name == "none":
             return self
         found = replace(self, factor=1.0).inverse(scores) + self.shift
-        return replace(self, factor=float((weights @ (targets + self.shift) / (weights @ found)).detach()))
+        factor = (weights @ (targets + self.shift) / (weights @ found)).item()
+        return replace(self, factor=factor if factor > 0 else 1.0)
 
 
 def standardised(values: Array, weights: Array) -> Array:
