@@ -75,13 +75,15 @@ def test_bad_class_weights_are_named(weights):
         KernelClassifierCV(class_weight=weights).fit(x, y)
 
 
-@pytest.mark.parametrize("coverage", [0.5, 0.9])
-def test_intervals_cover(coverage):
+def test_intervals_cover():
+    """One set of 600 rows moves the coverage by 0.02 by chance alone, so four are averaged."""
     x, y, _ = reference.problem(5000, 3, targets=2)
     y = y * [1, 100] + np.random.default_rng(1).standard_t(3, y.shape) / 10
-    bounds = KernelRegressorCV().fit(x[:600], y[:600]).predict_interval(x[600:], coverage)
-    inside = (bounds[..., 0] <= y[600:]) & (y[600:] <= bounds[..., 1])
-    np.testing.assert_allclose(inside.mean(0), coverage, atol=0.04)
+    models = [KernelRegressorCV().fit(x[rows], y[rows]) for rows in np.arange(2400).reshape(4, -1)]
+    for coverage in (0.5, 0.9):
+        bounds = np.array([model.predict_interval(x[2400:], coverage) for model in models])
+        inside = (bounds[..., 0] <= y[2400:]) & (y[2400:] <= bounds[..., 1])
+        np.testing.assert_allclose(inside.mean((0, 1)), coverage, atol=0.025)
 
 
 def test_intervals_count_the_scatter_among_copies_of_a_row():

@@ -15,7 +15,7 @@ from ridgeless.expansion import Array
 from ridgeless.selection.calibration import half_widths
 
 # A scale is fitted to so many rows at most. With fewer rows or more targets than the next two, the noise is constant.
-MOST_ROWS, _FEWEST_ROWS, _MOST_TARGETS = 5000, 100, 16
+MOST_ROWS, _FEWEST_ROWS, _MOST_TARGETS = 5000, 30, 16
 _MOST_FEATURES, _FOLDS, _STEPS = 32, 5, 12
 # The terms of the prediction and of the distance bend at these quantiles, and level off beyond the outer ones.
 _KNOTS = (0.01, 0.15, 0.35, 0.65, 0.85, 0.99)
