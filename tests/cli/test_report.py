@@ -137,6 +137,14 @@ def test_coverage_and_calibration_show_a_model_that_is_too_sure():
     assert found["scores"]["balanced"] == pytest.approx(balanced_accuracy_score(changed, guesses))
 
 
+def test_a_few_rows_get_no_verdict_and_an_unknown_class_is_an_error(report):
+    ridgeless.save(ridgeless.KernelClassifierCV(**SETTLED).fit(X[:100], CLASSES[:100]), "model")
+    np.savez("new.npz", x_train=[[0.0, 0, 0], [1, 1, 1], [0, 1, 1], [1, 0, 0]], y_train=[0, 1, 0, 7])
+    text = report("model", "new.npz")
+    for words in ("too few rows to say", "right for 75.0%", "1 row(s) have a class that the model does not know"):
+        assert words in text
+
+
 def test_many_given_rows_are_sampled_from_all_batches(monkeypatch):
     monkeypatch.setattr(evidence, "_MOST_GIVEN", 50)
     x = np.arange(300.0)[:, None]

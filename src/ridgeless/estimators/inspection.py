@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ class Inspection:
 
     def subject(self, encode: Callable[[Any], Array], scores: Predictor, outputs: Predictor) -> Subject:
         """`scores` maps features to scores, and `outputs` maps those, with shape (n_rows, n_columns), to outputs."""
-        model, has_rows = self.model, self.record is not None
+        model, has_rows, own = self.model, self.record is not None, self._own_scores()
 
         def refit(x: Array, targets: Array, weights: Array) -> Predictor:
             rows = merge_repeats(Examples(x, self._as_scores(targets), weights, weights > 0, ()))
@@ -75,7 +76,15 @@ class Inspection:
             lambda: outputs(self._left_out()),
             self._smoother if has_rows else None,
             calibrated=hasattr(model, "link_"),
+            scored=None if own is None else partial(outputs, own),
         )
+
+    def _own_scores(self) -> Array | None:
+        """An earlier release's left-out scores are of use only if no rows were merged."""
+        known, record = getattr(self.model, "left_out_predictions_", np.empty(0)), self.record
+        if record is None or not len(known) or not (hasattr(self.model, "record_") or len(known) == len(record.rows)):
+            return None
+        return known.reshape(len(known), -1)[record.positions]
 
     def _left_out(self) -> Array:
         """Scores from the caller's folds are not used, since a label is best judged by all the other rows."""

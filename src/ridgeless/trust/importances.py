@@ -13,7 +13,7 @@ from ridgeless.trust.record import at_most
 from ridgeless.trust.subject import Predictor, Subject, dense
 
 # A refit has so many rows at most, and a test so many. All shuffles together make about so many predictions.
-FITTED_ROWS, _TESTED_ROWS, _PREDICTIONS = 8000, 2000, 200_000
+FITTED_ROWS, _TESTED_ROWS, PREDICTIONS = 8000, 2000, 200_000
 _FEWEST_ROWS, _FOLDS, _MOST_SHUFFLES = 200, 4, 5
 # Columns are near duplicates if each explains this share of the other's variance.
 _DUPLICATE = 0.9
@@ -54,12 +54,12 @@ class _Test(NamedTuple):
     clusters: Array  # The errors of rows in one cluster are not independent.
 
 
-def on_left_out_rows(subject: Subject) -> Importances:
+def on_left_out_rows(subject: Subject, predictions: int = PREDICTIONS) -> Importances:
     """Refit without some of the training rows, by the fit's own split if it had one, and test on those."""
     record = subject.require_record("Left-out importances", ", or give rows with targets to measure them on")
     subject.require_narrow()
     assert subject.refit is not None
-    tests, fitted, room = [], 0, _room(subject)
+    tests, fitted, room = [], 0, _room(subject, predictions)
     clusters = record.rows if record.groups is None else record.groups
     for train, test in [record.split] if record.split else record.random_folds(record.tested, _FOLDS):
         train, test = at_most(train, FITTED_ROWS), at_most(test, room)
@@ -70,22 +70,22 @@ def on_left_out_rows(subject: Subject) -> Importances:
             fitted, room = max(fitted, len(train)), room - len(test)
         if room < _FEWEST_ROWS / 2:
             break
-    return _measure(subject, tests, fitted)
+    return _measure(subject, tests, fitted, predictions)
 
 
-def on_given_rows(subject: Subject, x: Array, targets: Array) -> Importances:
+def on_given_rows(subject: Subject, x: Array, targets: Array, predictions: int = PREDICTIONS) -> Importances:
     """Test the model itself on features that it has not seen, with targets as in a `Record`."""
     subject.require_narrow()
-    places = at_most(np.arange(len(targets)), _room(subject))
+    places = at_most(np.arange(len(targets)), _room(subject, predictions))
     test = _Test(subject.predict, dense(x[places]), subject.as_outputs(targets[places]), np.ones(len(places)), places)
-    return _measure(subject, [test], None)
+    return _measure(subject, [test], None, predictions)
 
 
-def _room(subject: Subject) -> int:
-    return int(np.clip(_PREDICTIONS // len(subject.columns), _FEWEST_ROWS, _TESTED_ROWS))
+def _room(subject: Subject, predictions: int) -> int:
+    return int(np.clip(predictions // len(subject.columns), _FEWEST_ROWS, _TESTED_ROWS))
 
 
-def _measure(subject: Subject, tests: list[_Test], fitted: int | None) -> Importances:
+def _measure(subject: Subject, tests: list[_Test], fitted: int | None, predictions: int) -> Importances:
     if sum(len(test.x) for test in tests) < 4:
         raise InputError("Importances need at least 4 rows to test on. Give more rows.")
     truth, weights, clusters = (np.concatenate([test[part] for test in tests]) for part in (2, 3, 4))
@@ -99,7 +99,7 @@ def _measure(subject: Subject, tests: list[_Test], fitted: int | None) -> Import
 
     owners, rng = subject.owners(), np.random.default_rng(0)
     family = near_duplicates(dense(subject.geometry.rows[subject.geometry.places(_TESTED_ROWS)]), owners)
-    shuffles = int(np.clip(_PREDICTIONS // (len(truth) * len(family)), 1, _MOST_SHUFFLES))
+    shuffles = int(np.clip(predictions // (len(truth) * len(family)), 1, _MOST_SHUFFLES))
 
     def losses(test: _Test, shuffled: Array) -> Array:
         repeats = shuffles if shuffled.any() else 1

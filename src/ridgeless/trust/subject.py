@@ -41,6 +41,8 @@ class Subject:
     # Return the weights of the geometry's rows in one target's score at these rows, with shape (len(x), n_rows).
     smoother: Callable[[Array, int], Array] | None = None
     calibrated: bool = True  # Otherwise the outputs for classes are scores that aim at 0 and 1.
+    # Return the outputs of the examples that the fit itself left out for its score. The others are NaN.
+    scored: Callable[[], Array] | None = None
 
     def behind(self, encode: Callable[[Any], Any], columns: Columns) -> "Subject":
         """Return the subject as it is seen through a step that turns these `columns` into its X."""

@@ -21,7 +21,7 @@ from ridgeless.trust.suspects import left_out_outputs
 
 COVERAGE = 0.9
 # So many given rows are scored at most. A large model gets fewer, which make about so many pairs with its own.
-_FEWEST_GIVEN, _MOST_GIVEN, _PAIRS = 5000, 20_000, 10**8
+_FEWEST_GIVEN, _MOST_GIVEN, _PAIRS = 3000, 20_000, 6 * 10**7
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +74,10 @@ def left_out_evidence(model: Parts, subject: Subject) -> Evidence:
             "This model's file holds no training rows with their targets: it has centres, was compressed, or is an "
             "unfinished fit from an earlier release. To judge it, give the report rows that it has not seen, as DATA."
         )
-    scores, is_recent = getattr(estimator, "left_out_predictions_", np.empty(0)), hasattr(estimator, "record_")
-    if len(scores) and record.tested.any() and (is_recent or len(scores) == len(record.rows)):
-        scores, by = scores.reshape(len(scores), -1)[record.positions], _left_out_by(estimator, record)
-        examples = np.flatnonzero(~np.isnan(scores[:, 0]))
-        outputs = estimator._outputs(scores[examples])  # noqa: SLF001
+    if subject.scored is not None and record.tested.any():
+        outputs, by = subject.scored(), _left_out_by(estimator, record)
+        examples = np.flatnonzero(~np.isnan(outputs[:, 0]))
+        outputs = outputs[examples]
     else:
         examples, by, outputs = np.arange(len(record.rows)), "afresh", left_out_outputs(subject)
     x, targets, weights = subject.examples(examples)

@@ -10,24 +10,28 @@ from ridgeless.cli.page.evidence import Evidence, task_of
 from ridgeless.cli.page.scores import Section
 from ridgeless.cli.subjects import as_in_file
 from ridgeless.io.models.files import Parts
-from ridgeless.trust.importances import on_given_rows, on_left_out_rows
+from ridgeless.trust.importances import FITTED_ROWS, PREDICTIONS, on_given_rows, on_left_out_rows
 from ridgeless.trust.subject import Subject
 from ridgeless.trust.suspects import find_suspects
 
 _BARS, _SUSPECTS = 15, 10
+# All shuffled rows together make about so many pairs with the model's own, which keeps a large model's report quick.
+_PAIRS = 15 * 10**7
 # A row stands out if its error is so many times the usual one, or if its class has this much doubt.
 _TIMES, _DOUBT = 5, 0.9
 
 
 def importances(subject: Subject, given: Evidence | None) -> Section:
     """Near duplicates get one bar between them."""
+    rows = subject.geometry.rows.shape[0]
+    predictions = min(_PAIRS // (rows if given else min(rows, FITTED_ROWS)), PREDICTIONS)
     if given is None:
-        found = on_left_out_rows(subject)
+        found = on_left_out_rows(subject, predictions)
     elif subject.classes is None:
-        found = on_given_rows(subject, given.x, given.truth)
+        found = on_given_rows(subject, given.x, given.truth, predictions)
     else:
         known = np.flatnonzero(given.truth.any(axis=1))
-        found = on_given_rows(subject, given.x[known], given.truth[known].argmax(axis=1))
+        found = on_given_rows(subject, given.x[known], given.truth[known].argmax(axis=1), predictions)
     bars, met = list[Section](), set[object]()
     for name, value, error, share, others in found.table.astype(object).itertuples(index=False):
         if name not in met:

@@ -11,7 +11,7 @@ from ridgeless.trust.intervals import MOST_ROWS, ErrorScale
 from ridgeless.trust.record import at_most
 from ridgeless.trust.subject import Subject
 
-_FOLDS, _FEWEST_ROWS = 5, 20
+_FOLDS, _FEWEST_ROWS, _SMALLEST_BIN = 5, 20, 10
 _EDGES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 
 
@@ -31,9 +31,9 @@ def calibration(evidence: Evidence, task: str) -> Section:
     places = _EDGES.searchsorted(said)
     bins = [_rate(happened, weights, said, places == place) for place in np.unique(places)]
     gap = sum(one["share"] * abs(one["rate"] - one["mean"]) for one in bins)
-    # A bin is off if chance does not explain its gap, and the gap is large enough to matter.
-    off = any(not one["low"] - 0.02 <= one["mean"] <= one["high"] + 0.02 for one in bins)
-    return {"bins": bins, "gap": gap, "off": off}
+    # A bin is off if chance does not explain its gap, and the gap and the bin are large enough to matter.
+    off = any(not one["low"] - 0.02 <= one["mean"] <= one["high"] + 0.02 for one in bins if one["n"] >= _SMALLEST_BIN)
+    return {"bins": bins, "gap": gap, "off": off, "smallest": _SMALLEST_BIN}
 
 
 def coverage(evidence: Evidence, covered: Array, widths: Array) -> Section:
