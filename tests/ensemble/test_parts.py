@@ -59,10 +59,20 @@ def test_a_site_matches_the_moments(mean, variance, sign):
         return integrate.quad(lambda f: f**power * density(f) * special.ndtr(sign * f), -30, 30)[0]
 
     arguments = (torch.tensor([[value]], dtype=torch.float64) for value in (mean, variance, sign))
-    target, precision = (float(part) for part in sites.propagated(*arguments))
+    target, precision, _ = (float(part) for part in sites.propagated(*arguments))
     spread = 1 / (1 / variance + precision)
     assert spread * (mean / variance + precision * target) == pytest.approx(moment(1) / moment(0))
     assert spread == pytest.approx(moment(2) / moment(0) - (moment(1) / moment(0)) ** 2)
+
+
+def test_the_sites_of_many_classes_settle():
+    x = torch.from_numpy(RNG.standard_normal((120, 2)))
+    labels = (x.atan2(x.roll(1, 1))[:, 0] * 5).long().unique(return_inverse=True)[1]
+    observed = Observations.of(2.0 * torch.eye(int(labels.max()) + 1).double()[labels] - 1, x[:, :1] ** 0, classes=True)
+    for _ in range(40):
+        before = observed.values.clone()
+        observed.loss(30 * Matern32()(x, x), torch.tensor(1.0), torch.arange(120))
+    assert (observed.values - before).abs().max() < 0.01 * before.abs().max()
 
 
 def test_weighted_ridge_fits_of_the_sites_reach_the_logistic_fit():

@@ -53,6 +53,7 @@ class Observations:
         # A constant in K gives the intercept a wide prior. Labels have no noise beyond that of their sites.
         gram, noise = (gram + 1, noise) if self.signs is None else (gram + 4, noise**0)
         floor = _LEAST_NOISE * gram.diagonal().mean().item()
+        counts = torch.full_like(self.weights[rows], self.values.shape[1])
         for _ in range(1 if self.signs is None else 2):
             spreads, matrix = 1 / (self.precisions[rows] * self.weights[rows]), gram.clone()
             matrix.diagonal().add_(noise * spreads[:, 0] + floor)
@@ -60,9 +61,10 @@ class Observations:
             coef, pivots = inverse @ self.values[rows], inverse.diagonal()[:, None]
             if self.signs is not None and coef.isfinite().all():
                 means, variances = self.values[rows] - coef / pivots, (1 / pivots - spreads).clamp(min=1e-4)
-                self._refresh(rows, *propagated(means, variances, self.signs[rows]))
-        # The gradient in the matrix is (c·A⁻¹ − ααᵀ)/2, for c targets.
-        gradient = inverse.addmm_(coef, coef.T, beta=coef.shape[1] / 2, alpha=-0.5)
+                values, precisions, counts = propagated(means, variances, self.signs[rows])
+                self._refresh(rows, values, precisions)
+        # The gradient in the matrix is (c·A⁻¹ − ααᵀ)/2 for c targets. Here each row has a count of its own.
+        gradient = inverse.mul_(counts.sqrt()).mul_(counts.sqrt().T).addmm_(coef, coef.T, beta=0.5, alpha=-0.5)
         return WithGradient.apply(matrix, gradient.trace(), gradient)
 
     def _refresh(self, rows: Tensor, values: Tensor, precisions: Tensor) -> None:

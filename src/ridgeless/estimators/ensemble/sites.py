@@ -1,6 +1,7 @@
 """Class labels as Gaussian observations of logits, so that a weighted ridge fit can stand for a logistic one.
 
 Each class has a logit against the rest. A row's classes share one precision, so they also share one factorisation.
+It is the largest of theirs, because with any less the updates overshoot.
 """
 
 import math
@@ -15,17 +16,20 @@ _LEAST_PRECISION = 1e-4
 _LONGEST_STEP = 4
 
 
-def propagated(means: Tensor, variances: Tensor, signs: Tensor) -> tuple[Tensor, Tensor]:
+def propagated(means: Tensor, variances: Tensor, signs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Return expectation propagation's targets and precisions, in probits, from each row's left-out prediction.
 
     The means and the ±1 signs have shape (n, c), and the variances (n, 1). See Rasmussen and Williams, section 3.6.
+    The third result is the number of classes that a row tells of: their total curvature over the largest.
     """
     spread = (1 + variances).sqrt()
     margins = signs * means / spread
-    ratios = (-margins.square() / 2 - math.log(2 * math.pi) / 2 - torch.special.log_ndtr(margins)).exp()
-    curvature = (ratios * (margins + ratios)).clamp(0, 1).mean(1, keepdim=True) / spread.square()
-    precisions = (curvature / (1 - variances * curvature)).clamp(min=_LEAST_PRECISION)
-    return means + signs * ratios / spread * (variances + 1 / precisions), precisions
+    ratios = math.sqrt(2 / math.pi) / torch.special.erfcx(-margins / math.sqrt(2))  # This is φ/Φ.
+    curvatures = (ratios * (margins + ratios)).clamp(1e-12, 1) / spread.square()
+    largest = curvatures.amax(1, keepdim=True)
+    precisions = (largest / (1 - variances * largest).clamp(min=1e-6)).clamp(min=_LEAST_PRECISION)
+    targets = means + signs * ratios / spread * (variances + 1 / precisions)
+    return targets, precisions, curvatures.sum(1, keepdim=True) / largest
 
 
 def linearised(logits: Tensor, signs: Tensor) -> tuple[Tensor, Tensor]:
