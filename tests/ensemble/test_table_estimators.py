@@ -56,6 +56,16 @@ def test_it_follows_a_step_better_than_one_machine(fitted):
     assert fitted["plain"].residual_ == max(member.report.residual for member in fitted["plain"].members_)
 
 
+def test_it_keeps_up_with_one_machine_where_columns_mix():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((1700, 8))
+    z = x @ np.linalg.qr(rng.standard_normal((8, 3)))[0]
+    y = np.sin(2 * z[:, 0]) * z[:, 1] + np.cos(2 * z[:, 2])
+    models = TableRegressor(), KernelRegressorCV(learn_features=True, search_rows=400)
+    errors = [root_mean_squared_error(y[1200:], model.fit(x[:1200], y[:1200]).predict(x[1200:])) for model in models]
+    assert errors[0] < 1.2 * errors[1]
+
+
 def test_only_a_skewed_target_is_transformed(fitted):
     assert (fitted["plain"].transform_, fitted["skewed"].transform_) == ("none", "logarithm")
     truth, model = np.exp(2 * Y_TEST), fitted["skewed"]

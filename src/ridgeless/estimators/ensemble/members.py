@@ -137,14 +137,18 @@ class Workshop:
         first = Part(part.index, sites.SLOPE * logits, part.weights * precisions[:, 0] / sites.SLOPE**2)
         return replace(recipe, logistic=True), self.fit(recipe, first[:SAMPLE_ROWS])[0]
 
-    def tuned(self, holdout: Holdout) -> tuple[Recipe, Any]:
+    def gains_from_more_rows(self, holdout: Holdout) -> bool:
+        """Say whether tuning on a larger sample could help. Centres would blur the finer metric."""
+        return len(holdout.train) > 2 * SAMPLE_ROWS and self.settings.centres is None
+
+    def tuned(self, holdout: Holdout, growth: int = 1) -> tuple[Recipe, Any]:
         """Tune a Laplace machine on a sample, by leave-one-out or on the caller's split. Return the tuner too."""
-        sample, judges = holdout.train[:SAMPLE_ROWS], holdout.test[: SAMPLE_ROWS * holdout.given]
+        sample, judges = holdout.train[: growth * SAMPLE_ROWS], holdout.test[: SAMPLE_ROWS * holdout.given]
         cv: Any = [np.split(np.arange(len(sample) + len(judges)), [len(sample)])] if holdout.given else None
         both = Part(*map(np.concatenate, zip(vars(sample).values(), vars(judges).values(), strict=True)))
         context = self.settings.context
         tuner = (KernelClassifierCV if self.classes else KernelRegressorCV)(
-            cv=cv, learn_features=True, search_rows=SEARCH_ROWS, tol=TRIAL_TOL, random_state=context.seed
+            cv=cv, learn_features=True, search_rows=growth * SEARCH_ROWS, tol=TRIAL_TOL, random_state=context.seed
         ).set_params(device=str(context.device), memory=context.budget or "auto")
         if not self.classes:
             tuner.fit(self.rows(both), both.targets, both.weights)

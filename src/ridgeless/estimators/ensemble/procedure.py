@@ -23,6 +23,8 @@ NAMES = ("smooth", "steep", "tuned")
 _LEARNING_SHARE = 0.35
 # A member's fit of all rows takes at most so many times as long as its trial fit.
 _LAST_FIT = 2
+# A second tuning has so many times the rows of the first, and takes at most so many times as long as a member.
+_GROWTH, _SECOND_TUNING = 4, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +52,7 @@ def average(
     options = [Transform()] if workshop.classes else Transform.candidates(everything.targets, everything.weights)
     doubts: list[warnings.WarningMessage] = []
     for number, name in enumerate(NAMES, 1):
-        started, stage = time.perf_counter(), f"member {number} of {len(NAMES)}"
-        left = deadline - started - _LAST_FIT * sum(trial.seconds for trial in [*trials, *trials[:1]])
+        started, stage, left = time.perf_counter(), f"member {number} of {len(NAMES)}", _time_left(deadline, trials)
         if trials and left < 1.2 * longest:
             break
         seen, first = holdout.under(_most_symmetric(options, holdout.train)), None
@@ -66,9 +67,15 @@ def average(
         trials.append(_try(workshop, recipe, holdout, options, first))
         options, longest = [trials[0].transform], max(longest, time.perf_counter() - started)
 
-    scores, links = [trial.scores for trial in trials], [trial.recipe.link for trial in trials]
-    mixture = Mixture(np.full(len(trials), 1 / len(trials)), links, None if workshop.classes else options[0])
-    mixture = mixture.fitted(scores, *_truth(workshop, holdout.test))
+    mixture = _weighed(workshop, trials, holdout.test)
+    leads = trials[mixture.weights.argmax()].recipe.name == "tuned"
+    if leads and workshop.gains_from_more_rows(holdout) and _time_left(deadline, trials) > _SECOND_TUNING * longest:
+        announce("the tuned member leads: tuning it on more rows")
+        with warnings.catch_warnings(record=True, action="always") as doubts:
+            recipe, tuner = workshop.tuned(seen, _GROWTH)
+        trials[-1] = _try(workshop, recipe, holdout, options, None)
+        mixture = _weighed(workshop, trials, holdout.test)
+
     order = [int(place) for place in np.argsort(-mixture.weights, kind="stable") if mixture.weights[place]]
     if any(trials[place].recipe.name == "tuned" for place in order):  # Doubts about a dropped member would mislead.
         for doubt in doubts:
@@ -78,7 +85,18 @@ def average(
         announce(f"fitting member {number} of {len(order)} to all {len(everything):,} rows")
         fitted = workshop.fit(trial.recipe, everything, trial.function, workshop.settings.tol)
         members.append(Member(trial.recipe.name, trial.recipe.ridge, *fitted))
-    return Average(members, mixture.of_members(order), mixture(scores).numpy(), tuner)
+    return Average(members, mixture.of_members(order), mixture([trial.scores for trial in trials]).numpy(), tuner)
+
+
+def _time_left(deadline: float, trials: list[_Trial]) -> float:
+    """Return the seconds that remain once the last fits are set aside, with one for a further member."""
+    return deadline - time.perf_counter() - _LAST_FIT * sum(trial.seconds for trial in [*trials, *trials[:1]])
+
+
+def _weighed(workshop: Workshop, trials: list[_Trial], held_out: Part) -> Mixture:
+    links, transform = [trial.recipe.link for trial in trials], None if workshop.classes else trials[0].transform
+    equal = Mixture(np.full(len(trials), 1 / len(trials)), links, transform)
+    return equal.fitted([trial.scores for trial in trials], *_truth(workshop, held_out))
 
 
 def _try(
