@@ -10,12 +10,12 @@ import problems
 import torch
 import truth
 
-from ridgeless.backends import dispatch
-from ridgeless.backends.points import Points
-from ridgeless.hardware import Hardware
+from ridgeless.engine.backends import dispatch
+from ridgeless.engine.backends.points import Points
+from ridgeless.engine.hardware import Hardware
 from ridgeless.kernels import Laplace
+from ridgeless.kernels.matmul import full_precision
 from ridgeless.kernels.scaled import ScaledKernel
-from ridgeless.linalg.matmul import full_precision
 
 
 def measure(case, side=8192):

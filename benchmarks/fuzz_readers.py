@@ -20,9 +20,9 @@ from safetensors import safe_open
 from safetensors.numpy import save
 
 from ridgeless import InputError, TableFeatures, load
-from ridgeless.io.libsvm import read_libsvm
-from ridgeless.io.source import TABLES, Source
-from ridgeless.io.table import TableFile
+from ridgeless.files.libsvm import read_libsvm
+from ridgeless.files.source import TABLES, Source
+from ridgeless.files.table import TableFile
 from ridgeless.tables.features import schema_of
 
 SECONDS, SPARE_BYTES = 5, 2**30

@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 import torch
 
-from ridgeless.hardware import cgroup_headrooms
-from ridgeless.linalg.matmul import matmul
+from ridgeless.engine.hardware import cgroup_headrooms
+from ridgeless.kernels.matmul import matmul
 
 
 def describe(device):

@@ -21,7 +21,7 @@ from case import Case
 from methods import estimator
 from run import RESULTS, append
 
-from ridgeless import planner
+from ridgeless.engine import planner
 
 ENVIRONMENT = {
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),

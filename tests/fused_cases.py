@@ -7,9 +7,9 @@ import own_parts
 import reference
 import torch
 
-from ridgeless.backends import fused
-from ridgeless.backends.dispatch import fused_works
-from ridgeless.backends.points import Points
+from ridgeless.engine.backends import fused
+from ridgeless.engine.backends.dispatch import fused_works
+from ridgeless.engine.backends.points import Points
 from ridgeless.kernels.names import KERNELS
 from ridgeless.kernels.scaled import ScaledKernel
 

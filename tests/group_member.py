@@ -12,7 +12,7 @@ import reference
 import torch
 
 from ridgeless import KernelClassifierCV, KernelRegressor
-from ridgeless.centres import cost
+from ridgeless.engine.centres import cost
 from ridgeless.kernels import Laplace
 
 WIDE, NARROW = reference.problem(900, 20, targets=2), reference.problem(1100, 3, targets=2)

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
         LocalClassifier,
         LocalRegressor,
     )
-    from ridgeless.export import to_onnx
-    from ridgeless.io.models import load, save
+    from ridgeless.storage import load, save
+    from ridgeless.storage.export import to_onnx
     from ridgeless.tables.estimators import TableClassifier, TableRegressor
     from ridgeless.tables.features import TableFeatures
 
@@ -48,9 +48,9 @@ _HOMES = {
     "TableFeatures": "tables.features",
     "TableRegressor": "tables.estimators",
     "compress": "compression",
-    "load": "io.models",
-    "save": "io.models",
-    "to_onnx": "export",
+    "load": "storage",
+    "save": "storage",
+    "to_onnx": "storage.export",
 }
 
 

@@ -10,19 +10,19 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from ridgeless.centres.descent import move_centres
+from ridgeless.engine.centres.descent import move_centres
 from ridgeless.errors import InputError
 from ridgeless.estimators import KernelClassifierCV, KernelRegressor, KernelRegressorCV, KernelRidge
 from ridgeless.estimators.base import KernelMachine
-from ridgeless.estimators.ensemble.machines import EnsembleMachine
-from ridgeless.estimators.local.machines import LocalMachine
-from ridgeless.estimators.placement import rows_around
-from ridgeless.estimators.rows import Array, Examples, find_rows
-from ridgeless.estimators.settings import Settings
-from ridgeless.estimators.training import Fitted, Training
-from ridgeless.io.models.files import Parts
+from ridgeless.fitting.average.machines import EnsembleMachine
+from ridgeless.fitting.local.machines import LocalMachine
+from ridgeless.fitting.placement import rows_around
+from ridgeless.fitting.rows import Array, Examples, find_rows
+from ridgeless.fitting.settings import Settings
+from ridgeless.fitting.training import Fitted, Training
 from ridgeless.kernels.precomputed import Precomputed
-from ridgeless.posterior import Posterior
+from ridgeless.model.posterior import Posterior
+from ridgeless.storage.files import Parts
 
 # The change is measured on a tenth of the rows, and at most so many.
 _CHECKED_ROWS = 2000

@@ -1,7 +1,11 @@
-"""The one exception for a user's mistake. Any other exception, but for the system's own, is a bug in ridgeless."""
+"""Errors and warnings for the user. Any other exception, but for the system's own, is a bug in ridgeless."""
 
+import inspect
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_LIBRARIES = ("ridgeless", "sklearn", "contextlib")
 
 
 class InputError(ValueError):
@@ -17,3 +21,13 @@ def checking_input() -> Iterator[None]:
         raise
     except ValueError as error:
         raise InputError(str(error)) from error
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Issue a warning that points at the user's own line, however deep inside ridgeless its cause lies."""
+    frame = inspect.currentframe()
+    level = 1
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, category, stacklevel=level)

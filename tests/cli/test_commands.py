@@ -66,7 +66,7 @@ def test_json_is_the_librarys_fit(cli, npz):
 
 
 def test_dry_run_fits_nothing(cli, monkeypatch):
-    monkeypatch.setattr("ridgeless.engine._run", lambda *_: pytest.fail("it fitted"))
+    monkeypatch.setattr("ridgeless.engine.problem._run", lambda *_: pytest.fail("it fitted"))
     assert re.search(r"plan +direct in float64.* MB, roughly", cli("fit", "digits", "--dry-run")[1])
     plan = json.loads(cli("fit", "digits", "--dry-run", "--json", "--memory", "6MB")[1])
     assert plan["solver"] == "cg"

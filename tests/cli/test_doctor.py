@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from ridgeless.backends import low_dimensional
+from ridgeless.engine.backends import low_dimensional
 from ridgeless.estimators import self_test
 
 

@@ -6,8 +6,8 @@ import pytest
 
 import ridgeless
 from ridgeless.cli.training import Choices, read_training
-from ridgeless.io import limits, table
-from ridgeless.io.table import ReadOptions
+from ridgeless.files import limits, table
+from ridgeless.files.table import ReadOptions
 from ridgeless.tables import sample
 
 FIXED = "--bandwidth 3 --ridge 1"

@@ -13,10 +13,10 @@ import peak
 import pytest
 
 from ridgeless.cli.training import Choices, read_training
+from ridgeless.engine.mapped import is_mapped
 from ridgeless.errors import InputError
-from ridgeless.estimators.mapped import is_mapped
-from ridgeless.io import limits, table
-from ridgeless.io.table import ReadOptions
+from ridgeless.files import limits, table
+from ridgeless.files.table import ReadOptions
 from ridgeless.tables import sample
 
 ROWS = 6000
@@ -219,7 +219,7 @@ def test_memory_does_not_follow_the_rows(python):
         frame.to_parquet(f"{rows}.parquet", row_group_size=3000)  # The reader holds a page of each column.
     code = """
     from ridgeless.cli.training import Choices, read_training
-    from ridgeless.io import limits, source, table
+    from ridgeless.files import limits, source, table
     from ridgeless.tables import sample
 
     def added(path):

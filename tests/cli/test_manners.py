@@ -50,7 +50,7 @@ def test_a_mistake_gets_one_message_before_any_fit_and_changes_no_file(cli, ok, 
     np.save("x.npy", np.eye(5))
     Path("old.csv").write_text("old")
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    monkeypatch.setattr("ridgeless.engine._run", lambda *_: pytest.fail("it fitted"))
+    monkeypatch.setattr("ridgeless.engine.problem._run", lambda *_: pytest.fail("it fitted"))
 
     status, out, err = cli(*line.split())
     assert (status, out, len(err.splitlines())) == (2, "", 1)

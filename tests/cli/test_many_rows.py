@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from ridgeless import load
-from ridgeless.estimators import local, training
+from ridgeless.fitting import local, training
 
 
 @pytest.fixture

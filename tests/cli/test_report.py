@@ -18,10 +18,10 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 
 import ridgeless
 from ridgeless.cli.batches import Batch
-from ridgeless.cli.page import evidence
-from ridgeless.cli.page.axes import Axis, number
-from ridgeless.cli.page.render import sections
-from ridgeless.io.models.files import Parts, read_parts
+from ridgeless.inspection.page import evidence
+from ridgeless.inspection.page.axes import Axis, number
+from ridgeless.inspection.page.render import sections
+from ridgeless.storage.files import Parts, read_parts
 
 RELEASED = Path(__file__).parents[1] / "released/ec098ee"
 # Without these, Chromium contacts its maker's servers when it starts.

@@ -3,7 +3,8 @@ import pytest
 import reference
 import torch
 
-from ridgeless import KernelClassifier, KernelRegressor, engine
+from ridgeless import KernelClassifier, KernelRegressor
+from ridgeless.engine import problem as engine
 from ridgeless.kernels import Kernel
 
 X, Y, NEW = reference.problem(40, 3)

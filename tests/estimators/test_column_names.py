@@ -6,7 +6,7 @@ import pytest
 from sklearn.model_selection import GridSearchCV
 
 from ridgeless import KernelClassifierCV, KernelRegressor, KernelRegressorCV, LocalRegressor, compress, load, save
-from ridgeless.centres import descent
+from ridgeless.engine.centres import descent
 from ridgeless.errors import InputError
 from ridgeless.kernels import Gaussian, Laplace
 

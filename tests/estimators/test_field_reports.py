@@ -11,9 +11,9 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 
 from ridgeless import KernelRegressor
+from ridgeless.engine.linalg import tiles
+from ridgeless.engine.linalg.tile_products import Term, add_products
 from ridgeless.kernels import Laplace
-from ridgeless.linalg import tiles
-from ridgeless.linalg.tile_products import Term, add_products
 
 
 def test_any_budget_gives_the_same_predictions():
@@ -48,7 +48,7 @@ def test_a_fit_stays_inside_its_budget(python, problem, settings, budget):
 
 
 def test_a_direct_solve_that_cannot_fit_is_refused(monkeypatch):
-    monkeypatch.setattr("ridgeless.engine._run", lambda *_: pytest.fail("heavy work began"))
+    monkeypatch.setattr("ridgeless.engine.problem._run", lambda *_: pytest.fail("heavy work began"))
     x, y, _ = reference.problem(175_000, 3)
     with pytest.raises(ValueError, match=r"needs 61\.\d GB.*'cg'"):
         KernelRegressor(solver="direct", memory="8GB").fit(x, y)

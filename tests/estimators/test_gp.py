@@ -12,9 +12,9 @@ from sklearn.utils.estimator_checks import check_estimator
 import ridgeless
 from ridgeless import GPClassifier, GPRegressor, InputError, KernelRegressor
 from ridgeless.estimators.gp import evidence, priors
+from ridgeless.fitting.learning import optimisers
 from ridgeless.kernels import Gaussian, Linear, Periodic
-from ridgeless.learning import optimisers
-from ridgeless.linalg.tiles import by_spans
+from ridgeless.kernels.spans import by_spans
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.standard_normal((90, 2)), RNG.standard_normal((7, 2))
@@ -132,7 +132,7 @@ def test_a_process_saves_compresses_and_exports(kind, y, tmp_path):
 @pytest.mark.parametrize("estimator", [GPRegressor(), GPClassifier()], ids=repr)
 def test_every_check_passes(estimator, monkeypatch):
     monkeypatch.setattr(optimisers, "_MOST_ITERATIONS", 1)  # The checks make a hundred fits.
-    monkeypatch.setattr("ridgeless.context.free_memory", lambda _: 2**30)
+    monkeypatch.setattr("ridgeless.engine.context.free_memory", lambda _: 2**30)
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     assert len(results) > 50
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] != "passed"}

@@ -12,8 +12,8 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from ridgeless import KernelClassifier, KernelRegressor, datasets
+from ridgeless.engine.operators import symmetric
 from ridgeless.kernels import Kernel, RadialKernel
-from ridgeless.operators import symmetric
 
 X, Y, NEW = reference.problem(400, 12)
 
@@ -234,8 +234,8 @@ def test_k_is_freed_before_a_hand_over_and_after_the_fit_without_the_garbage_col
             matrices.add(matrix := super().__new__(cls))
             return matrix
 
-    monkeypatch.setattr("ridgeless.engine.SymmetricOperator", Tracked)
-    monkeypatch.setattr("ridgeless.planner.SMALL_FLOPS", 0)
+    monkeypatch.setattr("ridgeless.engine.problem.SymmetricOperator", Tracked)
+    monkeypatch.setattr("ridgeless.engine.planner.SMALL_FLOPS", 0)
     states = []
     gc.disable()
     try:
@@ -251,7 +251,7 @@ def test_k_is_freed_before_a_hand_over_and_after_the_fit_without_the_garbage_col
 def test_a_loose_small_fit_runs_in_float32_and_compiles_nothing(monkeypatch, rows):
     x, y, _ = reference.problem(rows, 400)
     x = np.round(20 * x)
-    monkeypatch.setattr("ridgeless.linalg.jit.run", None)
+    monkeypatch.setattr("ridgeless.engine.linalg.jit.run", None)
     model = KernelRegressor(tol=1e-3).fit(x, y)
     assert model.plan_.dtype == "float32"
     assert model.residual_ == pytest.approx(reference.residual(model, y), rel=0.4)
@@ -264,5 +264,5 @@ def test_one_row_is_predicted_as_in_a_batch_but_with_no_plan(monkeypatch, kernel
     x, y, new = reference.problem(200, 5, targets=3)
     model = KernelRegressor(kernel, ridge=0.1).fit(x + 1e6, y if targets else y[:, 0])
     expected = model.predict(new + 1e6)
-    monkeypatch.setattr("ridgeless.expansion.plan_prediction", None)
+    monkeypatch.setattr("ridgeless.model.expansion.plan_prediction", None)
     np.testing.assert_allclose(model.predict(new[:1] + 1e6), expected[:1], atol=1e-10, strict=True)

@@ -112,8 +112,8 @@ def test_a_precomputed_kernel_is_cut_by_cross_validation():
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "laplacian", "sigmoid"])
 def test_it_goes_on_where_the_matrix_does_not_fit(kernel, monkeypatch):
     x, y, new = reference.problem(700, 5, targets=2)
-    monkeypatch.setattr("ridgeless.hardware.cgroup_headrooms", lambda: [8 * 700**2 // 2])
-    monkeypatch.setattr("ridgeless.engine.Problem.invert", None)
+    monkeypatch.setattr("ridgeless.engine.hardware.cgroup_headrooms", lambda: [8 * 700**2 // 2])
+    monkeypatch.setattr("ridgeless.engine.problem.Problem.invert", None)
     monkeypatch.setattr(module, "linalg", None)
     both({"kernel": kernel, "gamma": 0.05, "alpha": 0.5}, x, y, new, np.linspace(1, 2, 700))
 

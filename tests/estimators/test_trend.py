@@ -7,8 +7,9 @@ from pretend_gpu import PretendGpu
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from ridgeless import InputError, KernelRegressor, KernelRegressorCV, LocalRegressor, compress, hardware, load, save
-from ridgeless.io.models.container import read_tree
+from ridgeless import InputError, KernelRegressor, KernelRegressorCV, LocalRegressor, compress, load, save
+from ridgeless.engine import hardware
+from ridgeless.storage.container import read_tree
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*at the edge")
 RNG = np.random.default_rng(0)

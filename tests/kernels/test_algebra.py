@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from ridgeless import InputError, KernelRegressor, KernelRegressorCV
-from ridgeless.backends import low_dimensional
-from ridgeless.backends.points import Points
+from ridgeless.engine.backends import low_dimensional
+from ridgeless.engine.backends.points import Points
 from ridgeless.kernels import NTK, Cauchy, Gaussian, Laplace, Matern32, RadialKernel, is_compilable
 from ridgeless.kernels.scaled import ScaledKernel
 

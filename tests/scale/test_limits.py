@@ -57,7 +57,7 @@ def test_torch_without_distributed_works_in_one_process(python):
 
 
 def test_a_containers_quota_bounds_the_threads(monkeypatch):
-    monkeypatch.setattr("ridgeless.hardware.cgroup_cores", lambda: [1])
+    monkeypatch.setattr("ridgeless.engine.hardware.cgroup_cores", lambda: [1])
     seen, before = [], torch.get_num_threads()
     torch.set_num_threads(2)
     try:
@@ -71,7 +71,7 @@ def test_a_containers_quota_bounds_the_threads(monkeypatch):
 def test_max_time_is_one_clock_for_all_ridges(monkeypatch, tmp_path):
     """The clock moves by a second whenever a pass writes its checkpoint."""
     passes = []
-    monkeypatch.setattr("ridgeless.estimators.checkpoint.Checkpoint.write", lambda _, part, __: passes.append(part))
+    monkeypatch.setattr("ridgeless.fitting.checkpoint.Checkpoint.write", lambda _, part, __: passes.append(part))
     monkeypatch.setattr("time.perf_counter", lambda: float(len(passes)))
     settings = {"solver": "cg", "tol": 1e-9, "max_time": 3, "checkpoint": tmp_path / "fit", "bandwidths": 5}
     model = KernelRegressorCV(ridges=[1e-3, 10], ridge_per_target=True, **settings)

@@ -5,8 +5,8 @@ import reference
 import torch
 
 from ridgeless import KernelRegressor, load, save
-from ridgeless.estimators.mapped import is_mapped
-from ridgeless.linalg import tiles
+from ridgeless.engine.linalg import tiles
+from ridgeless.engine.mapped import is_mapped
 
 
 def mapped(tmp_path, x):

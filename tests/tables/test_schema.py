@@ -205,7 +205,7 @@ def test_features_have_names(output, tmp_path):
     ids=str,
 )
 def test_global_settings_change_no_prediction(setting):
-    folder = Path(__file__).parent.parent / "io/models/format-1"
+    folder = Path(__file__).parent.parent / "storage/format-1"
     table = pd.DataFrame({"c": [f"street {row % 40}" for row in range(120)], "x": np.arange(120) ** 2 % 17})
     y = np.arange(120.0) % 40
 

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 import ridgeless
 from ridgeless import KernelRegressor, TableFeatures
 from ridgeless.errors import InputError
-from ridgeless.io.models.container import read_tree, write_tree
+from ridgeless.storage.container import read_tree, write_tree
 from ridgeless.tables import text
 from ridgeless.tables.features import blocks_of
 from ridgeless.tables.words import Vocabulary

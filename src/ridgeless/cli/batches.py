@@ -14,13 +14,13 @@ from ridgeless.cli.data import locate, open_data, refuse_for_arrays
 from ridgeless.cli.options import find_columns
 from ridgeless.cli.output import complain, ranges
 from ridgeless.errors import InputError
-from ridgeless.io.arrays import feature_chunks
-from ridgeless.io.dataset import Dataset
-from ridgeless.io.layout import Hints
-from ridgeless.io.libsvm import libsvm_chunks
-from ridgeless.io.models.files import Parts
-from ridgeless.io.source import TABLES, Source
-from ridgeless.io.table import ReadOptions, TableFile
+from ridgeless.files.arrays import feature_chunks
+from ridgeless.files.dataset import Dataset
+from ridgeless.files.layout import Hints
+from ridgeless.files.libsvm import libsvm_chunks
+from ridgeless.files.source import TABLES, Source
+from ridgeless.files.table import ReadOptions, TableFile
+from ridgeless.storage.files import Parts
 from ridgeless.tables.cells import locate as locate_cell
 from ridgeless.tables.cells import quote
 from ridgeless.tables.columns import Column

@@ -27,8 +27,8 @@ def compress(
     check_output(output, [str(model)], "-o")
 
     from ridgeless.compression import compress_estimator
-    from ridgeless.io.models.files import write_parts
-    from ridgeless.sizes import format_bytes
+    from ridgeless.engine.sizes import format_bytes
+    from ridgeless.storage.files import write_parts
 
     parts = options.open_model(model, memory, device)
     small = compress_estimator(parts.estimator, centers)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from ridgeless.datasets.catalogue import LOADERS, load
 from ridgeless.errors import InputError
-from ridgeless.io.arrays import read_features, read_targets
-from ridgeless.io.dataset import Dataset
-from ridgeless.io.npz import read_npz
-from ridgeless.io.source import Source
+from ridgeless.files.arrays import read_features, read_targets
+from ridgeless.files.dataset import Dataset
+from ridgeless.files.npz import read_npz
+from ridgeless.files.source import Source
 
 
 def locate(data: str) -> Source | Dataset:

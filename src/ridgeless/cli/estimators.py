@@ -8,9 +8,9 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 
 from ridgeless import estimators
+from ridgeless.engine.sizes import format_seconds
 from ridgeless.errors import InputError
-from ridgeless.estimators import training
-from ridgeless.sizes import format_seconds
+from ridgeless.fitting import training
 from ridgeless.tables.features import TableFeatures
 from ridgeless.tables.preset import machine_for
 

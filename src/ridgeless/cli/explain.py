@@ -10,8 +10,8 @@ from ridgeless.errors import InputError
 
 if TYPE_CHECKING:
     from ridgeless.cli.batches import Reader
-    from ridgeless.trust.importances import Importances
-    from ridgeless.trust.subject import Subject
+    from ridgeless.inspection.importances import Importances
+    from ridgeless.inspection.subject import Subject
 
 _SHOWN_COLUMNS, _EXPLAINED_ROWS = 20, 10
 
@@ -48,7 +48,7 @@ def explain(
 
     from ridgeless.cli.batches import Reader
     from ridgeless.cli.subjects import subject_of_parts
-    from ridgeless.trust.importances import on_left_out_rows
+    from ridgeless.inspection.importances import on_left_out_rows
 
     parts = options.open_model(model, memory, device)
     subject, reader = subject_of_parts(parts), Reader.of(parts, reading)
@@ -68,10 +68,10 @@ def _importances_on(subject: "Subject", reader: "Reader", data: str, target: str
     import numpy as np
 
     from ridgeless.cli.scores import class_names
+    from ridgeless.inspection.importances import on_given_rows
+    from ridgeless.inspection.methods import as_targets
+    from ridgeless.inspection.subject import dense
     from ridgeless.tables.labels import spell
-    from ridgeless.trust.importances import on_given_rows
-    from ridgeless.trust.methods import as_targets
-    from ridgeless.trust.subject import dense
 
     subject.require_narrow()
     batches = [
@@ -88,8 +88,8 @@ def _explained(subject: "Subject", reader: "Reader", data: str, rows: list[int] 
     import numpy as np
 
     from ridgeless.cli.subjects import as_in_file, numbered
+    from ridgeless.inspection.explanation import explain_rows
     from ridgeless.tables.labels import spell
-    from ridgeless.trust.explanation import explain_rows
 
     results, seen = list[Any](), list[int]()
     for batch, numbers in numbered(reader.to_predict(data, None)):

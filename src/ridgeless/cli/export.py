@@ -30,10 +30,10 @@ def export(
 
     check_output(output, [str(model)], "-o")
 
+    from ridgeless.engine.sizes import format_bytes
     from ridgeless.errors import InputError
-    from ridgeless.export.model import write_onnx
-    from ridgeless.io.models import load
-    from ridgeless.sizes import format_bytes
+    from ridgeless.storage import load
+    from ridgeless.storage.export.model import write_onnx
 
     if is_stream(output):
         raise InputError(f"{output} is a device or a pipe. Give -o the name of a file.")

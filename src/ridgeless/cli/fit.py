@@ -10,8 +10,8 @@ from typer import Context, Option
 from ridgeless.cli import launch, options
 from ridgeless.cli.options import one_of
 from ridgeless.cli.output import print_fields, print_json
+from ridgeless.engine.sizes import parse_seconds
 from ridgeless.errors import InputError
-from ridgeless.sizes import parse_seconds
 
 _DATA_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".arff", ".npy", ".npz", ".gz")
 _RADIAL = ("laplace", "gaussian", "matern32", "matern52", "cauchy")
@@ -116,7 +116,7 @@ def fit(
     from ridgeless.cli import estimators, scores, summary
     from ridgeless.cli.batches import Batch, Reader
     from ridgeless.cli.training import Choices, read_training
-    from ridgeless.io.models.files import write_parts
+    from ridgeless.storage.files import write_parts
 
     choices = Choices(target, task.value, ignore, keep, categorical, na_class, True, group, time_column)
     training = read_training(data, choices, reading)

@@ -16,7 +16,7 @@ def inspect(model: options.Model, as_json: options.AsJson = False) -> None:
 
     from ridgeless.cli import summary
     from ridgeless.cli.scores import class_names
-    from ridgeless.io.models.files import read_parts
+    from ridgeless.storage.files import read_parts
 
     parts = read_parts(model)
     estimator, classes = parts.estimator, is_classifier(parts.estimator)

@@ -16,7 +16,7 @@ from ridgeless.errors import InputError
 
 if TYPE_CHECKING:
     from ridgeless.cli.training import Training
-    from ridgeless.io.dataset import Dataset
+    from ridgeless.files.dataset import Dataset
 
 app = Typer(no_args_is_help=True, help="Repeat the experiments of Belkin, Ma and Mandal (2018).")
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from ridgeless.io.models.files import Parts
-    from ridgeless.io.table import ReadOptions
+    from ridgeless.files.table import ReadOptions
+    from ridgeless.storage.files import Parts
 
 
 def one_of(*values: str, help: str) -> Any:
@@ -54,7 +54,7 @@ _READING |= {"sheet": Sheet, "header_row": HeaderRow, "last_row": LastRow}
 
 
 def read_options(*values: Any) -> "ReadOptions":
-    from ridgeless.io.table import ReadOptions
+    from ridgeless.files.table import ReadOptions
 
     return ReadOptions(*values)
 
@@ -84,8 +84,8 @@ def find_columns(given: Collection[str] | None, names: Collection[str], where: s
 
 def open_model(path: Path, memory: str, device: str) -> "Parts":
     """The limits of the machine that fitted it no longer apply."""
-    from ridgeless.hardware import resolve_device
-    from ridgeless.io.models.files import read_parts
+    from ridgeless.engine.hardware import resolve_device
+    from ridgeless.storage.files import read_parts
 
     resolve_device(device)  # The model itself would fall back to the CPU in silence.
     model = read_parts(path)

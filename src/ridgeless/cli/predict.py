@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ridgeless.cli.batches import Batch
-    from ridgeless.io.models.files import Parts
+    from ridgeless.storage.files import Parts
 
 
 @options.reads_data
@@ -40,7 +40,7 @@ def predict(
       ridgeless predict houses.safetensors new.xlsx --interval 0.9 --copy address
       ridgeless predict penguins.safetensors - --probabilities < new.csv
     """
-    from ridgeless.io.results import check_results_path, write_table
+    from ridgeless.files.results import check_results_path, write_table
 
     check_results_path(output, [model, data])
     if interval is not None and not 0 < interval < 1:
@@ -48,9 +48,9 @@ def predict(
 
     from ridgeless.cli.batches import Reader
     from ridgeless.cli.subjects import Outsiders, numbered, subject_of_parts
-    from ridgeless.estimators.settings import is_precomputed
-    from ridgeless.trust.methods import Inspectable
-    from ridgeless.trust.novelty import Territory
+    from ridgeless.fitting.settings import is_precomputed
+    from ridgeless.inspection.methods import Inspectable
+    from ridgeless.inspection.novelty import Territory
 
     parts = options.open_model(model, memory, device)
     for option, wanted, method, task in (

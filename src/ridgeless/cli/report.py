@@ -41,8 +41,8 @@ def report(
         raise InputError(f"The report is a web page, and {output} is not named like one. Use a name like report.html.")
 
     from ridgeless.cli.batches import Reader
-    from ridgeless.cli.page.evidence import given_evidence
-    from ridgeless.cli.page.render import render
+    from ridgeless.inspection.page.evidence import given_evidence
+    from ridgeless.inspection.page.render import render
 
     parts, given = options.open_model(model, memory, device), None
     if data is not None:

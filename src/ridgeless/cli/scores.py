@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from ridgeless.cli.batches import Batch
 from ridgeless.cli.output import complain, some
 from ridgeless.errors import InputError
-from ridgeless.io.models.files import Parts
+from ridgeless.storage.files import Parts
 from ridgeless.tables.cells import Array, quote
 from ridgeless.tables.labels import spell
 

@@ -8,13 +8,13 @@ import pandas as pd
 
 from ridgeless.cli.batches import Batch
 from ridgeless.cli.output import complain, ranges, some
-from ridgeless.io.models.files import Parts
+from ridgeless.inspection.methods import subject_of
+from ridgeless.inspection.novelty import Territory
+from ridgeless.inspection.subject import Subject, plain_columns
+from ridgeless.storage.files import Parts
 from ridgeless.tables.cells import Array, quote
 from ridgeless.tables.features import places_of
 from ridgeless.tables.labels import spell
-from ridgeless.trust.methods import subject_of
-from ridgeless.trust.novelty import Territory
-from ridgeless.trust.subject import Subject, plain_columns
 
 _NAMED_ROWS = 10
 

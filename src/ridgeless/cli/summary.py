@@ -8,7 +8,7 @@ import numpy as np
 
 from ridgeless.cli.output import ranges, some
 from ridgeless.cli.training import Training
-from ridgeless.io.models.files import Parts
+from ridgeless.storage.files import Parts
 from ridgeless.tables.features import TableFeatures
 
 Result = dict[str, Any]

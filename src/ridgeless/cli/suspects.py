@@ -32,12 +32,12 @@ def suspects(
       ridgeless suspects penguins.safetensors
       ridgeless suspects embeddings.safetensors --top 500 -o to-check.csv
     """
-    from ridgeless.io.results import check_results_path, write_table
+    from ridgeless.files.results import check_results_path, write_table
 
     check_results_path(output, [model])
 
     from ridgeless.cli.subjects import as_in_file, subject_of_parts
-    from ridgeless.trust.suspects import find_suspects
+    from ridgeless.inspection.suspects import find_suspects
 
     parts = options.open_model(model, memory, device)
     subject = subject_of_parts(parts)

@@ -10,14 +10,14 @@ from ridgeless.cli.output import some
 from ridgeless.cli.subjects import remember_rows
 from ridgeless.cli.validation import Validation
 from ridgeless.errors import InputError
-from ridgeless.io.dataset import Dataset
-from ridgeless.io.large import read_large
-from ridgeless.io.libsvm import read_libsvm
-from ridgeless.io.models.files import Parts
-from ridgeless.io.models.origin import Origin
-from ridgeless.io.source import TABLES, Source
-from ridgeless.io.table import ReadOptions, TableFile
-from ridgeless.io.task import check_classes, guess_task, prepare_task
+from ridgeless.files.dataset import Dataset
+from ridgeless.files.large import read_large
+from ridgeless.files.libsvm import read_libsvm
+from ridgeless.files.source import TABLES, Source
+from ridgeless.files.table import ReadOptions, TableFile
+from ridgeless.files.task import check_classes, guess_task, prepare_task
+from ridgeless.storage.files import Parts
+from ridgeless.storage.origin import Origin
 from ridgeless.tables.cells import Array, key, quote
 from ridgeless.tables.features import TableFeatures, honest_cv
 from ridgeless.tables.kinds import word_among_numbers

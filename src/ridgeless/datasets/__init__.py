@@ -2,6 +2,6 @@
 
 from ridgeless.datasets.catalogue import load
 from ridgeless.datasets.noise import noisy_risk, with_label_noise
-from ridgeless.io.dataset import Dataset
+from ridgeless.files.dataset import Dataset
 
 __all__ = ["Dataset", "load", "noisy_risk", "with_label_noise"]

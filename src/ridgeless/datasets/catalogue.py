@@ -2,7 +2,7 @@ from collections.abc import Callable
 
 from ridgeless.datasets import images, speech, synthetic, text
 from ridgeless.errors import InputError
-from ridgeless.io.dataset import Dataset
+from ridgeless.files.dataset import Dataset
 
 # Each loader's argument says whether it may download.
 LOADERS: dict[str, Callable[[bool], Dataset]] = {

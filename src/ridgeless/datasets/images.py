@@ -13,8 +13,8 @@ from sklearn.datasets import load_digits
 
 from ridgeless.datasets.files import Download, blaming_file, find_local, find_or_download
 from ridgeless.errors import InputError
-from ridgeless.io.dataset import Dataset
-from ridgeless.io.npz import read_npz
+from ridgeless.files.dataset import Dataset
+from ridgeless.files.npz import read_npz
 
 MNIST_FILES = [
     Download(f"mnist/{name}", f"https://storage.googleapis.com/cvdf-datasets/mnist/{name}", sha256)

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from ridgeless.datasets import audio
 from ridgeless.datasets.files import MissingDataError, blaming_file, find_local
-from ridgeless.io.dataset import Dataset
+from ridgeless.files.dataset import Dataset
 
 Frames = tuple[NDArray[Any], NDArray[Any]]
 

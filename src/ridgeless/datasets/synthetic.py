@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from ridgeless.io.dataset import Dataset
+from ridgeless.files.dataset import Dataset
 
 _TRAIN_ROWS, _TEST_ROWS = 50_000, 10_000
 

@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 from ridgeless.datasets.files import Download, blaming_file, find_local, find_or_download
-from ridgeless.io.dataset import Dataset
+from ridgeless.files.dataset import Dataset
 
 POSTS_FILE = Download(
     "20news/20news-bydate.tar.gz",

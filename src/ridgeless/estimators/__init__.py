@@ -5,8 +5,8 @@ from ridgeless.estimators.cv import KernelClassifierCV, KernelRegressorCV
 from ridgeless.estimators.gp.classifier import GPClassifier
 from ridgeless.estimators.gp.regressor import GPRegressor
 from ridgeless.estimators.kernel_ridge import KernelRidge
-from ridgeless.estimators.local.machines import LocalClassifier, LocalRegressor
 from ridgeless.estimators.regressor import KernelRegressor
+from ridgeless.fitting.local.machines import LocalClassifier, LocalRegressor
 
 __all__ = [
     "GPClassifier",

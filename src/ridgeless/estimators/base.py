@@ -16,29 +16,29 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ridgeless.context import Context, Seed
+from ridgeless.engine import mapped
+from ridgeless.engine.context import Context, Seed
+from ridgeless.engine.hardware import resolve_device
+from ridgeless.engine.report import FitReport, Plan
+from ridgeless.engine.solvers.base import Solver
 from ridgeless.errors import InputError, checking_input
-from ridgeless.estimators import mapped
-from ridgeless.estimators.batches import Batches, fit_batch
 from ridgeless.estimators.inspection import Inspection, record_of, recovered_record
 from ridgeless.estimators.nested import nested_parameters, with_parameters
-from ridgeless.estimators.progress import FitState
-from ridgeless.estimators.rows import Array, Examples, check_weights, plain_array, plain_targets
-from ridgeless.estimators.settings import Settings, is_precomputed, resolve_budget
-from ridgeless.estimators.training import Training
-from ridgeless.expansion import Expansion
-from ridgeless.hardware import resolve_device
+from ridgeless.fitting.batches import Batches, fit_batch
+from ridgeless.fitting.progress import FitState
+from ridgeless.fitting.rows import Array, Examples, check_weights, plain_array, plain_targets
+from ridgeless.fitting.settings import Settings, is_precomputed, resolve_budget
+from ridgeless.fitting.training import Training
+from ridgeless.inspection.geometry import Geometry
+from ridgeless.inspection.machine import Machine
+from ridgeless.inspection.methods import Inspectable
+from ridgeless.inspection.novelty import SAMPLE
+from ridgeless.inspection.record import at_most
+from ridgeless.inspection.subject import Subject
 from ridgeless.kernels import Kernel
 from ridgeless.kernels.precomputed import Precomputed
-from ridgeless.posterior import Posterior
-from ridgeless.report import FitReport, Plan
-from ridgeless.solvers import Solver
-from ridgeless.trust.geometry import Geometry
-from ridgeless.trust.machine import Machine
-from ridgeless.trust.methods import Inspectable
-from ridgeless.trust.novelty import SAMPLE
-from ridgeless.trust.record import at_most
-from ridgeless.trust.subject import Subject
+from ridgeless.model.expansion import Expansion
+from ridgeless.model.posterior import Posterior
 
 SHARED_DOCS = """
     Parameters

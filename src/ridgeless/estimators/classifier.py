@@ -8,7 +8,7 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 
 from ridgeless.errors import InputError
 from ridgeless.estimators.base import SHARED_DOCS, KernelMachine, with_centres_only
-from ridgeless.estimators.rows import Array
+from ridgeless.fitting.rows import Array
 
 
 class KernelClassifier(ClassifierMixin, KernelMachine):

@@ -10,19 +10,19 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
-from ridgeless.context import Seed
+from ridgeless.engine.context import Seed
+from ridgeless.engine.report import Plan
+from ridgeless.engine.solvers.base import Solver
 from ridgeless.errors import InputError, checking_input
 from ridgeless.estimators.classifier import KernelClassifier
-from ridgeless.estimators.folds import route_groups
 from ridgeless.estimators.inspection import error_scale
 from ridgeless.estimators.regressor import TREND_DOCS, KernelRegressor
-from ridgeless.estimators.rows import Array, Examples
-from ridgeless.estimators.tuning import Search, Tuned
+from ridgeless.fitting.folds import route_groups
+from ridgeless.fitting.rows import Array, Examples
+from ridgeless.fitting.selection.calibration import fit_link, half_widths, probabilities
+from ridgeless.fitting.tuning import Search, Tuned
+from ridgeless.inspection.intervals import check_coverage
 from ridgeless.kernels import Kernel
-from ridgeless.report import Plan
-from ridgeless.selection.calibration import fit_link, half_widths, probabilities
-from ridgeless.solvers import Solver
-from ridgeless.trust.intervals import check_coverage
 
 _SHARED_DOCS = """bandwidths, ridges : "auto", float or list of float
         The candidates. "auto" follows the data's scale, widens itself, and includes a ridge of 0.

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from ridgeless.context import Context
-from ridgeless.estimators.rows import Array, Examples, Rows, merge_repeats, pool
-from ridgeless.trust.geometry import Geometry
-from ridgeless.trust.intervals import MOST_ROWS, ErrorScale
-from ridgeless.trust.machine import Machine
-from ridgeless.trust.record import Record, Split, at_most
-from ridgeless.trust.subject import Predictor, Subject, plain_columns
+from ridgeless.engine.context import Context
+from ridgeless.fitting.rows import Array, Examples, Rows, merge_repeats, pool
+from ridgeless.inspection.geometry import Geometry
+from ridgeless.inspection.intervals import MOST_ROWS, ErrorScale
+from ridgeless.inspection.machine import Machine
+from ridgeless.inspection.record import Record, Split, at_most
+from ridgeless.inspection.subject import Predictor, Subject, plain_columns
 
 
 def record_of(

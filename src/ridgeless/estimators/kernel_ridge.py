@@ -15,23 +15,23 @@ from sklearn.metrics import pairwise_kernels
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
-from ridgeless import engine
-from ridgeless.backends.points import Points
-from ridgeless.context import Context
+from ridgeless.engine.backends.points import Points
+from ridgeless.engine.context import Context
+from ridgeless.engine.hardware import resolve_device
+from ridgeless.engine.linalg.cholesky import NotPositiveDefiniteError
+from ridgeless.engine.operators.costs import Layout
+from ridgeless.engine.operators.symmetric import SymmetricOperator
+from ridgeless.engine.planner import plan_factor
+from ridgeless.engine.problem import Problem, solve, split_by_ridge
+from ridgeless.engine.solvers.cg import CG
 from ridgeless.errors import InputError, checking_input
-from ridgeless.estimators.rows import Array, check_weights, plain_array
-from ridgeless.expansion import Expansion
-from ridgeless.hardware import resolve_device
+from ridgeless.fitting.rows import Array, check_weights, plain_array
 from ridgeless.kernels import Gaussian, Kernel
+from ridgeless.kernels.matmul import matmul
 from ridgeless.kernels.precomputed import ByRowNumber, as_digits, as_slice, block_of
 from ridgeless.kernels.scaled import ScaledKernel
-from ridgeless.linalg.cholesky import NotPositiveDefiniteError
-from ridgeless.linalg.matmul import matmul
-from ridgeless.linalg.tiles import spans
-from ridgeless.operators.costs import Layout
-from ridgeless.operators.symmetric import SymmetricOperator
-from ridgeless.planner import plan_factor
-from ridgeless.solvers import CG
+from ridgeless.kernels.spans import spans
+from ridgeless.model.expansion import Expansion
 
 # An iterative solve goes to this residual, which is near what a dense solve leaves in each precision.
 _TOL = {np.dtype(np.float64): 1e-10, np.dtype(np.float32): 1e-5}
@@ -64,13 +64,11 @@ class KernelRidge(kernel_ridge.KernelRidge):
         shared = len(set(alphas)) > 1 and self.kernel != "precomputed" and _has_room(len(y))
         kernel, points = self._kernel_and_points(X, context.device, self._pairwise(X, None) if shared else None)
         rhs, ridges = (torch.tensor(part, device=context.device) for part in (targets[kept], 1 / weights[kept]))
-        problem = engine.Problem(kernel, points[torch.from_numpy(kept)], rhs, ridges, False, _TOL[precision])
+        problem = Problem(kernel, points[torch.from_numpy(kept)], rhs, ridges, False, _TOL[precision])
 
         coef = np.zeros_like(targets)
         with context.computing():
-            for columns, part in engine.split_by_ridge(
-                problem, torch.tensor(alphas, device="cpu").expand(targets.shape[1])
-            ):
+            for columns, part in split_by_ridge(problem, torch.tensor(alphas, device="cpu").expand(targets.shape[1])):
                 coef[np.ix_(kept, columns.numpy())] = _solve(part, weights[kept], context)
         # As in scikit-learn, y and the weights widen the type only where the targets share an alpha.
         narrow = sample_weight is None or np.asarray(sample_weight).dtype == np.float32
@@ -180,14 +178,14 @@ def _has_room(n: int) -> bool:
     return 3 * 8 * n * n <= Context.detect(torch.device("cpu")).memory
 
 
-def _solve(problem: engine.Problem, weights: Array, context: Context) -> Array:
+def _solve(problem: Problem, weights: Array, context: Context) -> Array:
     # Other kernels cost too much to compute again, and the planner knows nothing of their spectra.
     gaussian, attempt = isinstance(problem.kernel.formula, Gaussian), plan_factor(problem.shape, context)
     try:
         if attempt and not (gaussian and problem.plan(context)[0].plan.solver == "cg"):
             inverse = problem.invert(attempt.with_layout(hold_points=True, allow_jitter=False))
             return inverse.solve(problem.targets).cpu().numpy()
-        fit = engine.solve(problem, context)
+        fit = solve(problem, context)
         if fit.report.residual <= problem.tol or (gaussian and not fit.report.jitter):
             _warn_if_short(fit.report.residual, problem.tol)
             return fit.coef.cpu().numpy()
@@ -197,7 +195,7 @@ def _solve(problem: engine.Problem, weights: Array, context: Context) -> Array:
     return _least_squares(problem, np.sqrt(weights)[:, None], context)
 
 
-def _least_squares(problem: engine.Problem, root: Array, context: Context) -> Array:
+def _least_squares(problem: Problem, root: Array, context: Context) -> Array:
     """Solve with a singular or indefinite A. The shortest u that best solves (√W A √W) u = √W y gives α = √W u."""
     n, rhs = len(root), root * problem.targets.cpu().numpy()
     layout = Layout(torch.float64, _TILE)

@@ -7,13 +7,13 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_array
 
-from ridgeless.context import Seed
+from ridgeless.engine.context import Seed
+from ridgeless.engine.solvers.base import Solver
 from ridgeless.errors import InputError
 from ridgeless.estimators.base import SHARED_DOCS, KernelMachine, with_centres_only
-from ridgeless.estimators.progress import FitState
-from ridgeless.estimators.rows import Array
+from ridgeless.fitting.progress import FitState
+from ridgeless.fitting.rows import Array
 from ridgeless.kernels import Kernel
-from ridgeless.solvers import Solver
 
 TREND_DOCS = """trend : None or "linear"
         "linear" adds x·β, which is not penalised. Its slopes are `coef_`, of shape (n_features,) or

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from scipy.spatial.distance import cdist
 
-from ridgeless.backends import dispatch
-from ridgeless.backends.points import Points
+from ridgeless.engine.backends import dispatch
+from ridgeless.engine.backends.points import Points
 from ridgeless.estimators.regressor import KernelRegressor
 
 _ROWS, _CHECKED_ROWS, _RIDGE, _TOL = 4200, 500, 0.1, 1e-4

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from ridgeless.kernels.matmul import matmul
+from ridgeless.kernels.spans import spans
 from ridgeless.kernels.sparse import SparseRows
-from ridgeless.linalg.matmul import matmul
-from ridgeless.linalg.tiles import spans
 
 # ‖x‖² + ‖z‖² − 2x·z carries an error of a few eps·‖x‖². A pair is near when its squared distance is
 # below this share of ‖x‖².

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from ridgeless.kernels.columns import ColumnKernel
+from ridgeless.kernels.matmul import matmul
 from ridgeless.kernels.sparse import SparseRows
-from ridgeless.linalg.matmul import matmul
 
 
 class InnerProductKernel(ColumnKernel):

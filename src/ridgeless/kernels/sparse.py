@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ridgeless.linalg.tiles import spans
+from ridgeless.kernels.spans import spans
 
 _CPU = torch.device("cpu")
 

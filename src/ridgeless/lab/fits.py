@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ridgeless.engine.solvers.eigenpro import AuthorsEigenPro, EigenPro
 from ridgeless.estimators import KernelRegressor
-from ridgeless.estimators.progress import FitState
-from ridgeless.estimators.rows import Array
+from ridgeless.fitting.progress import FitState
+from ridgeless.fitting.rows import Array
 from ridgeless.lab.task import Task
-from ridgeless.solvers.eigenpro import AuthorsEigenPro, EigenPro
 
 KERNELS = ("laplace", "gaussian")
 TOL = 1e-3

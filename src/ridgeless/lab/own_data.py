@@ -8,9 +8,9 @@ import pandas as pd
 from scipy import sparse
 
 from ridgeless.errors import InputError
-from ridgeless.estimators.rows import Array
-from ridgeless.io.dataset import Dataset
-from ridgeless.io.limits import free_memory
+from ridgeless.files.dataset import Dataset
+from ridgeless.files.limits import free_memory
+from ridgeless.fitting.rows import Array
 from ridgeless.tables.features import TableFeatures
 
 

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ridgeless.estimators.rows import Array
+from ridgeless.fitting.rows import Array
+from ridgeless.kernels.matmul import matmul
 from ridgeless.lab.task import Task
-from ridgeless.linalg.matmul import matmul
 
 WIDTH, DEPTH, BATCH, RATE, MOMENTUM, DECAY = 512, 3, 128, 0.01, 0.9, 0.95
 RECIPE = (

@@ -16,7 +16,7 @@ import ridgeless
 from ridgeless.datasets.catalogue import load
 from ridgeless.datasets.files import MissingDataError
 from ridgeless.errors import InputError
-from ridgeless.io.dataset import Dataset
+from ridgeless.files.dataset import Dataset
 from ridgeless.lab.folder import FORMAT, write_atomically
 from ridgeless.lab.options import Options
 from ridgeless.lab.task import Task

@@ -10,10 +10,10 @@ import numpy as np
 from ridgeless.datasets.noise import noisy_risk, with_label_noise
 from ridgeless.errors import InputError
 from ridgeless.estimators import KernelRegressor
-from ridgeless.estimators.geometry import auto_bandwidth
-from ridgeless.estimators.rows import Array, find_rows
-from ridgeless.io.dataset import Dataset
-from ridgeless.io.task import prepare_task
+from ridgeless.files.dataset import Dataset
+from ridgeless.files.task import prepare_task
+from ridgeless.fitting.geometry import auto_bandwidth
+from ridgeless.fitting.rows import Array, find_rows
 from ridgeless.kernels import Kernel, Laplace
 from ridgeless.kernels.names import resolve_kernel
 from ridgeless.lab.own_data import as_numbers

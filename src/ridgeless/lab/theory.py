@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ridgeless.estimators.rows import Array
+from ridgeless.fitting.rows import Array
 
 
 def margins(scores: Array, labels: Array) -> Array:

@@ -12,11 +12,11 @@ from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ridgeless.context import Seed
+from ridgeless.engine.context import Seed
 from ridgeless.errors import InputError, checking_input
-from ridgeless.estimators.folds import make_folds, route_groups
-from ridgeless.estimators.rows import check_weights, plain_array, plain_targets
-from ridgeless.estimators.settings import check_parameters
+from ridgeless.fitting.folds import make_folds, route_groups
+from ridgeless.fitting.rows import check_weights, plain_array, plain_targets
+from ridgeless.fitting.settings import check_parameters
 from ridgeless.tables.cells import Array, Values, as_cells
 from ridgeless.tables.features import TableFeatures, honest_cv
 from ridgeless.tables.model import OnTable

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ridgeless.estimators.mapped import spool
+from ridgeless.engine.mapped import spool
 from ridgeless.tables.cells import Array
 from ridgeless.tables.columns import Column, as_groups
 from ridgeless.tables.encoders import TargetMean, levels_of

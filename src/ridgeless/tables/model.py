@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from ridgeless.inspection.methods import Inspectable, subject_of
+from ridgeless.inspection.subject import Subject
 from ridgeless.tables.cells import Array
 from ridgeless.tables.features import TableFeatures, places_of, schema_of
-from ridgeless.trust.methods import Inspectable, subject_of
-from ridgeless.trust.subject import Subject
 
 
 class OnTable(Inspectable, BaseEstimator):

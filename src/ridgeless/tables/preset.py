@@ -3,8 +3,8 @@
 from typing import Any
 
 from ridgeless.estimators import KernelClassifierCV, KernelRegressorCV
-from ridgeless.estimators.ensemble.machines import EnsembleClassifier, EnsembleRegressor
-from ridgeless.estimators.rows import distinct_rows
+from ridgeless.fitting.average.machines import EnsembleClassifier, EnsembleRegressor
+from ridgeless.fitting.rows import distinct_rows
 from ridgeless.tables.cells import Array
 from ridgeless.tables.features import TableFeatures, blocks_of
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from ridgeless.linalg.tiles import spans
+from ridgeless.kernels.spans import spans
 from ridgeless.tables.cells import Array
 from ridgeless.tables.splits import Folds, shuffled_folds
 from ridgeless.tables.words import Vocabulary

@@ -11,18 +11,18 @@ import numpy as np
 import torch
 from sklearn.utils import check_random_state
 
-from ridgeless.context import Seed
+from ridgeless.engine.context import Seed
+from ridgeless.engine.report import Plan
+from ridgeless.engine.solvers.direct import Direct
 from ridgeless.errors import InputError, checking_input
 from ridgeless.estimators.base import KernelMachine
 from ridgeless.estimators.gp.evidence import Evidence
-from ridgeless.estimators.progress import status_line
-from ridgeless.estimators.rows import Array
-from ridgeless.estimators.training import Training
+from ridgeless.fitting.progress import status_line
+from ridgeless.fitting.rows import Array
+from ridgeless.fitting.training import Training
 from ridgeless.kernels import Kernel, Linear
 from ridgeless.kernels.radial import ScalableKernel
 from ridgeless.kernels.scaled import ScaledKernel
-from ridgeless.report import Plan
-from ridgeless.solvers import Direct
 
 SHARED_DOCS = """kernel : str or Kernel
         Its scales, periods and amplitudes are where learning starts, and those that it lacks start from the data's.

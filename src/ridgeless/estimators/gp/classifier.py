@@ -11,21 +11,21 @@ from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from ridgeless.context import Seed
+from ridgeless.engine.context import Seed
+from ridgeless.engine.report import Plan
+from ridgeless.engine.solvers.base import Solver
 from ridgeless.estimators.classifier import KernelClassifier
 from ridgeless.estimators.gp.base import SHARED_DOCS, GaussianProcess
 from ridgeless.estimators.gp.evidence import Evidence
 from ridgeless.estimators.gp.priors import prior_of
-from ridgeless.estimators.rows import Array
-from ridgeless.estimators.training import Training
+from ridgeless.fitting.learning.averaging import averaged_logits
+from ridgeless.fitting.learning.laplace import Labels, find_mode, laplace_loss
+from ridgeless.fitting.learning.parameters import Parameters
+from ridgeless.fitting.rows import Array
+from ridgeless.fitting.training import Training
+from ridgeless.inspection.subject import Predictor, Subject
 from ridgeless.kernels import Kernel
 from ridgeless.kernels.scaled import ScaledKernel
-from ridgeless.learning.averaging import averaged_logits
-from ridgeless.learning.laplace import Labels, find_mode, laplace_loss
-from ridgeless.learning.parameters import Parameters
-from ridgeless.report import Plan
-from ridgeless.solvers import Solver
-from ridgeless.trust.subject import Predictor, Subject
 
 # These are the variances of an intercept's prior, and of the scores when learning starts.
 _INTERCEPT_VARIANCE, _FIRST_VARIANCE = 100.0, 4.0

@@ -9,12 +9,12 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ridgeless.backends.points import MOST_DENSE_COLUMNS, evenly_spaced
+from ridgeless.engine.backends.points import MOST_DENSE_COLUMNS, evenly_spaced
 from ridgeless.errors import InputError
-from ridgeless.estimators.geometry import canonical_order
-from ridgeless.estimators.rows import Array
-from ridgeless.estimators.training import Training
-from ridgeless.learning.optimisers import adam, lbfgs
+from ridgeless.fitting.geometry import canonical_order
+from ridgeless.fitting.learning.optimisers import adam, lbfgs
+from ridgeless.fitting.rows import Array
+from ridgeless.fitting.training import Training
 
 # The likelihood is computed whole for up to so many rows.
 _WHOLE_ROWS = 5000

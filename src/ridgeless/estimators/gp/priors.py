@@ -6,15 +6,15 @@ import torch
 from torch import Tensor
 from torch.linalg import solve_triangular
 
-from ridgeless.centres.cost import plan_centres
+from ridgeless.engine.centres.cost import plan_centres
+from ridgeless.engine.linalg.cholesky import solve_tile
+from ridgeless.engine.operators.base import Operator
+from ridgeless.engine.planner import plan_factor, plan_prediction
 from ridgeless.estimators.gp.evidence import Evidence
-from ridgeless.estimators.training import Training
-from ridgeless.learning.gaussian import factor
-from ridgeless.learning.laplace import Map, Prior
-from ridgeless.linalg.cholesky import solve_tile
-from ridgeless.linalg.tiles import by_spans, spans
-from ridgeless.operators.base import Operator
-from ridgeless.planner import plan_factor, plan_prediction
+from ridgeless.fitting.learning.gaussian import factor
+from ridgeless.fitting.learning.laplace import Map, Prior
+from ridgeless.fitting.training import Training
+from ridgeless.kernels.spans import by_spans, spans
 
 
 def prior_of(training: Training, evidence: Evidence) -> Prior:

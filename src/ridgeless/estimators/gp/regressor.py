@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ridgeless.context import Seed
+from ridgeless.engine.context import Seed
+from ridgeless.engine.solvers.base import Solver
 from ridgeless.errors import InputError
 from ridgeless.estimators.gp.base import SHARED_DOCS, GaussianProcess
 from ridgeless.estimators.gp.evidence import Evidence
 from ridgeless.estimators.regressor import KernelRegressor
-from ridgeless.estimators.rows import Array
-from ridgeless.estimators.training import Training
+from ridgeless.fitting.learning.gaussian import gaussian_loss
+from ridgeless.fitting.learning.parameters import Parameters
+from ridgeless.fitting.rows import Array
+from ridgeless.fitting.training import Training
 from ridgeless.kernels import Kernel
-from ridgeless.learning.gaussian import gaussian_loss
-from ridgeless.learning.parameters import Parameters
-from ridgeless.solvers import Solver
 
 # An automatic noise starts at this share of the targets' variance.
 _FIRST_NOISE = 0.1

@@ -7,14 +7,14 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from ridgeless.estimators.rows import Array
+from ridgeless.fitting.rows import Array
+from ridgeless.kernels.matmul import matmul
 from ridgeless.lab import fits
 from ridgeless.lab.claims import TOLERANCE, Claim, Finding, in_points, tolerance
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.runner import Row, Runner
 from ridgeless.lab.task import Task
 from ridgeless.lab.tidy import mean_by
-from ridgeless.linalg.matmul import matmul
 
 # The derivative of each loss in the score f, for a label y = ±1. None has a slope above 1.
 SLOPES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ridgeless.io.dataset import Dataset
+from ridgeless.files.dataset import Dataset
 from ridgeless.lab import fits
 from ridgeless.lab.claims import Claim, Finding
 from ridgeless.lab.experiment import Chart, Experiment

@@ -1,0 +1,1 @@
+"""Plans, solvers, operators and compiled loops: from a kernel and rows to coefficients."""

@@ -1,0 +1,138 @@
+"""The design matrix: the basis at the training rows. It is computed a strip of rows at a time."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ridgeless.engine.backends import dispatch, low_dimensional
+from ridgeless.engine.backends.points import Points
+from ridgeless.engine.centres.basis import Basis
+from ridgeless.engine.centres.cost import BATCH_TILES, Scheme
+from ridgeless.engine.context import Context
+from ridgeless.engine.linalg.tiles import allocate
+from ridgeless.kernels.matmul import matmul
+from ridgeless.kernels.spans import length, spans
+
+# The compiled loop pads each sum to 32 terms, so with fewer than this the tiles are quicker.
+_FUSED_FOLD = 6
+# The normal matrix is accumulated in bands of so many rows, each as far as the diagonal.
+_BAND = 512
+
+
+class Design:
+    """The matrix A whose rows are the basis at the points, with their weights W and their targets y.
+
+    Each process of a group takes a share of the rows, and every result is summed over the group.
+    """
+
+    def __init__(
+        self, basis: Basis, points: Points, weights: Tensor, targets: Tensor, scheme: Scheme, context: Context
+    ) -> None:
+        own = context.group.own_span(slice(0, len(points)))
+        self._basis, self._scheme, self._context = basis, scheme, context
+        self._points, self._weights, self._targets = points[own], weights[own, None], targets[own]
+        self._centres = {dtype: basis.held(dtype, scheme.tile) for dtype in {scheme.dtype, torch.float64}}
+        self._stored: Tensor | None = None
+        if scheme.stored:
+            stored = allocate(length(own) * len(basis.centres), scheme.dtype, points.device).view(
+                -1, len(basis.centres)
+            )
+            for rows in spans(len(stored), scheme.tile):
+                self._strip(rows, scheme.dtype, stored[rows])
+            self._stored = stored
+
+    def sketch(self) -> tuple[Tensor, Tensor]:
+        """Return the lower triangle of BᵀB, and BᵀS√W y, for B = S√W A.
+
+        S adds up `fold` random strips at a time, each row with a random sign (after Díaz et al., arXiv:2304.12465).
+        So BᵀB is near AᵀWA at a `fold`th of the cost, and equal to it when nothing is folded.
+        """
+        size, fold, strips = len(self._basis), self._scheme.fold, spans(len(self._points), self._scheme.tile)
+        gram, rhs = self._targets.new_zeros(size, size), self._targets.new_zeros(size, self._targets.shape[1])
+        order, parts = self._context.rng.permutation(len(strips)), -(-len(strips) // fold)
+        for part in range(parts):
+            folded, targets = self._fold([strips[position] for position in order[part::parts]])
+            rhs.addmm_(folded.T, targets)
+            for band in spans(size, _BAND):
+                gram[band, : band.stop].addmm_(folded[:, band].T, folded[:, : band.stop])
+        return self._context.group.sum(gram), self._context.group.sum(rhs)
+
+    def product(self, theta: Tensor, dtype: torch.dtype, less_targets: bool) -> tuple[Tensor, Tensor]:
+        """Return AᵀW e and each column's eᵀW e, for e = A θ, or A θ − y. That is one pass over the rows."""
+        basis, tile, centres = self._basis, self._scheme.tile, self._centres[dtype]
+        fused, (coef, trend) = self._fuses(dtype, theta.shape[1]), basis.split(theta)
+        image, totals, squares = torch.zeros_like(coef), torch.zeros_like(trend), coef.new_zeros(coef.shape[1])
+        working, room, is_zero = coef.to(dtype), self._room(dtype), not coef.any()
+        for rows in spans(len(self._points), tile * (BATCH_TILES if fused else 1)):
+            terms = basis.terms.at(self._points[rows])
+            if fused:
+                x = replace(self._points[rows], dtype=dtype).held(basis.kernel, BATCH_TILES * tile)
+                errors = terms @ trend
+                if not is_zero:
+                    errors += dispatch.product(basis.kernel, x, centres, working, tile)
+            else:  # A strip is shifted, so its terms have their own weights.
+                strip = self._strip(rows, dtype, room)
+                errors = matmul(strip, working) + terms @ theta[len(coef) :]
+            weighted = errors.sub_(self._targets[rows], alpha=int(less_targets)) * self._weights[rows]
+            image += (
+                dispatch.product(basis.kernel, centres, x, weighted, tile)
+                if fused
+                else matmul(strip.T, weighted.to(dtype))
+            )
+            totals += terms.T @ weighted
+            squares += (weighted * errors).sum(0)
+        image = basis.combine(image.addr_(basis.shift, totals[:1].sum(0), alpha=-int(fused)), totals)
+        both = self._context.group.sum(torch.cat([image, squares[None]]))
+        return both[:-1], both[-1]
+
+    def _fold(self, strips: list[slice]) -> tuple[Tensor, Tensor]:
+        """Add up the strips of √W A, and those of √W y, with a random sign for each row."""
+        basis, dtype, m = self._basis, self._scheme.dtype, len(self._basis.centres)
+        height, fused = max(map(length, strips)), len(strips) >= _FUSED_FOLD and self._fuses_on_cpu(1)
+        folded, targets = (
+            self._targets.new_zeros(height, len(basis)),
+            self._targets.new_zeros(height, self._targets.shape[1]),
+        )
+        room = self._room(dtype)
+        for batch in spans(len(strips), BATCH_TILES):
+            pending = []
+            for rows in strips[batch]:
+                signs = torch.from_numpy(self._context.rng.choice([-1.0, 1.0], (length(rows), 1)))
+                factors, top = signs.to(folded.device) * self._weights[rows].sqrt(), slice(length(rows))
+                targets[top].addcmul_(self._targets[rows], factors)
+                folded[top, m:] += factors * basis.terms.at(self._points[rows])
+                if fused:
+                    pending.append((replace(self._points[rows], dtype=dtype), factors))
+                else:
+                    folded[top, :m].addcmul_(self._strip(rows, dtype, room), factors)
+            if pending:
+                sums = low_dimensional.folded(basis.kernel, pending, self._centres[dtype])
+                folded[: len(sums), :m] += sums
+        if fused:
+            folded[:, :m].addr_(folded[:, m : m + 1].sum(1), basis.shift, alpha=-1)
+        return basis.combine(folded[:, :m].T, folded[:, m:].T).T, targets
+
+    def _strip(self, rows: slice, dtype: torch.dtype, room: Tensor) -> Tensor:
+        """Return K[rows] less the shift. It is written into `room`, unless it is stored."""
+        if self._stored is not None and self._stored.dtype == dtype:
+            return self._stored[rows]
+        kernel, tile, strip = self._basis.kernel, self._scheme.tile, room[: length(rows)]
+        x = replace(self._points[rows], dtype=dtype).held(kernel, tile)
+        for cols in spans(strip.shape[1], tile):
+            block = dispatch.tile(kernel, x, self._centres[dtype][cols])
+            torch.sub(block, self._basis.shift[cols].to(dtype), out=strip[:, cols])
+        return strip
+
+    def _room(self, dtype: torch.dtype) -> Tensor:
+        return self._targets.new_empty(min(self._scheme.tile, len(self._points)), len(self._basis.centres), dtype=dtype)
+
+    def _fuses(self, dtype: torch.dtype, columns: int) -> bool:
+        """Say whether two fused products take the place of a strip that is used twice."""
+        if self._stored is not None and self._stored.dtype == dtype:
+            return False
+        on_gpu = dtype == torch.float32 and dispatch.fuses_on_gpu(self._basis.kernel, self._points)
+        return on_gpu or self._fuses_on_cpu(columns)
+
+    def _fuses_on_cpu(self, columns: int) -> bool:
+        return dispatch.fuses_on_cpu(self._basis.kernel, self._points, len(self._points), columns)

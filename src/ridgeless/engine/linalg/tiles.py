@@ -1,0 +1,52 @@
+"""The lower triangle of a square matrix, as tiles in one allocation."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ridgeless.kernels.spans import length, spans
+
+SMALLEST_TILE = 32
+_HUGE_PAGE = 2**21
+
+
+def triangle_entries(n: int, tile: int, columns: int) -> int:
+    """Count the entries that `allocate_triangle` holds, if all are wanted."""
+    whole, rest = divmod(columns, tile)
+    return tile * (whole * n - tile * whole * (whole - 1) // 2) + rest * (n - whole * tile)
+
+
+def allocate_triangle(
+    n: int,
+    tile: int,
+    columns: int,
+    dtype: torch.dtype,
+    device: torch.device,
+    wanted: Callable[[int, int], bool] = lambda row, col: True,
+) -> dict[tuple[int, int], Tensor]:
+    """Allocate the `wanted` tiles on and below the diagonal in the first `columns` columns of an n × n matrix.
+
+    Each tile is contiguous, and is keyed by its first row and its first column.
+    """
+    shapes = {
+        (rows.start, cols.start): (length(rows), length(cols))
+        for rows in spans(n, tile)
+        for cols in spans(min(rows.stop, columns), tile)
+        if wanted(rows.start, cols.start)
+    }
+    sizes = [height * width for height, width in shapes.values()]
+    parts = allocate(sum(sizes), dtype, device).split(sizes)
+    return {corner: part.view(shape) for (corner, shape), part in zip(shapes.items(), parts, strict=True)}
+
+
+def allocate(entries: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    if device.type != "cpu":
+        return torch.empty(entries, dtype=dtype, device=device)
+    # NumPy asks Linux for huge pages, which are quicker both to fault in and to read.
+    # Starting on a page border gives each thread that fills a tile its own pages to fault.
+    size = entries * dtype.itemsize
+    spare = _HUGE_PAGE if size > 100 * _HUGE_PAGE else 64
+    raw = torch.from_numpy(np.empty(size + spare, np.uint8))
+    return raw[-raw.data_ptr() % spare :][:size].view(dtype)

@@ -1,0 +1,169 @@
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ridgeless.engine.backends import dispatch
+from ridgeless.engine.backends.points import Points
+from ridgeless.engine.backends.tiled import typical_entry
+from ridgeless.engine.context import Context
+from ridgeless.engine.linalg import jit
+from ridgeless.engine.linalg.tile_products import Term, add_products
+from ridgeless.engine.linalg.tiles import allocate_triangle
+from ridgeless.engine.operators.base import Operator
+from ridgeless.engine.operators.costs import Layout
+from ridgeless.kernels.scaled import ScaledKernel
+from ridgeless.kernels.spans import length, spans
+
+
+class SymmetricOperator(Operator):
+    """The matrix A = K(x, x) + diag(ridges), stored, streamed or shared as its layout and its context say.
+
+    The first `layout.stored` columns of the lower triangle are kept. The rest, a trailing square, is computed again
+    at each use. A group's processes own the tiles in turn, along each row and each column. Tiles hold K less a
+    typical entry, the `offset`, which keeps float32 sums accurate. The ridges are 0 until `plus_ridge` adds some.
+    """
+
+    def __init__(self, kernel: ScaledKernel, points: Points, layout: Layout, context: Context) -> None:
+        tile, working = layout.tile, replace(points, dtype=layout.dtype, rounded=layout.rounded)
+        held = dispatch.hold(kernel, working, tile) if layout.hold_points else working
+        super().__init__(kernel, held, held, tile)
+        self.layout, self.context, self.group = layout, context, context.group
+        self.ridges = torch.zeros(1, dtype=torch.float64, device=self.device).expand(len(self))
+        self._points = points
+        sample = working[: min(tile, 256)].load(kernel)
+        self.offset = self.group.agree(float(typical_entry(kernel.tile(sample, sample)).mean()))
+        self._tiles = allocate_triangle(len(self), tile, layout.stored, self.dtype, self.device, self._owns)
+        for (row, col), storage in self._tiles.items():
+            self.compute(held[row : row + tile], slice(col, col + tile), storage)
+        self._whole = layout.stored == len(self) and self.group.size == 1
+        if self._whole:  # No pass needs the held points again.
+            self.x = self.z = working
+
+    def plus_ridge(self, ridge: Tensor) -> "SymmetricOperator":
+        """Return A + diag(ridge), for a ridge of shape (n,). The two share their tiles."""
+        shifted = copy.copy(self)
+        shifted.ridges = self.ridges + ridge
+        return shifted
+
+    def in_float64(self) -> "SymmetricOperator":
+        """Return A in full precision, from the user's own rows."""
+        return self if self.dtype == torch.float64 else self._streamed(Layout(torch.float64, self.tile))
+
+    def unrounded(self) -> "SymmetricOperator":
+        """Return A in the working precision, with all the digits of its rows."""
+        layout = Layout(self.dtype, self.tile, fused_on_gpu=self.layout.fused_on_gpu)
+        return self._streamed(layout) if self.layout.rounded else self
+
+    def matmul(self, v: Tensor, rows: slice | None = None, cols: slice | None = None) -> Tensor:
+        """Return A @ v in float64, or A[rows, cols] @ v for slices that begin and end on the borders of tiles."""
+        whole = slice(0, len(self))
+        return self.group.sum(self.own_matmul(v, rows or whole, cols or whole))
+
+    def block(self, rows: slice, cols: slice) -> Tensor:
+        rows, cols = (slice(*part.indices(len(self))[:2]) for part in (rows, cols))
+        stored = self.stored_tile(rows, cols)
+        is_tile = stored is not None and stored.shape == (length(rows), length(cols))
+        block = stored + self.offset if stored is not None and is_tile else super().block(rows, cols)
+        if length(shared := _overlap(rows, cols)):
+            block.diagonal(rows.start - cols.start).add_(self.ridges[shared].to(self.dtype))
+        return block
+
+    def diagonal(self) -> Tensor:
+        return self.kernel_diagonal() + self.ridges.to(self.dtype)
+
+    def kernel_diagonal(self) -> Tensor:
+        """Return K's diagonal, of shape (n,), without the ridges."""
+        if self._whole:
+            return torch.cat([self._tiles[i, i].diagonal() for i in range(0, len(self), self.tile)]) + self.offset
+        return super().diagonal()
+
+    def dense(self) -> Tensor:
+        out = super().dense()
+        out.diagonal().add_(self.ridges)
+        return out
+
+    def sampled_matmul(self, v: Tensor, index: Tensor) -> Tensor:
+        """Return A[index, :] @ v in float64, for any rows."""
+        own = self.group.own_span(slice(0, len(self)))
+        share = dispatch.product(self.kernel, self.x[index], self.x[own], v[own], self.tile)
+        return self.group.sum(share) + self.ridges[index, None] * v[index]
+
+    def own_matmul(self, v: Tensor, rows: slice, cols: slice) -> Tensor:
+        """Return this process's share of `matmul`."""
+        out = v.new_zeros(length(rows), v.shape[1], dtype=torch.float64)
+        working = v.to(self.dtype)
+        fused = self.layout.fused_on_gpu or dispatch.fuses_on_cpu(self.kernel, self.x, len(self), v.shape[1])
+        for terms in self._terms(rows, cols, streamed_too=not fused):
+            self.add_products(out, terms, working)
+
+        streamed = slice(self.layout.stored, len(self))
+        i, j = self.group.own_span(_overlap(rows, streamed)), _overlap(cols, streamed)
+        if fused and length(i) and length(j):
+            part = working[_within(j, cols)]
+            out[_within(i, rows)] += dispatch.product(self.kernel, self.x[i], self.x[j], part, self.tile)
+            out[_within(i, rows)] -= self.offset * part.sum(0, dtype=torch.float64)
+
+        if self.group.leads:
+            out += self.offset * working.sum(0, dtype=torch.float64)
+            if length(diagonal := _overlap(rows, cols)):
+                out[_within(diagonal, rows)] += self.ridges[diagonal, None] * v[_within(diagonal, cols)]
+        return out
+
+    def add_products(self, out: Tensor, terms: list[Term], v: Tensor, offset: float = 0.0) -> None:
+        """Add the product of some tiles, each plus `offset`, with v to `out`."""
+        add_products(out, terms, v, self.tile if len(self) >= jit.FEWEST_ROWS else None, offset)
+
+    def is_stored(self, rows: slice, cols: slice) -> bool:
+        """Say whether any process of the group stores this tile."""
+        return min(rows.start, cols.start) < self.layout.stored
+
+    def stored_tile(self, rows: slice, cols: slice) -> Tensor | None:
+        """Return a tile less the offset, if this process stores it."""
+        if rows.start >= cols.start:
+            return self._tiles.get((rows.start, cols.start))
+        mirror = self._tiles.get((cols.start, rows.start))
+        return None if mirror is None else mirror.T
+
+    def compute(self, x: Points, cols: slice, out: Tensor | None = None) -> Tensor:
+        """Compute a tile less the offset, for the rows `x`."""
+        return dispatch.tile(self.kernel, x, self.x[cols], self.offset, out)
+
+    def _streamed(self, layout: Layout) -> "SymmetricOperator":
+        return SymmetricOperator(self.kernel, self._points, layout, self.context).plus_ridge(self.ridges)
+
+    def _owns(self, row: int, col: int) -> bool:
+        return self.group.owns((row + col) // self.tile)
+
+    def _terms(self, rows: slice, cols: slice, streamed_too: bool) -> Iterator[list[Term]]:
+        """Yield this process's tiles of K[rows, cols]: each streamed one by itself, and then all the stored ones."""
+        symmetric, stored = rows == cols, []
+        for i in spans(rows.stop, self.tile, rows.start):
+            x = None
+            for j in spans(i.stop if symmetric else cols.stop, self.tile, cols.start):
+                if not (streamed_too or self.is_stored(i, j)):
+                    break
+                if not self._owns(i.start, j.start):
+                    continue
+                if (tile := self.stored_tile(i, j)) is None:
+                    x = x or self.x[i].held(self.kernel, self.tile)
+                    tile = self.compute(x, j)
+                terms = [Term(i.start - rows.start, j.start - cols.start, tile)]
+                if symmetric and i != j:  # The mirror image comes next, while the tile is still in cache.
+                    terms.append(terms[0].transposed())
+                if self.is_stored(i, j):
+                    stored += terms
+                else:
+                    yield terms
+        yield stored
+
+
+def _overlap(a: slice, b: slice) -> slice:
+    start = max(a.start, b.start)
+    return slice(start, max(start, min(a.stop, b.stop)))
+
+
+def _within(part: slice, whole: slice) -> slice:
+    return slice(part.start - whole.start, part.stop - whole.start)

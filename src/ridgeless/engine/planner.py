@@ -1,0 +1,181 @@
+"""Choose the solver, the storage and the precision, as a pure function of a problem's shape and its context."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from ridgeless.engine.context import Context
+from ridgeless.engine.linalg.tiles import SMALLEST_TILE
+from ridgeless.engine.operators.costs import Layout, Shape, Workload, scratch_bytes
+from ridgeless.engine.report import Plan
+from ridgeless.engine.sizes import format_bytes
+from ridgeless.engine.solvers.base import Cost, Solver
+from ridgeless.engine.solvers.cg import CG
+from ridgeless.engine.solvers.direct import Direct
+from ridgeless.engine.solvers.iteration import PATIENCE
+from ridgeless.engine.solvers.system import LOOSE_TOL
+from ridgeless.errors import InputError
+
+# solver="auto" chooses among these. The last needs the least memory.
+AUTOMATIC: list[Solver] = [Direct(), CG()]
+# A problem is small when a float64 Cholesky factorisation needs fewer operations than this, or at a loose
+# tolerance a hundredth as many.
+SMALL_FLOPS = 3e10
+# Stored columns fill the budget only this far, which leaves room for the allocator's own waste.
+FILL = 0.9
+# With fewer columns the distances are a small part of a GPU's pass, and rounding the rows could join near ones.
+_ROUNDED_FROM = 64
+# A direct solve keeps K beside its factor only within so many bytes. Past that, factoring takes nearly all the time.
+_KEPT_FOR_RESIDUAL = 5e8
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One way to run a fit. An iteration hands over when it has more than `patience` passes to go."""
+
+    solver: Solver
+    work: Workload
+    reason: str = ""
+    patience: float = PATIENCE
+
+    @cached_property
+    def cost(self) -> Cost:
+        """The solver's and the operator's together."""
+        size, seconds, pass_seconds = self.solver.cost(self.work)
+        return Cost(int(size) + self.work.bytes, seconds + self.work.seconds, pass_seconds)
+
+    @property
+    def fits(self) -> bool:
+        return self.cost.bytes <= self.work.context.memory
+
+    @property
+    def is_precise(self) -> bool:
+        return self.work.layout.dtype == torch.float64
+
+    @property
+    def plan(self) -> Plan:
+        n, layout, device = self.work.shape.rows, self.work.layout, str(self.work.context.device)
+        storage = {0: "streamed", n: "stored"}.get(n if self.solver.direct else layout.stored, "partly stored")
+        dtype = str(layout.dtype).removeprefix("torch.")
+        return Plan(self.solver.name, storage, dtype, device, self.cost.bytes, self.cost.seconds, self.reason)
+
+    def with_layout(self, **changes: Any) -> "Attempt":
+        return replace(self, work=replace(self.work, layout=replace(self.work.layout, **changes)))
+
+
+def plan_fit(shape: Shape, context: Context, solver: Solver | None, dtype: torch.dtype | None) -> list[Attempt]:
+    """List the quickest attempt, and then those that take over if it stalls or crawls. None means any."""
+    solvers, dtypes = [solver] if solver else AUTOMATIC, [dtype] if dtype else [torch.float32, torch.float64]
+    options = [best for s in solvers for t in dtypes if (best := _quickest(shape, context, s, t))]
+    if not options:
+        raise InputError(_refusal(shape, context, solvers[-1], dtypes[0]))
+
+    flops = shape.rows**2 * (shape.rows / 3 + 2 * shape.features)
+    small = flops < SMALL_FLOPS / (100 if shape.tol >= LOOSE_TOL else 1)
+    if small and (precise := [option for option in options if option.work.layout.dtype == dtypes[-1]]):
+        chain, reason = precise[:1], "the problem is small"
+    else:
+        chain, reason = _fallbacks(sorted(options, key=lambda option: option.cost.seconds)), "the quickest that fits"
+    if (first := chain[0]).work.layout.rounded:  # Where the rounded rows are too far off, the whole ones take over.
+        chain.insert(1, first.with_layout(rounded=False))
+    reason = f"{reason}, with {format_bytes(context.memory)} to use"
+    if context.group.size > 1:
+        reason += f" in each of {context.group.size} processes"
+
+    attempts = []
+    for attempt, successor in zip(chain, [*chain[1:], None], strict=True):
+        if successor and successor.solver.direct and attempt.cost.pass_seconds:
+            attempt = replace(attempt, patience=successor.cost.seconds / attempt.cost.pass_seconds)
+        attempts.append(replace(attempt.with_layout(allow_jitter=not successor), reason=reason))
+        reason = f"{attempt.plan.solver} in {attempt.plan.dtype} fell short"
+    return attempts
+
+
+def plan_factor(shape: Shape, context: Context) -> Attempt | None:
+    """Find the largest tile at which a float64 Cholesky factor fits, with a few strips of columns beside it."""
+    for (attempt,) in _bare_attempts(shape, context, Direct(), torch.float64):
+        if attempt.cost.bytes + 8 * 4 * shape.rows * attempt.work.tile <= context.memory:
+            return attempt
+    return None
+
+
+def plan_prediction(features: int, columns: int, context: Context) -> tuple[int, int]:
+    """Return the tile, and the rows to predict at a time."""
+    for tile in _tiles(context, smallest=1):  # Any budget that served the fit must serve here.
+        scratch = scratch_bytes(tile, features, context.device)
+        per_tile = 8 * tile * (2 * features + 12 * columns)
+        if scratch + per_tile <= context.memory:
+            return tile, tile * min((context.memory - scratch) // per_tile, 8)
+    raise InputError(
+        f"Prediction needs {format_bytes(scratch + per_tile)} of memory, but only "
+        f"{format_bytes(context.memory)} is allowed or free. Raise memory."
+    )
+
+
+def _fallbacks(ranked: list[Attempt]) -> list[Attempt]:
+    """Keep each attempt that is sturdier than all before it: direct over iterative, then by precision.
+
+    Float64 iterations still follow a float32 factorisation, which can break down where they do not.
+    """
+    chain, has_surest = ranked[:1], any(option.solver.direct and option.is_precise for option in ranked)
+    for option in ranked[1:]:
+        if chain[-1].solver.direct and chain[-1].is_precise:
+            break
+        if option.solver.direct or (option.is_precise and option.solver.restarts and not has_surest):
+            chain.append(option)
+    return chain
+
+
+def _quickest(shape: Shape, context: Context, solver: Solver, dtype: torch.dtype) -> Attempt | None:
+    """Return the quickest of the attempts with the largest tile that fits."""
+    for attempts in _bare_attempts(shape, context, solver, dtype):
+        if options := [option for bare in attempts if bare.fits for option in _spend(bare)]:
+            if solver.restarts and not solver.direct and shape.features >= _ROUNDED_FROM:
+                options += [each.with_layout(rounded=True) for each in options if each.work.layout.fused_on_gpu]
+            return min(options, key=lambda option: option.cost.seconds)
+    return None
+
+
+def _spend(attempt: Attempt) -> list[Attempt]:
+    """List ways to use the rest of the budget. Holding the points is worth most, then a strip, then storing K."""
+    options = [held if (held := attempt.with_layout(hold_points=True)).fits else attempt]
+    if attempt.solver.direct:  # It reads K once more, for the residual.
+        whole = options[0].with_layout(stored=attempt.work.shape.rows)
+        return (
+            [*options, whole] if whole.cost.bytes <= min(attempt.work.context.memory, _KEPT_FOR_RESIDUAL) else options
+        )
+    if attempt.solver.reads_strips and not attempt.work.is_fused:
+        options += [kept for kept in [options[0].with_layout(keep_strip=True)] if kept.fits]
+    n, last, room = attempt.work.shape.rows, options[-1], FILL * attempt.work.context.memory
+    widths = [*range(0, n, attempt.work.layout.tile), n]
+    fitting = bisect_right(widths, room, lo=1, key=lambda width: last.with_layout(stored=width).cost.bytes)
+    return [*options, last.with_layout(stored=widths[fitting - 1])]
+
+
+def _bare_attempts(shape: Shape, context: Context, solver: Solver, dtype: torch.dtype) -> Iterator[list[Attempt]]:
+    """Yield for each size of tile, largest first, the attempts with nothing held or stored."""
+    fused = shape.fuses_on_gpu and dtype == torch.float32
+    for size in _tiles(context):
+        variants = solver.variants(shape.rows, size)
+        yield [
+            Attempt(variant, Workload(shape, Layout(dtype, tile, fused_on_gpu=fused), context))
+            for variant, tile in variants
+        ]
+
+
+def _tiles(context: Context, smallest: int = SMALLEST_TILE) -> list[int]:
+    largest = context.hardware.largest_tile
+    return [largest >> halvings for halvings in range((largest // smallest).bit_length())]
+
+
+def _refusal(shape: Shape, context: Context, solver: Solver, dtype: torch.dtype) -> str:
+    needed = min(bare.cost.bytes for attempts in _bare_attempts(shape, context, solver, dtype) for bare in attempts)
+    advice = "" if solver.name == AUTOMATIC[-1].name else ", or use solver 'cg' or 'auto', which need not store K"
+    return (
+        f"The {solver.name} solver needs {format_bytes(needed)} of memory for {shape.rows:,} rows, but only "
+        f"{format_bytes(context.memory)} is allowed or free. Raise memory{advice}."
+    )

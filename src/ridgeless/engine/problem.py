@@ -1,0 +1,259 @@
+"""Plan a fit and run it. Tensors come and go in the user's order of rows, and in the user's units."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from ridgeless.engine.backends.dispatch import fuses_on_gpu
+from ridgeless.engine.backends.points import Points
+from ridgeless.engine.context import Context
+from ridgeless.engine.hardware import is_out_of_memory
+from ridgeless.engine.linalg.cholesky import NotPositiveDefiniteError
+from ridgeless.engine.operators.costs import Layout, Shape
+from ridgeless.engine.operators.symmetric import SymmetricOperator
+from ridgeless.engine.planner import Attempt, plan_fit, plan_prediction
+from ridgeless.engine.report import FitReport, Plan, Status
+from ridgeless.engine.sizes import format_bytes
+from ridgeless.engine.solvers.base import Solver
+from ridgeless.engine.solvers.inverse import Inverse
+from ridgeless.engine.solvers.monitor import Monitor
+from ridgeless.engine.solvers.system import Iterate, System
+from ridgeless.engine.solvers.terms import Terms
+from ridgeless.kernels.scaled import ScaledKernel
+
+# With fewer rows a fit ends sooner than Triton compiles.
+_FUSED_FROM = 4096
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The equations (K + diag(ridges)) α + H b = targets with Hᵀα = 0, in float64 on the points' device."""
+
+    kernel: ScaledKernel
+    points: Points
+    targets: Tensor
+    ridges: Tensor
+    fit_intercept: bool
+    tol: float
+    coef_dtype: torch.dtype = torch.float64
+    linear: bool = False  # The trend has a slope for each column.
+
+    @cached_property
+    def terms(self) -> Terms:
+        """The functions whose values at the points are H."""
+        return Terms.on(self.points, self.fit_intercept, self.linear)
+
+    @property
+    def shape(self) -> Shape:
+        columns = self.targets.shape[1] + self.fit_intercept + self.linear * self.points.width
+        return Shape(len(self.points), self.points.width, columns, self.kernel, not self.ridges.any(), self.tol)
+
+    @property
+    def support(self) -> Points:
+        """The points that have coefficients."""
+        return self.points
+
+    @property
+    def guess_shape(self) -> tuple[int, int]:
+        return len(self.points), self.targets.shape[1] + len(self.terms)
+
+    def part(self, columns: Tensor, ridge: float) -> Self:
+        """Take some of the targets, and multiply the ridges by a number."""
+        # A weight so small that ridge/weight would overflow is as good as zero.
+        return replace(
+            self, targets=self.targets[:, columns], ridges=(self.ridges * ridge).nan_to_num(0).clamp(max=1e30)
+        )
+
+    def solve(
+        self,
+        context: Context,
+        solver: Solver | None = None,
+        dtype: torch.dtype | None = None,
+        monitor: Monitor | None = None,
+        guess: Tensor | None = None,
+        observe: "Observer | None" = None,
+    ) -> "Fit":
+        return solve(self, context, solver, dtype, monitor, guess, observe)
+
+    def shape_on(self, context: Context) -> Shape:
+        """Say which products will run. Processes share a product rightly only if all fuse it, or none."""
+        fuses = len(self.points) >= _FUSED_FROM and fuses_on_gpu(self.kernel, self.points)
+        return replace(self.shape, fuses_on_gpu=all(context.group.gather(fuses)))
+
+    def plan(self, context: Context, solver: Solver | None = None, dtype: torch.dtype | None = None) -> list[Attempt]:
+        return plan_fit(self.shape_on(context), context, solver, dtype)
+
+    def invert(self, attempt: Attempt) -> Inverse:
+        """Prepare the inverse of K + diag(ridges), with the rows in their present order."""
+        operator = SymmetricOperator(self.kernel, self.points, attempt.work.layout, attempt.work.context)
+        return attempt.solver.prepare(operator, self.ridges)
+
+
+@dataclass(frozen=True)
+class Fit:
+    coef: Tensor
+    intercept: Tensor
+    slopes: Tensor  # They have a row for each column of x, or no rows without a linear trend.
+    dtype: torch.dtype  # The function is known to evaluate accurately in this precision.
+    report: FitReport
+    energy: Tensor | None = None  # With centres, this is √(loss/ridge) for each target, which takes a pass to find.
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A fit after one of its passes."""
+
+    coef: Tensor
+    intercept: Tensor
+    slopes: Tensor
+    train_scores: Tensor
+    residual: float
+    guess: Tensor  # A fit would go on from this: `coef`, and one more column for each term of the trend.
+
+
+# An observer returns True to stop the fit.
+Observer = Callable[[Progress], bool]
+
+
+def solve(
+    problem: Problem,
+    context: Context,
+    solver: Solver | None = None,
+    dtype: torch.dtype | None = None,
+    monitor: Monitor | None = None,
+    guess: Tensor | None = None,
+    observe: Observer | None = None,
+) -> Fit:
+    """Go down the plan's attempts until one neither stalls nor crawls, and return the best fit of all."""
+    context, monitor, best = replace(context), monitor or Monitor(), None
+    attempts = problem.plan(context, solver, dtype)
+    while attempts:
+        attempt, *attempts = attempts
+        monitor.patience = math.inf if not attempts and monitor.max_iter else attempt.patience
+        try:
+            fit = _run(problem, attempt, guess, monitor, observe)
+        except NotPositiveDefiniteError:
+            if monitor.in_observer or (not attempts and best is None):
+                raise
+            continue
+        except (MemoryError, RuntimeError) as error:
+            # A group cannot plan again, because its other processes have gone on.
+            if monitor.in_observer or not is_out_of_memory(error) or context.group.size > 1:
+                raise
+            context = replace(context, memory=attempt.cost.bytes // 2)
+            attempts = problem.plan(context, solver, dtype)
+            warnings.warn(
+                f"The {context.device} ran out of memory, perhaps to another program. The fit goes on in "
+                f"{format_bytes(context.memory)}, more slowly. Set memory to plan for less.",
+                stacklevel=2,
+            )
+            continue
+        if best is None or fit.report.residual <= best.report.residual:
+            best = fit
+        best = replace(best, report=replace(best.report, status=fit.report.status))
+        if fit.report.status not in (Status.STALLED, Status.SLOW):
+            break
+        guess = best.coef
+    assert best is not None
+    return best
+
+
+def split_by_ridge(problem: Problem, ridges: Tensor) -> Iterator[tuple[Tensor, Problem]]:
+    """Multiply the problem's ridges by one number for each target. Targets that agree share a problem."""
+    for ridge in ridges.unique():
+        columns = (ridges == ridge).nonzero()[:, 0]
+        yield columns, problem.part(columns, float(ridge))
+
+
+def fit_by_ridge(solve: Callable[[Problem], Fit], problem: Problem, ridges: Tensor) -> Fit:
+    """Solve each problem of `split_by_ridge`, and join the fits into one, which reports the worst of them."""
+    columns, fits = zip(*[(columns, solve(part)) for columns, part in split_by_ridge(problem, ridges)], strict=True)
+    restore, reports = torch.cat(columns).argsort(), [fit.report for fit in fits]
+    return Fit(
+        coef=torch.cat([fit.coef for fit in fits], dim=1)[:, restore],
+        intercept=torch.cat([fit.intercept for fit in fits])[restore],
+        slopes=torch.cat([fit.slopes for fit in fits], dim=1)[:, restore],
+        dtype=torch.float32 if all(fit.dtype == torch.float32 for fit in fits) else torch.float64,
+        report=replace(
+            max(reports, key=lambda report: report.residual),
+            rkhs_norm=math.hypot(*(report.rkhs_norm for report in reports)),
+            jitter=max(report.jitter for report in reports),
+        ),
+        energy=torch.cat(energies)[restore] if (energies := [f.energy for f in fits if f.energy is not None]) else None,
+    )
+
+
+def accept(problem: Problem, ridges: Tensor, coef: Tensor, context: Context, plan: Plan) -> Fit | None:
+    """Make a fit of coefficients found elsewhere, with a ridge for each target, if they meet the tolerance."""
+    tile, _ = plan_prediction(problem.points.width, 1, context)
+    image = SymmetricOperator(problem.kernel, problem.points, Layout(torch.float64, tile), context).matmul(coef)
+    offset, scale = standardise(problem.targets, problem.fit_intercept)
+    misfit = problem.targets - offset - image - torch.outer(problem.ridges, ridges.to(coef)) * coef
+    basis, unit = problem.terms.at(problem.points), scale.where(scale > 0, math.inf)
+    trend = (basis.T / len(basis)) @ misfit
+    residual = float(((misfit - basis @ trend) / unit).norm(dim=0).max())
+    if not residual <= problem.tol:
+        return None
+    norms = (coef / unit * (image / unit)).sum(0).clamp(min=0).sqrt() * scale
+    report = FitReport(Status.CONVERGED, residual, 1, 0.0, math.hypot(*norms.tolist()), plan)
+    intercept, slopes = problem.terms.function(trend)
+    return Fit(coef, offset + intercept, slopes, torch.float64, report)
+
+
+def standardise(targets: Tensor, fit_intercept: bool) -> tuple[Tensor, Tensor]:
+    """Return each column's offset and the norm of what is left: exactly 0 for a constant, and safe from overflow."""
+    offset = targets[0] + (targets - targets[0]).mean(0) if fit_intercept else torch.zeros_like(targets[0])
+    centred = targets - offset
+    peak = centred.abs().amax(0)
+    return offset, (centred / peak.where(peak > 0, 1)).norm(dim=0) * peak
+
+
+def _run(problem: Problem, attempt: Attempt, guess: Tensor | None, monitor: Monitor, observe: Observer | None) -> Fit:
+    solver, layout, context = attempt.solver, attempt.work.layout, attempt.work.context
+    order = solver.row_order(problem.kernel, problem.points, layout.tile, context.rng)
+    # All processes go on with the leader's order and the leader's random numbers.
+    order, context.rng.bit_generator.state = context.group.agree((order, context.rng.bit_generator.state))
+    restore, ridges = order.argsort(), problem.ridges[order]
+    offset, scale = standardise(problem.targets, problem.fit_intercept)
+    c, unit = len(scale), scale.where(scale > 0, math.inf)  # A column with nothing to fit becomes zeros.
+
+    operator = SymmetricOperator(problem.kernel, problem.points[order], layout, context)
+    targets = ((problem.targets - offset) / unit)[order]
+    terms = problem.terms.agreed(context.group)
+    basis = terms.at(problem.points)[order] / math.sqrt(len(order))
+    system = System(operator.plus_ridge(ridges), targets, basis, problem.tol, problem.coef_dtype)
+
+    def in_user_units(iterate: Iterate) -> tuple[Tensor, Tensor, Tensor]:
+        intercept, slopes = terms.function(iterate.trend / math.sqrt(len(order)) * scale)
+        return iterate.coef[restore, :c] * scale, intercept + offset, slopes
+
+    def kernel_part(iterate: Iterate) -> Tensor:
+        """Return K α, which the residual gives without another pass."""
+        return targets - basis @ iterate.trend - iterate.residual[:, :c] - ridges[:, None] * iterate.coef[:, :c]
+
+    def show(iterate: Iterate) -> bool:
+        coef, intercept, slopes = in_user_units(iterate)
+        scores = (kernel_part(iterate) + basis @ iterate.trend)[restore] * scale + offset
+        everything = torch.cat([coef, iterate.coef[restore, c:]], dim=1)
+        return bool(observe and observe(Progress(coef, intercept, slopes, scores, iterate.error, everything)))
+
+    if guess is not None:
+        guess = guess[order].to(unit)
+        guess[:, :c] /= unit
+    final, status, jitter = system.start(None if solver.direct else guess), Status.CONVERGED, 0.0
+    if solver.direct or final.error > problem.tol:
+        inverse = solver.prepare(operator, ridges)
+        with monitor.observed_by(show if observe else None):
+            (final, status), jitter = inverse.converge(system, final, monitor), inverse.jitter
+
+    assert final.verified_in is not None
+    norms = (final.coef[:, :c] * kernel_part(final)).sum(0).clamp(min=0).sqrt() * scale
+    passes = 1 if solver.direct else monitor.passes
+    report = FitReport(status, final.error, passes, jitter, math.hypot(*norms.tolist()), attempt.plan)
+    return Fit(*in_user_units(final), final.verified_in, report)

@@ -1,0 +1,1 @@
+"""Methods that solve (K + ridge)·α = y."""

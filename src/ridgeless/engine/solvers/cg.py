@@ -1,0 +1,116 @@
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ridgeless.engine.backends.points import Points
+from ridgeless.engine.linalg.tiles import SMALLEST_TILE, triangle_entries
+from ridgeless.engine.operators.costs import Workload
+from ridgeless.engine.operators.symmetric import SymmetricOperator
+from ridgeless.engine.preconditioners import ordering
+from ridgeless.engine.preconditioners.landmarks import LandmarkBlocks
+from ridgeless.engine.solvers.base import Cost, Solver, require_count
+from ridgeless.engine.solvers.inverse import Inverse
+from ridgeless.engine.solvers.iteration import IterativeInverse, Step, expected_passes, is_rough, last_check_seconds
+from ridgeless.kernels import Kernel
+
+# Above this intrinsic dimension a cluster holds few of its rows' neighbours, and with a rough kernel
+# random blocks take fewer sweeps.
+_SCATTER_ABOVE = 7
+_MOST_LANDMARK_TILES = 8
+# A small collective, with the wait for the slowest process, takes as long as this many calls on a tile.
+_COLLECTIVE_CALLS = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class CG(Solver):
+    """Flexible block conjugate gradients, preconditioned by landmarks and a Gauss–Seidel sweep over blocks.
+
+    Parameters
+    ----------
+    landmarks : int, optional
+        Rows that are eliminated exactly, rounded to whole tiles. More cost more set-up and save passes.
+    """
+
+    name, direct, reads_strips = "cg", False, True
+    landmarks: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.landmarks is not None:
+            require_count("landmarks", self.landmarks)
+
+    def variants(self, rows: int, tile: int) -> list[tuple[Solver, int]]:
+        # With fewer than eight blocks, or more landmarks, the set-up would cost as much as a direct solve.
+        if tile > max(rows // 8, SMALLEST_TILE):
+            return []
+        usable = range(1, min(max(rows // (8 * tile), 1), _MOST_LANDMARK_TILES) + 1)
+        counts = [max(round(self.landmarks / tile), 1)] if self.landmarks else usable
+        return [(replace(self, landmarks=min(count * tile, rows)), tile) for count in counts]
+
+    def cost(self, work: Workload) -> Cost:
+        n, m, columns, tile = work.shape.rows, self.landmarks or work.tile, work.shape.columns, work.tile
+        entries = (
+            triangle_entries(m, tile, m) + work.share(n * tile, 1) + n * max(6 * ordering.SKETCH_COLUMNS - tile, 0)
+        )
+        entries += n * m // tile * columns  # A sweep keeps the landmarks' solution as each block saw it.
+        processes, blocks = work.context.group.size, n / tile
+        set_up = (m**3 / 2 + n * (1.5 * m * m + 4 * m * tile + tile**2) / processes) / work.rate
+        # Every process solves with the landmarks after each block, and their columns are used once more.
+        sweep = (1 + m / n) * work.pass_seconds(1 if work.layout.keep_strip else 2) + blocks * work.read_seconds(m)
+        sweep += (processes > 1) * 4 * blocks * _COLLECTIVE_CALLS * work.context.hardware.call_seconds
+        seconds = set_up + (expected_passes(work.shape, m) + 1) * sweep + last_check_seconds(work)
+        return Cost(work.layout.dtype.itemsize * entries + 48 * columns**2, seconds, sweep)
+
+    def row_order(self, kernel: Kernel, points: Points, tile: int, rng: np.random.Generator) -> Tensor:
+        order, landmarks = super().row_order(kernel, points, tile, rng), self.landmarks or tile
+        if len(order) <= landmarks + tile:
+            return order
+        shuffled, arrange = points[order], ordering.clustered_order
+        rough = is_rough(kernel.matern_order())
+        if rough and ordering.intrinsic_dimension(shuffled[:tile].load_dense(kernel)) > _SCATTER_ABOVE:
+            arrange = ordering.scattered_order
+        return order[arrange(ordering.sketch_rows(kernel, shuffled, tile, rng), landmarks, tile, rng)]
+
+    def prepare(self, operator: SymmetricOperator, ridge: Tensor) -> Inverse:
+        matrix = operator.plus_ridge(ridge)
+        blocks = LandmarkBlocks(matrix, self.landmarks or min(matrix.tile, len(matrix)))
+        return IterativeInverse(matrix, lambda: _ConjugateStep(blocks.sweep, matrix), smooth=True)
+
+
+class _ConjugateStep:
+    """Minimise the energy over new directions, which all targets share.
+
+    The sweep differs from pass to pass, so the directions are made conjugate to the last ones
+    explicitly. A longer memory saves next to no passes.
+    """
+
+    def __init__(self, precondition: Step, matrix: SymmetricOperator) -> None:
+        self._precondition = precondition
+        self._group = matrix.group
+        self._round_off = 10 * torch.finfo(matrix.dtype).eps
+        self._last: tuple[Tensor, Tensor] | None = None
+
+    def __call__(self, residual: Tensor) -> tuple[Tensor, Tensor]:
+        # A basis comes first, because columns can be dependent, as centred one-hot targets are.
+        p, ap = self._precondition(residual @ self._basis(residual.T @ residual, 1e-12))
+        if self._last is not None:
+            overlap = self._last[1].T @ p
+            p.addmm_(self._last[0], overlap, alpha=-1)
+            ap.addmm_(self._last[1], overlap, alpha=-1)
+        whiten = self._basis(p.T @ ap, self._round_off)
+        p, ap = self._last = p @ whiten, ap @ whiten
+        lengths = p.T @ residual
+        return p @ lengths, ap @ lengths
+
+    def _basis(self, gram: Tensor, cutoff: float) -> Tensor:
+        return self._group.agree(_whiten(gram.cpu(), cutoff)).to(gram.device)
+
+
+def _whiten(gram: Tensor, cutoff: float) -> Tensor:
+    """Return T with Tᵀ·gram·T = I, dropping the directions below `cutoff` once the diagonal is 1."""
+    scale = gram.diagonal().rsqrt().nan_to_num(nan=0, posinf=0)
+    unit = ((gram + gram.T) / 2 * scale * scale[:, None]).nan_to_num(nan=0, posinf=0, neginf=0)
+    values, vectors = torch.linalg.eigh(unit)
+    keep = values > cutoff
+    return scale[:, None] * vectors[:, keep] * values[keep].rsqrt()

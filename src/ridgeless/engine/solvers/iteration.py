@@ -1,0 +1,107 @@
+"""What the iterative solvers share: step, verify, keep the best, and know when to stop."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ridgeless.engine.operators.costs import Shape, Workload
+from ridgeless.engine.operators.symmetric import SymmetricOperator
+from ridgeless.engine.report import Status
+from ridgeless.engine.solvers.inverse import Inverse
+from ridgeless.engine.solvers.monitor import Monitor
+from ridgeless.engine.solvers.system import Iterate, System, verifies_in_float32
+
+# A step goes from a residual to a change of the coefficients, and A times that change.
+Step = Callable[[Tensor], tuple[Tensor, Tensor]]
+
+# An iteration gives up with this many passes still to go, unless a direct solver can take over sooner.
+PATIENCE = 1000
+# `solve` goes this far, because a variance is a small difference of terms near 1.
+SOLVE_TOL = 1e-7
+# The loop aims this far under `tol`, so that one verification is usually enough.
+_MARGIN = 0.9
+# A verified residual must be this far under the last one, or round-off has the upper hand.
+_PROGRESS = 0.8
+
+
+@dataclass
+class IterativeInverse(Inverse):
+    """Applies A⁻¹ by repeating a step, whose preconditioner is kept from one solve to the next."""
+
+    matrix: SymmetricOperator
+    new_step: Callable[[], Step]
+    smooth: bool = False  # The iterate that counts is then the blend of all so far that has the least residual.
+
+    def solve(self, rhs: Tensor) -> Tensor:
+        norms = rhs.norm(dim=0)
+        system = System(self.matrix, rhs / norms.where(norms > 0, 1), rhs[:, :0], SOLVE_TOL)
+        best, status = self.converge(system, system.start(), Monitor(patience=PATIENCE))
+        self.shortfall = 0.0 if status is Status.CONVERGED else best.error
+        return best.coef * norms
+
+    def converge(self, system: System, start: Iterate, monitor: Monitor) -> tuple[Iterate, Status]:
+        """Take steps until the true residual meets the tolerance.
+
+        Between verifications the residual follows a recurrence. Each verification replaces it with the
+        true one, which makes the loop an iterative refinement.
+        """
+        step, drift = self.new_step(), 100 * torch.finfo(self.matrix.dtype).eps
+        drift = torch.finfo(torch.float16).eps if self.matrix.layout.rounded else drift
+        current = best = verified = start
+        errors: list[float] = []
+        status = None
+        while status is None and verified.error > system.tol:
+            current = system.advance(current, *step(current.residual))
+            stalled = math.isinf(current.error)
+            latest = system.blend(best, current) if self.smooth and not stalled else current
+            if latest.error <= max(_MARGIN * system.tol, drift * verified.error):
+                current = latest = system.verify(latest)
+                stalled = latest.error > _PROGRESS * verified.error
+                best = verified = min(verified, latest)
+            best = min(best, latest)
+            errors.append(latest.error)
+
+            status = monitor.record(latest, self.matrix.group)
+            if status is None and stalled:
+                status = Status.STALLED
+            elif status is None and _too_slow(errors, system.tol, monitor.patience):
+                status = Status.SLOW
+
+        if best is not verified:
+            verified = min(verified, system.verify(best))
+        return verified, status if status and verified.error > system.tol else Status.CONVERGED
+
+
+def is_rough(order: float) -> bool:
+    """Say whether a kernel of this Matérn order has a kink, so that its matrix is well conditioned."""
+    return order < 1
+
+
+def expected_passes(shape: Shape, landmarks: float | None = None) -> float:
+    """Guess the sweeps of CG to the tolerance. A wrong guess is put right when a slow solver hands over."""
+    order = shape.kernel.matern_order()
+    if is_rough(order):
+        per_digit = 3 + 10 / shape.features
+    elif shape.interpolates and shape.features <= 10:  # The matrix is nearly singular.
+        per_digit = 100
+    else:
+        per_digit = 5 if order < 2 else 7
+    usual = (9 if is_rough(order) else 20) * math.sqrt(shape.rows)  # The passes were counted with so many landmarks.
+    return per_digit * shape.digits * (usual / (landmarks or usual)) ** 0.4
+
+
+def last_check_seconds(work: Workload) -> float:
+    shape = work.shape
+    return (not verifies_in_float32(shape.rows, shape.features, shape.tol)) * work.check_seconds
+
+
+def _too_slow(errors: list[float], tol: float, patience: float) -> bool:
+    """Say whether the rate of the later half of the passes needs more than `patience` passes to reach `tol`."""
+    if math.isinf(patience) or len(errors) < min(max(patience / 4, 6), 30):
+        return False
+    half = len(errors) // 2
+    now, before = min(errors), min(errors[:half])
+    return now > tol and math.log(now / tol) > patience * math.log(before / now) / (len(errors) - half)

@@ -1,0 +1,139 @@
+"""The equations of a fit, A α + H b = y with Hᵀα = 0, and their true residual."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from ridgeless.engine.operators.symmetric import SymmetricOperator
+from ridgeless.engine.solvers.trend import Trend
+
+# Up to this many multiply-adds in K, a float64 pass is too cheap to be worth avoiding.
+CHEAP_PASS = 2e10
+# A tolerance from here up asks for speed, so even a small fit is solved and verified in float32.
+LOOSE_TOL = 1e-3
+# A twentieth of the rows, within these limits, are computed again in float64 to audit a float32 pass. An eighth of
+# them have the largest coefficients, where rounding bites hardest, and the others are drawn at random.
+_FEWEST_AUDITED, _MOST_AUDITED = 96, 256
+# Against extended precision, a float64 product is off by up to this many roundings of each entry.
+_ROUNDINGS = 3
+
+
+def verifies_in_float32(rows: int, features: int, tol: float) -> bool:
+    """Say whether an audited float32 pass is worth trying in place of a float64 one."""
+    return rows * rows * features > CHEAP_PASS or (tol >= LOOSE_TOL and rows > 4 * _FEWEST_AUDITED)
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """An approximate solution. After the targets' columns, `coef` and `residual` have those of A V = H."""
+
+    coef: Tensor
+    trend: Tensor
+    residual: Tensor
+    error: float  # This is the largest relative residual over the targets.
+    verified_in: torch.dtype | None = None  # It is None while the residual comes from a recurrence.
+
+    def __lt__(self, other: "Iterate") -> bool:
+        return self.error < other.error
+
+
+@dataclass(frozen=True)
+class System:
+    """The targets have shape (n, c), and columns of norm 1 or 0. The trend's basis H is orthonormal."""
+
+    matrix: SymmetricOperator
+    targets: Tensor
+    basis: Tensor
+    tol: float
+    coef_dtype: torch.dtype = torch.float64
+
+    def start(self, guess: Tensor | None = None) -> Iterate:
+        """Begin at the trend alone, or at the coefficients `guess` if they are better. It may lack the columns of V."""
+        c = self.targets.shape[1]
+        trend = self.basis.T @ self.targets
+        rhs = self._rhs(trend)
+        cold = Iterate(torch.zeros_like(rhs), trend, rhs, self._norm(rhs), torch.float64)
+        if guess is None:
+            return cold
+        coef = torch.zeros_like(rhs)
+        coef[:, : guess.shape[1]] = guess
+        coef[:, :c] -= self.basis @ (self.basis.T @ coef[:, :c])
+        return min(cold, self._verified(coef, None))
+
+    def advance(self, iterate: Iterate, step: Tensor, image: Tensor) -> Iterate:
+        """Add `step` to the coefficients, given its `image` A·step, and restore Hᵀα = 0."""
+        c = self.targets.shape[1]
+        coef, residual = iterate.coef + step, iterate.residual - image
+        if len(trend := iterate.trend):
+            coef[:, :c], change = Trend(self.basis, coef[:, c:]).eliminate(coef[:, :c])
+            residual[:, :c] -= residual[:, c:] @ change
+            trend = trend + change
+        return Iterate(coef, trend, residual, self._norm(residual))
+
+    def blend(self, old: Iterate, new: Iterate) -> Iterate:
+        """Find, for each column, the point on the line through two iterates that has the least residual."""
+        change = new.residual - old.residual
+        share = (-(old.residual * change).sum(0) / change.square().sum(0)).nan_to_num(0, 0, 0)
+        residual = change.mul_(share).add_(old.residual)
+        trend = old.trend.lerp(new.trend, share[: old.trend.shape[1]])
+        return Iterate(old.coef.lerp(new.coef, share), trend, residual, self._norm(residual))
+
+    def verify(self, iterate: Iterate, exactly: bool = False) -> Iterate:
+        """Compute the residual afresh from the coefficients, and with `exactly` always in float64."""
+        return self._verified(iterate.coef, iterate.trend, exactly)
+
+    @cached_property
+    def _exact(self) -> SymmetricOperator:
+        return self.matrix.in_float64()
+
+    @cached_property
+    def _float64_rounding(self) -> float:
+        """How far rounding may move A α for ‖α‖ = 1: each coefficient meets its own entry, and n typical ones."""
+        entries = float(self._exact.kernel_diagonal().max()) + math.sqrt(len(self.matrix)) * abs(self._exact.offset)
+        return self.matrix.group.agree(_ROUNDINGS * torch.finfo(torch.float64).eps * entries)
+
+    def _verified(self, coef: Tensor, trend: Tensor | None, exactly: bool = False) -> Iterate:
+        """Measure the residual, with the best trend if none is given.
+
+        The error includes that of the product's own rounding. A float32 pass stands only if that error, measured
+        against float64, is small beside the residual or a loose `tol`, and cannot carry it across `tol`.
+        """
+        # All processes verify one model, whatever each one's round-off has made of it.
+        group = self.matrix.group
+        coef = group.broadcast(coef.to(self.coef_dtype).double().contiguous())
+
+        def measure(image: Tensor, dtype: torch.dtype) -> Iterate:
+            best = self.basis.T @ (self.targets - image[:, : self.targets.shape[1]]) if trend is None else trend
+            residual = self._rhs(group.broadcast(best)) - image
+            return Iterate(coef, best, residual, self._norm(residual), dtype)
+
+        n, d = len(coef), self.matrix.x.width
+        if not exactly and self.matrix.dtype == torch.float32 and verifies_in_float32(n, d, self.tol):
+            image = self.matrix.unrounded().matmul(coef)
+            result, rounding = measure(image, torch.float32), self._rounding_error(coef, image)
+            is_small = rounding <= result.error / 4 or (self.tol >= LOOSE_TOL and rounding <= self.tol / 20)
+            if is_small and rounding < abs(result.error - self.tol):
+                # The solver never saw the rounding error, so the two add in quadrature.
+                return replace(result, error=math.hypot(result.error, rounding))
+        result = measure(self._exact.matmul(coef), torch.float64)
+        return replace(result, error=math.hypot(result.error, self._float64_rounding * self._norm(coef)))
+
+    def _rounding_error(self, coef: Tensor, image: Tensor) -> float:
+        by_size = coef.square().sum(1).argsort(descending=True, stable=True).cpu()
+        count = min(max(len(coef) // 20, _FEWEST_AUDITED), _MOST_AUDITED)
+        largest, others = by_size[: count // 8], by_size[count // 8 :]
+        drawn = others[torch.from_numpy(self.matrix.context.rng.permutation(len(others))[: count - len(largest)])]
+        index = torch.cat([largest, drawn])
+        difference = self._exact.sampled_matmul(coef, index) - image[index]
+        difference[len(largest) :] *= math.sqrt(len(others) / max(len(drawn), 1))
+        return self._norm(difference)
+
+    def _rhs(self, trend: Tensor) -> Tensor:
+        return torch.cat([self.targets - self.basis @ trend, self.basis], dim=1) if len(trend) else self.targets
+
+    def _norm(self, residual: Tensor) -> float:
+        error = self.matrix.group.agree(float(residual[:, : self.targets.shape[1]].norm(dim=0).max()))
+        return math.inf if math.isnan(error) else error

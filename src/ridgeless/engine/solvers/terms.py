@@ -1,0 +1,100 @@
+"""The functions that a fit does not penalise: none, the constant, or those and the columns."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from ridgeless.engine.backends.points import Points
+from ridgeless.engine.processes import ProcessGroup
+from ridgeless.kernels import Laplace
+from ridgeless.kernels.spans import spans
+
+# A mixture of standardised columns that is smaller than this is taken for zero.
+_COLLINEAR = 1e-10
+# A row whose leverage is so near 1 is the only one to decide some term.
+_ALONE = 1e-9
+_ROWS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The p functions h(x) = [1, x − origin]·mixing, of which the first is 1 if there is a `constant`."""
+
+    constant: bool
+    origin: Tensor  # It is empty if there is no linear part.
+    mixing: Tensor
+
+    @classmethod
+    def plain(cls, points: Points, constant: bool, linear: bool) -> "Terms":
+        """Take the columns as they are. With a constant they count from the first row, so an offset costs no digits."""
+        origin = torch.zeros(points.width * linear, dtype=torch.float64, device=points.device)
+        mixing = torch.eye(1 + len(origin), dtype=torch.float64, device=points.device)[:, int(not constant) :]
+        return cls(constant, _less(points[:1], origin)[0] * constant, mixing)
+
+    @classmethod
+    def on(cls, points: Points, constant: bool, linear: bool) -> "Terms":
+        """Return terms that are orthogonal on these rows, and have the mean square 1 there."""
+        plain = cls.plain(points, constant, linear)
+        return plain.orthogonal(plain.factor(points), points) if linear else plain
+
+    def __len__(self) -> int:
+        return self.mixing.shape[1]
+
+    def agreed(self, group: ProcessGroup) -> "Terms":
+        """Take the leader's terms, since round-off may turn each process's own another way."""
+        return replace(self, mixing=group.agree(self.mixing.cpu()).to(self.mixing)) if len(self.origin) else self
+
+    def at(self, points: Points) -> Tensor:
+        """Return H, of shape (len(points), p)."""
+        return _less(points, self.origin) @ self.mixing[1:] + self.mixing[0]
+
+    def function(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the intercept b and the slopes β for which b + x·β = h(x)·weights."""
+        mixed = self.mixing @ weights
+        return mixed[0] - self.origin @ mixed[1:], mixed[1:]
+
+    def factor(self, points: Points, earlier: Tensor | None = None) -> Tensor:
+        """Return the R of [1, x − origin] = QR, over these rows and those of an `earlier` R."""
+        factor = self.mixing.new_zeros(len(self.mixing), len(self.mixing)) if earlier is None else earlier
+        for rows in spans(len(points), _ROWS_AT_ONCE):
+            block = torch.nn.functional.pad(_less(points[rows], self.origin), (1, 0), value=1.0)
+            factor = torch.linalg.qr(torch.cat([factor, block]), mode="r").R
+        return factor
+
+    def orthogonal(self, factor: Tensor, like: Points, least: float = _COLLINEAR) -> "Terms":
+        """Mix the columns for the rows of `factor`. Drop what is within the rounding of rows `like` these."""
+        factor = factor / factor[0, 0]
+        means, spread = factor[0, 1:] * self.constant, factor[int(self.constant) :, 1:]
+        sizes = _norms(spread)
+        single = str(getattr(like.source, "matrix", like.source).dtype).endswith("float32")
+        rounding = torch.finfo(torch.float32 if single else torch.float64).eps * ((self.origin + means).abs() + sizes)
+        inverse = sizes.reciprocal().where(sizes > rounding, 0)
+        _, values, turn = torch.linalg.svd(spread * inverse, full_matrices=False)
+        kept = values > (turn * (rounding * inverse)).norm(dim=1).clamp(min=least)
+        directions = inverse[:, None] * turn[kept].T / values[kept]
+        linear = torch.cat([-(means @ directions)[None], directions])
+        return replace(self, mixing=torch.cat([self.mixing[:, : int(self.constant)], linear], dim=1))
+
+
+def linear_part(points: Points, slopes: Tensor) -> Tensor:
+    """Return x·β, which is zero if the slopes have no rows."""
+    return _less(points, slopes.new_zeros(len(slopes))) @ slopes
+
+
+def is_alone(basis: Tensor) -> Tensor:
+    """Say for each row of an orthogonal H whether the others leave its trend open, so that it cannot be left out."""
+    return basis.square().sum(1) > (1 - _ALONE) * len(basis)
+
+
+def _less(points: Points, origin: Tensor) -> Tensor:
+    """Return x − origin in the user's own coordinates, which are those of a kernel with no scale."""
+    if not len(origin):
+        return origin.new_zeros(len(points), 0)
+    return replace(points, centre=origin, dtype=torch.float64).load(Laplace())
+
+
+def _norms(columns: Tensor) -> Tensor:
+    """Dividing by the peak keeps the squares in range."""
+    peak = torch.nn.functional.pad(columns.abs(), (0, 0, 0, 1), value=1e-300).amax(0)
+    return (columns / peak).norm(dim=0) * peak

@@ -1,0 +1,49 @@
+"""Rows of numbers from an .npy or .npz file."""
+
+from collections.abc import Iterator
+from tokenize import TokenError
+
+import numpy as np
+
+from ridgeless.engine.mapped import is_mapped, pieces, spool
+from ridgeless.errors import InputError
+from ridgeless.files.limits import is_large
+from ridgeless.files.npz import as_features, as_targets, npz_features
+from ridgeless.files.source import Source
+from ridgeless.tables.cells import Array
+
+
+def read_features(source: Source) -> Array:
+    """Return one row for each example of an .npy file. They stay on disk, mapped into memory."""
+    x = _map(source)
+    if x.ndim and is_large(x.nbytes) and not is_mapped(x):  # A fit would copy this order or type into memory.
+        return spool(as_features(np.array(x[part]), source.name, part.start) for part in pieces(x, len(x)))
+    return as_features(x, source.name)
+
+
+def read_targets(source: Source) -> Array:
+    """Return the targets in an .npy file."""
+    return np.array(as_targets(_map(source), source.name))
+
+
+def feature_chunks(source: Source, *, cells: int = 2**22) -> Iterator[Array]:
+    """Yield the rows to predict, about so many cells at a time."""
+    x = npz_features(source) if source.format == "npz" else _map(source)
+    if x.ndim == 0 or x.size == 0:
+        as_features(x, source.name)  # This refuses them.
+    step = max(1, cells * len(x) // x.size)
+    for start in range(0, len(x), step):
+        # Pages that were read count as the process's memory until their map is closed.
+        rows = _map(source) if source.format == "npy" else x
+        yield as_features(np.array(rows[start : start + step]), source.name, start)
+
+
+def _map(source: Source) -> Array:
+    try:
+        # For a writable map, the system would set aside as much memory as the file takes.
+        return np.lib.format.open_memmap(source.path, mode="r")
+    except (ValueError, EOFError, OverflowError, TokenError) as error:
+        raise InputError(
+            f"{source.name} is damaged, or is not an .npy file of numbers ({error}). Save it with numpy.save. "
+            "Arrays of Python objects are never loaded, because that can run code: use .astype(float) first."
+        ) from None

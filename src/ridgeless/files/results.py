@@ -1,0 +1,128 @@
+"""Write a table of results, chunk by chunk, in the format that its name asks for."""
+
+import datetime
+import gzip
+import importlib
+import math
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pandas as pd
+
+from ridgeless.atomic import atomic_write, check_output
+from ridgeless.errors import InputError
+from ridgeless.files.escape import for_csv, spell_controls
+
+_NEEDS = {".xlsx": "openpyxl", ".parquet": "pyarrow", ".pq": "pyarrow"}
+_MISLEADING = {".xls", ".ods", ".npy", ".npz", ".json", ".safetensors", ".zip", ".bz2", ".xz", ".feather"}
+_SHEET_ROWS, _SHEET_COLUMNS = 2**20, 2**14
+_EXACT_NUMERAL = re.compile(r"(?=.{1,15}$)-?(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?")  # a spreadsheet shows it unchanged
+
+
+def check_results_path(path: str | Path | None, inputs: Iterable[str | Path | None] = ()) -> None:
+    """Raise now whatever would stop `write_table` from starting."""
+    if path is None or path == "-":
+        return
+    check_output(path, inputs)
+    suffix, packed = _suffix(path)
+    if suffix in _MISLEADING or (packed and suffix in _NEEDS):
+        raise InputError(f"{path}: results are not written in that format. Give -o a .csv, .tsv, .xlsx or .parquet.")
+    if suffix in _NEEDS:
+        importlib.import_module(_NEEDS[suffix])
+
+
+def write_table(chunks: Iterable[pd.DataFrame], path: str | Path | None = None) -> None:
+    """Write frames with the same columns, without their index. None or "-" means CSV on standard output."""
+    if path is None or path == "-":
+        sys.stdout.writelines(_text(chunks, ","))
+        return
+    check_results_path(path)
+    suffix, packed = _suffix(path)
+    with atomic_write(path) as file, ExitStack() as stack:
+        if suffix == ".xlsx":
+            _write_workbook(chunks, file, path)
+        elif suffix in _NEEDS:
+            _write_parquet(chunks, file)
+        else:
+            stream = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)) if packed else file
+            for text in _text(chunks, "\t" if suffix in (".tsv", ".tab") else ","):
+                stream.write(text.encode())
+
+
+def _suffix(path: str | Path) -> tuple[str, bool]:
+    name = Path(path).name.lower()
+    return Path(name.removesuffix(".gz")).suffix, name.endswith(".gz")
+
+
+def _text(chunks: Iterable[pd.DataFrame], separator: str) -> Iterator[str]:
+    for place, chunk in enumerate(chunks):
+        header = place == 0 and [for_csv(str(name)) for name in chunk.columns]
+        safe = pd.DataFrame({i: _escaped(column) for i, (_, column) in enumerate(chunk.reset_index(drop=True).items())})
+        yield safe.to_csv(sep=separator, header=header, index=False, lineterminator="\n")
+
+
+def _escaped(column: pd.Series) -> pd.Series:
+    if column.dtype.kind in "biufmM":
+        return column
+    texts = column.astype("string")
+    changes = {text: safe for text in texts.dropna().unique().tolist() if (safe := for_csv(text)) != text}
+    return texts.map(changes).fillna(texts) if changes else texts
+
+
+def _write_workbook(chunks: Iterable[pd.DataFrame], file: BinaryIO, path: str | Path) -> None:
+    import openpyxl
+
+    book = openpyxl.Workbook(write_only=True)
+    sheet, rows = book.create_sheet("results"), 1
+    try:
+        for place, chunk in enumerate(chunks):
+            if (rows := rows + len(chunk)) > _SHEET_ROWS or chunk.shape[1] > _SHEET_COLUMNS:
+                raise InputError(
+                    f"{path}: a sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns, and the results "
+                    "have more. Give -o a .csv or .parquet file."
+                )
+            if place == 0:
+                sheet.append([_text_cell(sheet, str(name)) for name in chunk.columns])
+            for row in chunk.astype(object).where(chunk.notna(), None).itertuples(index=False):
+                sheet.append([_cell(sheet, value) for value in row])
+    except BaseException:
+        sheet.close()  # or its half-written stream complains when it is collected
+        raise
+    book.save(file)
+
+
+def _cell(sheet: Any, value: Any) -> Any:
+    if isinstance(value, str):
+        return float(value) if _EXACT_NUMERAL.fullmatch(value) else _text_cell(sheet, value) if value else None
+    if isinstance(value, int | float):
+        fits = math.isfinite(value) if isinstance(value, float) else abs(value) < 10**15
+    else:
+        fits = isinstance(value, datetime.date | datetime.time) and getattr(value, "tzinfo", None) is None
+    return value if fits or value is None else _text_cell(sheet, str(value))
+
+
+def _text_cell(sheet: Any, text: str) -> Any:
+    from openpyxl.cell import WriteOnlyCell
+
+    cell = WriteOnlyCell(sheet, spell_controls(text))
+    if cell.data_type != "s":  # openpyxl takes =1+1 for a formula and #N/A for an error
+        cell.data_type, cell.quotePrefix = "s", True
+    return cell
+
+
+def _write_parquet(chunks: Iterable[pd.DataFrame], file: BinaryIO) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with ExitStack() as stack:
+        writer = None
+        for chunk in chunks:
+            # The type of a column of objects would otherwise depend on the cells of the first chunk.
+            texts = {name: "string" for name, dtype in chunk.dtypes.items() if dtype.kind == "O"}
+            table = pa.Table.from_pandas(chunk.astype(texts), preserve_index=False)
+            writer = writer or stack.enter_context(pq.ParquetWriter(file, table.schema))
+            writer.write_table(table.cast(writer.schema))

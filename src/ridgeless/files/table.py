@@ -1,0 +1,201 @@
+"""Read a table's file, whole or in chunks: from bytes to cells, and from cells to typed columns."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import compress, islice
+
+import numpy as np
+import pandas as pd
+
+from ridgeless.errors import InputError
+from ridgeless.files import arff, delimited, parquet, workbook
+from ridgeless.files.header import Row
+from ridgeless.files.layout import Hints, Layout
+from ridgeless.files.limits import check_memory, free_memory, is_large
+from ridgeless.files.source import Source
+from ridgeless.tables.cells import CellError, quote
+from ridgeless.tables.names import find_names, unique_names
+from ridgeless.tables.sample import Sample
+from ridgeless.tables.schema import CONVENTIONS, AmbiguousError, ColumnType, Schema, Style, Table, agreed_style, observe
+
+_BLOCK_CELLS = 500_000
+_BYTES_A_CELL = 24  # This counts the raw cell, its meaning, and a copy while blocks are joined.
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user says about a file, in the options of these names. Whatever is None is found from the file."""
+
+    decimal: str | None = None
+    date_order: str | None = None
+    encoding: str | None = None
+    separator: str | None = None  # One character, or "tab".
+    sheet: str | None = None  # A name, or a number from 1.
+    header_row: int | None = None  # A number from 1, or 0 for no header.
+    last_row: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, *CONVENTIONS["number"]):
+            raise InputError(f"{self.decimal!r} is no decimal mark. Give --decimal . or --decimal ,")
+        if self.date_order not in (None, *CONVENTIONS["date"]):
+            raise InputError(f"{self.date_order!r} is no order of a date. Give --date-order dmy, mdy or ymd.")
+
+    @property
+    def style(self) -> Style:
+        return {kind: given for kind, given in (("number", self.decimal), ("date", self.date_order)) if given}
+
+
+class TableFile:
+    """A file with named columns. `notes` say what was decided or skipped, and are complete once it has been read."""
+
+    def __init__(self, source: Source, options: ReadOptions = ReadOptions(), hints: Hints | None = None) -> None:
+        self.source, self.options, self.name, self._hints = source, options, source.name, hints or Hints()
+        self.notes: list[str] = []
+        self.style = options.style  # `read` adds the conventions on which the columns agree.
+        self._separator = ""
+        if source.format == "csv":
+            self._separator = delimited.choose_separator(source, options.encoding, options.separator, self.notes)
+            if not options.encoding and source.encoding != "utf_8":
+                self.notes.insert(0, f"The encoding is {source.encoding} (--encoding overrules).")
+        self.names = list(next(self._blocks([], 10_000, keep_empty=True)).columns)
+
+    @property
+    def is_large(self) -> bool:
+        source = self.source
+        return is_large(parquet.unpacked_size(source) if source.format == "parquet" else source.path.stat().st_size)
+
+    def read(self, categorical: Collection[str] = (), ignore: Collection[str] = (), sampled: bool = False) -> Table:
+        """Learn a schema from the whole file, and read all columns but the ignored and the empty unnamed ones.
+
+        If `sampled`, only a sample of the rows is held and returned.
+        """
+        known = dict.fromkeys(categorical, ColumnType("category"))
+        cells, shown = self._sample(known) if sampled else self._whole(known)
+        if empty := [name for name in cells if name.startswith("Unnamed: ") and _is_empty(cells[name])]:
+            self.notes.append(f"Skipped {len(empty):,} column(s) with no name and no value.")
+        self.style, unwanted = {**agreed_style(shown), **self.options.style}, {*empty, *ignore}
+        schema, given = {}, self.options.style
+        for name, own in shown.items():
+            if name not in unwanted:
+                convention = given.get(own.kind) or own.convention or self.style.get(own.kind)
+                schema[name] = replace(own, convention=convention)
+        return self.typed(cells, schema)
+
+    def typed(self, cells: pd.DataFrame, schema: Schema) -> Table:
+        """Read some of the file's cells by a schema that `read` learned."""
+        return self._typed(cells, schema, self._doubts_point(self.style))
+
+    def batches(self, schema: Schema) -> Iterator[tuple[pd.DataFrame, Table]]:
+        """Yield again, a block at a time, the rows from which `read` learned the schema."""
+        return ((cells, self.typed(cells, schema)) for cells in self._blocks([], _BLOCK_CELLS, keep_empty=False))
+
+    def chunks(self, trained: Schema, usual: Style, size: int) -> Iterator[tuple[pd.DataFrame, Table]]:
+        """Yield about `size` cells at a time, with the columns of a model's schema under the model's names.
+
+        A file may have other conventions than the training file had, whose columns agreed on those in `usual`.
+        """
+        found = find_names(trained, self.names, self.name)
+        shown = {
+            found[name]: replace(own, convention=self.options.style.get(own.kind) or own.unprovable)
+            for name, own in trained.items()
+        }
+        schema, doubt_point = None, True  # Until the file is surveyed, even 1.234 is in doubt.
+        for cells in self._blocks(self.notes, size, keep_empty=True):
+            shown = observe(cells[list(shown)], shown)
+            own = {name: shown[found[name]] for name in trained}
+            try:
+                table = self._typed(cells, schema or own, doubt_point)
+            except AmbiguousError:
+                schema, doubt_point = self._survey(shown, found, trained, usual)
+                table = self._typed(cells, schema, doubt_point)
+            yield cells, table
+        for name, column in (schema or own).items():
+            if {column.convention, before := trained[name].convention} == {"dmy", "mdy"}:
+                self.notes.append(f"Column {quote(name)} is read as {column.convention}, and in training as {before}.")
+
+    def _whole(self, known: Schema) -> tuple[pd.DataFrame, Schema]:
+        blocks, size, free = [], 0, free_memory()
+        for block in self._blocks(self.notes, _BLOCK_CELLS, keep_empty=False):
+            check_memory(self.name, size := size + block.size * _BYTES_A_CELL, free)
+            blocks.append(block)
+        cells = pd.concat(blocks)
+        blocks.clear()
+        return cells, observe(cells, known)
+
+    def _sample(self, known: Schema) -> tuple[pd.DataFrame, Schema]:
+        """The sample tells each column's kind, but a single cell anywhere may prove its convention."""
+        sample, running, free = Sample(self.names), known, free_memory()
+        for block in self._blocks(self.notes, _BLOCK_CELLS, keep_empty=False):
+            sample.add(block)
+            check_memory(self.name, len(sample) * len(self.names) * _BYTES_A_CELL, free)
+            running = observe(block, running)
+        shown = observe(cells := sample.cells(), known)
+        unproven = [name for name, own in shown.items() if own.kind != "category" and not own.convention]
+        if all(running[name].kind == shown[name].kind for name in unproven):
+            return cells, shown | {name: replace(shown[name], convention=running[name].convention) for name in unproven}
+        for block in self._blocks([], _BLOCK_CELLS, keep_empty=False):  # The first block misled about a kind.
+            shown = observe(block, shown)
+        return cells, shown
+
+    def _survey(self, shown: Schema, found: dict[str, str], trained: Schema, usual: Style) -> tuple[Schema, bool]:
+        """Read the whole file to settle each column: by its own cells, by the other columns, or as in training."""
+        for cells in self._blocks([], _BLOCK_CELLS, keep_empty=True):
+            shown = observe(cells, shown)
+        schema, doubt_point = {}, self._doubts_point(style := agreed_style(shown))
+        for name, column in trained.items():
+            if (before := column.convention) == "," == self._separator:  # The separator speaks for a point.
+                before, doubt_point = None, True
+            # If the training file's columns disagreed, then one column says nothing about another.
+            others = style.get(column.kind, before) if column.kind in usual or not before else before
+            schema[name] = replace(column, convention=shown[found[name]].convention or others)
+        return schema, doubt_point
+
+    def _doubts_point(self, style: Style) -> bool:
+        """Spreadsheets use semicolons where the comma is the decimal mark."""
+        return self._separator == ";" or style.get("number", ".") is None
+
+    def _typed(self, cells: pd.DataFrame, schema: Schema, doubt_point: bool) -> Table:
+        try:
+            if self.source.format == "xlsx":
+                workbook.check_formulas(cells[list(find_names(schema, self.names, self.name).values())])
+            return Table.read(cells, schema, binding=True, doubt_point=doubt_point)
+        except CellError as error:
+            raise type(error)(f"{self.name}, {error} {error.options}".strip()) from None
+
+    def _blocks(self, notes: list[str], size: int, keep_empty: bool) -> Iterator[pd.DataFrame]:
+        if self.source.format == "parquet":
+            blocks = parquet.read_blocks(self.source, size, notes)
+        elif self.source.format == "arff":
+            names, nominal, rows = arff.read_attributes(self.source, self.options.encoding)
+            names = unique_names(names, notes)
+            declared = dict.fromkeys(compress(names, nominal), "category")
+            blocks = (block.astype(declared) for block in _frames(rows, names, size, share=not keep_empty))
+        else:
+            blocks = self._laid_out(notes, size, keep_empty)
+        if (first := next(blocks, None)) is None:
+            raise InputError(f"{self.name} has no rows below its header. It needs one row for each example.")
+        yield first
+        yield from blocks
+
+    def _laid_out(self, notes: list[str], size: int, keep_empty: bool) -> Iterator[pd.DataFrame]:
+        if ruled := self.source.format == "xlsx":
+            lines = workbook.read_rows(self.source, self.options.sheet, notes)
+        else:
+            lines = delimited.read_rows(self.source, self.options.encoding, self._separator)
+        layout = Layout(lines, self.name, self.options.header_row, self.options.last_row, ruled, self._hints)
+        yield from _frames(layout.rows(keep_empty), layout.names, size, share=not (ruled or keep_empty))
+        notes += layout.notes
+
+
+def _frames(rows: Iterator[Row], names: list[str], size: int, share: bool) -> Iterator[pd.DataFrame]:
+    """Gather about `size` cells at a time. If they `share` equal strings, they take a tenth of the memory."""
+    while block := list(islice(rows, max(1, size // len(names)))):
+        grid = np.array([cells for _, cells in block], dtype=object)
+        if share:
+            codes, distinct = pd.factorize(grid.ravel())
+            grid = distinct[codes].reshape(grid.shape)
+        yield pd.DataFrame(grid, [number for number, _ in block], names, dtype=object)
+
+
+def _is_empty(column: pd.Series) -> bool:
+    return not any(str(cell).strip() for cell in column.dropna())

@@ -1,0 +1,1 @@
+"""Plain functions from training data to a `Model`."""

@@ -1,0 +1,75 @@
+"""The marginal likelihood under Gaussian noise. Its gradient is that of Σ G∘A with G held fixed."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ridgeless.engine.linalg.cholesky import solve_tile
+from ridgeless.kernels.matmul import matmul
+
+
+class WithGradient(torch.autograd.Function):
+    """A value whose gradient in a matrix is known, so that no reverse step goes through a factor."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, value: Tensor, gradient: Tensor) -> Tensor:
+        ctx.gradient = gradient
+        return value.clone()
+
+    @staticmethod
+    def backward(ctx: Any, weight: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.gradient if weight == 1 else ctx.gradient * weight, None, None
+
+
+def factor(matrix: Tensor) -> Tensor:
+    """Return the Cholesky factor. If round-off makes that fail, the diagonal grows until it does not."""
+    root, failed = torch.linalg.cholesky_ex(matrix)
+    share = 10 * torch.finfo(matrix.dtype).eps
+    while failed and share < 1:
+        root, failed = torch.linalg.cholesky_ex(matrix + (share * matrix.diagonal()).diag())
+        share *= 10
+    return root.fill_(math.nan) if failed else root
+
+
+def inverse_of(root: Tensor) -> Tensor:
+    """Return (L Lᵀ)⁻¹, with its rows contiguous. In float32, products of halves are quicker than LAPACK."""
+    if (n := len(root)) <= 128 or root.dtype == torch.float64:
+        return torch.cholesky_inverse(root).T
+    # With L = [A 0; B C], W = B A⁻¹ and S = (C Cᵀ)⁻¹, the inverse is [(A Aᵀ)⁻¹ + WᵀSW, −WᵀS; −SW, S].
+    inverse, half = root.new_empty(n, n), n // 2
+    first, last = root[:half, :half], inverse_of(root[half:, half:])
+    ratio = torch.linalg.solve_triangular(first, root[half:, :half], upper=False, left=False)
+    cross = matmul(last, ratio).neg_()
+    inverse[:half, :half] = inverse_of(first).sub_(matmul(ratio.T, cross))
+    inverse[half:, :half], inverse[:half, half:], inverse[half:, half:] = cross, cross.T, last
+    return inverse
+
+
+def gaussian_loss(gram: Tensor, noise: Tensor, targets: Tensor, basis: Tensor) -> Tensor:
+    """Return −log p(targets), differentiable in `gram` (n, n) and in each row's `noise` (n,).
+
+    The c columns of `targets` share A = gram + diag(noise). The columns of `basis` (n, p), such as one of ones,
+    have weights with a flat prior. With P the inverse of A without their part, and α = P y, G = (c·P − ααᵀ)/2.
+    """
+    (n, p), c = basis.shape, targets.shape[1]
+    with torch.no_grad():
+        # One copy becomes the factor and then the gradient, since fresh memory costs as much as the arithmetic.
+        root = gram.clone().T  # It is symmetric, and LAPACK reads by columns.
+        failed = torch.zeros((), dtype=torch.int32, device=gram.device)
+        root.diagonal().add_(noise)
+        torch.linalg.cholesky_ex(root, out=(root, failed))
+        if failed:
+            root = factor(gram + noise.diag())
+        solved = solve_tile(root, torch.cat([basis, targets], dim=1))
+        trend_root = factor(basis.T @ solved[:, :p])
+        trend = torch.linalg.solve_triangular(trend_root, solved[:, :p].T, upper=False).T
+        coef = solved[:, p:] - trend @ (trend.T @ targets)
+        half_logdet = root.diagonal().log().sum() + trend_root.diagonal().log().sum()
+        value = (coef * targets).sum() / 2 + c * (half_logdet + (n - p) / 2 * math.log(2 * math.pi))
+        if not (gram.requires_grad or noise.requires_grad) or not value.isfinite():
+            return value
+        low_rank = torch.cat([trend * math.sqrt(c), coef], dim=1)
+        gradient = torch.cholesky_inverse(root, out=root).T.addmm_(low_rank, low_rank.T, beta=c / 2, alpha=-0.5)
+    return WithGradient.apply(gram, value, gradient) + (noise - noise.detach()) @ gradient.diagonal()

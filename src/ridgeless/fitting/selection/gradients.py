@@ -1,0 +1,72 @@
+"""Derivatives of a radial kernel machine with respect to its columns.
+
+All are products with a graph Laplacian: for weights Wᵢⱼ, (L z)ᵢ = Σⱼ Wᵢⱼ (zᵢ − zⱼ).
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ridgeless.kernels.spans import spans
+from ridgeless.kernels.sparse import SparseRows
+
+_TILE = 512
+
+
+@dataclass(frozen=True)
+class Gradients:
+    """For f(z) = Σⱼ αⱼ k(‖z − zⱼ‖²), at the rows z themselves. `slopes` holds k′ for each pair."""
+
+    z: Tensor | SparseRows
+    slopes: Tensor
+
+    def outer_product(self, coef: Tensor, weights: Tensor) -> Tensor:
+        """Return Σᵢ wᵢ ∇f(zᵢ) ∇f(zᵢ)ᵀ, summed over the targets, up to a factor."""
+        assert isinstance(self.z, Tensor)
+        total = self.z.new_zeros(self.z.shape[1], self.z.shape[1])
+        for laplacian in self._laplacians(coef, weights):
+            for rows in laplacian.split(_TILE):
+                gradients = rows @ self.z
+                total.addmm_(gradients.T, gradients)
+        return total
+
+    def squares(self, coef: Tensor, weights: Tensor) -> Tensor:
+        """Return the diagonal of `outer_product`."""
+        total = self.slopes.new_zeros(self.z.shape[1])
+        for laplacian in self._laplacians(coef, weights):
+            for columns, _, image in self._images(laplacian):
+                total[columns] += image.square().sum(0)
+        return total
+
+    def pair_sums(self, pairs: Tensor) -> Tensor:
+        """Return Σᵢⱼ pairsᵢⱼ (zᵢ − zⱼ)² for each column, for symmetric `pairs`, which are overwritten."""
+        total = self.slopes.new_zeros(self.z.shape[1])
+        for columns, z, image in self._images(_laplacian_(pairs)):
+            total[columns] = 2 * (z * image).sum(0)
+        return total
+
+    def _laplacians(self, coef: Tensor, weights: Tensor) -> Iterator[Tensor]:
+        for column in coef.T:
+            yield _laplacian_(self.slopes * column).mul_(weights.sqrt()[:, None])
+
+    def _images(self, laplacian: Tensor) -> Iterator[tuple[slice | Tensor, Tensor, Tensor]]:
+        """Yield some columns, z there, and L z there. Sparse rows give only the columns in use."""
+        if isinstance(self.z, Tensor):
+            for columns in spans(self.z.shape[1], _TILE):
+                yield columns, self.z[:, columns], laplacian @ self.z[:, columns]
+            return
+        used, transposed = np.unique(self.z.matrix.indices), laplacian.T.contiguous().cpu().numpy()
+        by_column = self.z.matrix[:, used].T.tocsr()
+        for part in spans(len(used), _TILE):
+            z, image = by_column[part].toarray(), by_column[part] @ transposed
+            index = torch.from_numpy(used[part]).long()
+            yield index, torch.from_numpy(z).T.to(laplacian), torch.from_numpy(image).T.to(laplacian)
+
+
+def _laplacian_(weights: Tensor) -> Tensor:
+    sums = weights.fill_diagonal_(0).sum(1)
+    weights.neg_().diagonal().copy_(sums)
+    return weights

@@ -1,0 +1,75 @@
+"""What every stage of a selection shares, and the record that they write."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ridgeless.engine.backends.points import Points
+from ridgeless.engine.context import Context
+from ridgeless.engine.operators.base import Operator
+from ridgeless.engine.solvers.base import Solver
+from ridgeless.engine.solvers.terms import Terms
+from ridgeless.fitting.selection.samples import Sample
+from ridgeless.fitting.selection.spectrum import Spectrum
+from ridgeless.kernels.scaled import ScaledKernel
+
+# So many dense float64 squares of a sample's size are alive at once, and so many copies of its rows.
+SQUARES, _ROW_COPIES = 8, 5
+
+
+def dense_rows(wanted: int, width: int, context: Context) -> int:
+    """Count as many of the `wanted` rows as dense matrices have room for. A row has `width` features and targets."""
+    a, b = SQUARES, _ROW_COPIES * width
+    return max(min(wanted, int((math.sqrt(b * b + a * context.memory / 2) - b) / (2 * a))), 2)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    kernel: ScaledKernel
+    ridges: Tensor  # There is one for each target, on the CPU.
+    metric: str = "none"
+
+
+@dataclass(frozen=True)
+class Study:
+    points: Points
+    fit_intercept: bool
+    context: Context
+    solver: Solver | None
+    dtype: torch.dtype | None
+    announce: Callable[[str], None]
+    place: Callable[[ScaledKernel], Points] | None = None  # If the fit is to have centres, this places them.
+    centres: Points | None = None
+    linear: bool = False
+    results: list[dict[str, Any]] = field(default_factory=list)
+
+    def record(self, stage: str, candidate: Candidate, rows: int, loss: float) -> None:
+        ridges = candidate.ridges.unique()
+        self.results.append(
+            {
+                "stage": stage,
+                "metric": candidate.metric,
+                "param_bandwidth": candidate.kernel.bandwidth,
+                "param_ridge": float(ridges[0]) if len(ridges) == 1 else math.nan,
+                "n_train": rows,
+                "mean_test_score": 1 - loss,
+            }
+        )
+
+    def dense_rows(self, wanted: int, columns: int) -> int:
+        return dense_rows(wanted, self.points.width + columns, self.context)
+
+    def gram(self, kernel: ScaledKernel, x: Sample, z: Sample, dtype: torch.dtype = torch.float64) -> Tensor:
+        points = replace(self.points, dtype=dtype)
+        return Operator(kernel, points[x.index], points[z.index], max(len(x) // 8, 64)).dense()
+
+    def basis(self, train: Sample, rows: Sample) -> Tensor:
+        """Return H at the `rows`, for a fit of the rows `train`."""
+        return Terms.on(self.points[train.index], self.fit_intercept, self.linear).at(self.points[rows.index])
+
+    def spectrum(self, kernel: ScaledKernel, rows: Sample) -> Spectrum:
+        return Spectrum.of(self.gram(kernel, rows, rows), rows.weights, rows.targets, self.basis(rows, rows))

@@ -1,0 +1,114 @@
+"""Partial dependence: the mean prediction when one column is given the same value in every row."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ridgeless.errors import InputError
+from ridgeless.inspection.page.axes import Axis
+from ridgeless.inspection.page.evidence import Evidence, task_of
+from ridgeless.inspection.page.scores import Section
+from ridgeless.inspection.record import at_most
+from ridgeless.inspection.subject import Subject, dense
+from ridgeless.storage.files import Parts
+from ridgeless.tables.cells import Array
+from ridgeless.tables.columns import Column
+from ridgeless.tables.encoders import Missing, Number, OneHot
+
+_PANELS, _SERIES, _LEVELS, _GRID, _BINS = 6, 4, 8, 20, 24
+# The mean is over so many rows. A large model gets fewer, which make about so many pairs with its own.
+_FEWEST_AVERAGED, _MOST_AVERAGED, _PAIRS = 50, 150, 10**6
+_COUNTED = 2000  # The distribution is of so many rows.
+
+
+@dataclass(frozen=True, eq=False)
+class _Sweep:
+    places: list[int]
+    features: Array  # For each value that is tried, the features at the `places` are these.
+    panel: Section
+
+
+def effects(model: Parts, subject: Subject, evidence: Evidence, ranked: list[Any], names: list[str]) -> Section:
+    """Sweep the first of the `ranked` columns that have values to sweep, on training rows if the model has them."""
+    subject.require_narrow()
+    scalers = [step for step in model.transformers if step is not model.features]
+    if not all(hasattr(step, "inverse_transform") for step in scalers):
+        raise InputError("The model scales each row to one length, so the columns' own values cannot be had back.")
+    if (record := subject.record) is None:
+        rows = dense(evidence.x[at_most(np.arange(len(evidence.truth)), _COUNTED)])
+    else:
+        rows = dense(subject.examples(at_most(np.arange(len(record.rows)), _COUNTED))[0])
+    for step in reversed(scalers):
+        rows = np.asarray(step.inverse_transform(rows))
+
+    columns = {column.name: column for column in getattr(model.features, "columns_", [])}
+    series, panels, skipped = _series(task_of(model), evidence), list[Section](), []
+    count = min(max(_PAIRS // subject.geometry.rows.shape[0], _FEWEST_AVERAGED), _MOST_AVERAGED)
+    background = rows[at_most(np.arange(len(rows)), count)]
+    for name in ranked:
+        if len(panels) == _PANELS:
+            break
+        if (sweep := _sweep(columns.get(name), list(subject.columns[name]), rows)) is None:
+            skipped.append(name)
+            continue
+        x = np.tile(background, (len(sweep.features), 1))
+        x[:, sweep.places] = sweep.features.repeat(len(background), axis=0)
+        for step in scalers:
+            known = getattr(step, "feature_names_in_", None)
+            x = np.asarray(step.transform(x if known is None else pd.DataFrame(x, columns=known)))
+        means = subject.predict(x).reshape(len(sweep.features), len(background), -1).mean(axis=1)
+        panels.append(sweep.panel | {"name": name, "curves": means[:, series].T.tolist()})
+    kind = "share" if task_of(model) != "numbers" and subject.calibrated else "number"
+    axis = Axis.around(np.hstack([panel["curves"] for panel in panels]), kind) if panels else None
+    found = {"panels": panels, "skipped": skipped, "axis": axis, "series": [names[place] for place in series]}
+    return found | {"n_averaged": len(background), "n_counted": len(rows), "on_training": record is not None}
+
+
+def _series(task: str, evidence: Evidence) -> list[int]:
+    """Choose the outputs to draw: the first target, the second of two classes, or the commonest classes."""
+    if task == "numbers" or (task == "classes" and evidence.truth.shape[1] == 2):
+        return [int(task == "classes")]
+    return sorted(np.argsort(-evidence.truth.sum(axis=0), kind="stable")[:_SERIES].tolist())
+
+
+def _sweep(column: Column | None, places: list[int], rows: Array) -> _Sweep | None:
+    """The model holds features alone, so a column's values are read back from them. Free text has none."""
+    own = rows[:, places]
+    if column is None:
+        grid, panel = _grid(own[:, 0], "number")
+        return _Sweep(places, grid[:, None], panel)
+    first = column.encoders[0]
+    if isinstance(first, OneHot):
+        shares = own[:, : len(first.levels)].mean(axis=0)
+        commonest = np.argsort(-shares, kind="stable")[:_LEVELS]
+        grid = np.array(first.levels, dtype=object)[commonest]
+        levels = [((first.spellings or first.levels)[place], shares[place]) for place in commonest]
+        panel = {"levels": levels, "is_cut": len(column.levels) > _LEVELS}
+    elif isinstance(first, Number) and len(present := own[own[:, -1] < 0.5] if Missing() in column.encoders else own):
+        shifted = present[:, 0] * first.scale + first.mean
+        values = first.median + (shifted if first.knee is None else first.knee * np.sinh(shifted))
+        # Rounding gives back the very amounts that have a mean target.
+        grid, panel = _grid(values.round(11 - int(np.log10(np.abs(values).max() or 1))), column.kind)
+        if column.kind == "date":  # Its cycles would swamp a coarse grid, so each row keeps its own season and hour.
+            return _Sweep(places[:1], first(grid), panel)
+    else:
+        return None
+    return _Sweep(places, np.hstack([encoder(grid) for encoder in column.encoders]), panel)
+
+
+def _grid(values: Array, kind: str) -> tuple[Array, Section]:
+    """Choose values that occur, from the 1st to the 99th percentile, and count the rows along that range."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) <= _GRID:
+        grid, axis = distinct, Axis.around(distinct, kind)
+        bars = [(axis(value) - 1.5, 3.0, count) for value, count in zip(distinct, counts / counts.max(), strict=True)]
+    else:
+        low, high = np.quantile(values, [0.01, 0.99], method="nearest")
+        low, high = (low, high) if low < high else distinct[[0, -1]]
+        grid = np.unique(distinct[distinct.searchsorted(np.linspace(low, high, _GRID))])
+        axis, (counts, edges) = Axis.around(grid, kind), np.histogram(values, _BINS, (low, high))
+        width = axis(edges[1]) - axis(edges[0])
+        bars = [(axis(edge), 0.9 * width, count) for edge, count in zip(edges, counts / counts.max(), strict=False)]
+    return grid, {"grid": grid.tolist(), "axis": axis, "bars": bars}

@@ -1,5 +1,0 @@
-"""Model files. docs/model-files.md describes the format, which every later release must go on reading."""
-
-from ridgeless.io.models.files import load, save
-
-__all__ = ["load", "save"]

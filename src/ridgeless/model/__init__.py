@@ -1,0 +1,1 @@
+"""A fitted model, as a frozen value, and its parts."""

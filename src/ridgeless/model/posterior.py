@@ -1,0 +1,160 @@
+"""A fit as the mean of a Gaussian process, and that process's standard deviation."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from sklearn.exceptions import ConvergenceWarning
+from torch import Tensor
+
+from ridgeless.engine.backends.points import Points
+from ridgeless.engine.context import Context
+from ridgeless.engine.operators.base import Operator
+from ridgeless.engine.operators.costs import VECTORS, scratch_bytes
+from ridgeless.engine.planner import plan_factor, plan_fit
+from ridgeless.engine.problem import Problem, split_by_ridge, standardise
+from ridgeless.engine.solvers.cg import CG
+from ridgeless.engine.solvers.inverse import Inverse
+from ridgeless.engine.solvers.iteration import SOLVE_TOL
+from ridgeless.engine.solvers.terms import Terms
+from ridgeless.engine.solvers.trend import Trend
+from ridgeless.kernels.spans import spans
+from ridgeless.model.expansion import Array, Expansion
+
+
+class _Conditioned(NamedTuple):
+    """The process given its training rows, for one ridge. It takes `batch` new rows at a time."""
+
+    problem: Problem
+    inverse: Inverse
+    terms: Terms
+    trend: Trend
+    tile: int
+    batch: int
+    bytes: int
+
+
+class _Kept(dict[float, _Conditioned]):
+    """The conditioned processes by ridge, for one `use`. A pickle or a deep copy begins without them."""
+
+    use: tuple[Any, ...] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Kept, ()
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Each target has the covariance amplitude²·(K + ridge·W⁻¹), and an intercept and slopes have a flat prior."""
+
+    amplitudes: Array
+    ridges: Array
+    inverse_weights: Array
+    fit_intercept: bool
+    linear: bool = False
+    _kept: _Kept = field(default_factory=_Kept, init=False, repr=False)
+
+    @classmethod
+    def of(cls, problem: Problem, coef: Tensor, ridges: Tensor, scatter: Array, merged: int) -> "Posterior":
+        """Take each target's likeliest amplitude, √(yᵀA⁻¹y / rows), over the rows as they were before any merging.
+
+        `scatter` is the weighted norm of the merged copies' distances from their means. With no ridge it is no noise.
+        """
+        offset, scale = standardise(problem.targets, problem.fit_intercept)
+        energy = (coef / scale * ((problem.targets - offset) / scale)).sum(0).nan_to_num(0).clamp(min=0)
+        noise = (torch.from_numpy(scatter) / ridges.sqrt()).where(ridges > 0, 0)
+        rows = (len(coef) + merged * (ridges > 0) - len(problem.terms)).clamp(min=1).double()
+        amplitudes = torch.hypot((energy.sqrt() * scale).cpu(), noise) / rows.sqrt()
+        return cls(
+            amplitudes.numpy(), ridges.numpy(), problem.ridges.cpu().numpy(), problem.fit_intercept, problem.linear
+        )
+
+    @classmethod
+    def of_centres(cls, energy: Array, ridges: Array, rows: int, weights: Array, problem: Problem) -> "Posterior":
+        """Count each row at its nearest centre, whose total `weights` are given, so that the rows need not be kept."""
+        terms = problem.fit_intercept + problem.linear * problem.points.width
+        freedom = np.where(ridges > 0, rows, min(rows, len(weights))) - terms
+        least = weights[weights > 0].min() / 10  # A centre that is nearest to no row still has rows around it.
+        amplitudes = energy / np.sqrt(freedom.clip(min=1))
+        return cls(amplitudes, ridges, 1 / weights.clip(min=least), problem.fit_intercept, problem.linear)
+
+    def remaining(self, expansion: Expansion, context: Context) -> Context:
+        """Take what is kept out of the context's budget. What was kept for another device or budget is freed."""
+        if self._kept.use != (use := (expansion.kernel, id(expansion.centres), context.device, context.budget)):
+            self._kept.clear()
+            self._kept.use = use
+        if context.budget is None:  # The free memory already shows it.
+            return context
+        return replace(context, memory=min(context.memory, context.budget - sum(c.bytes for c in self._kept.values())))
+
+    def predictive_std(self, expansion: Expansion, x: Array, context: Context) -> Array:
+        """Return amplitude·√(k(x, x) − kᵀA⁻¹k + the trend's variance), of shape (len(x), n_targets)."""
+        self.remaining(expansion, context)
+        variances, ridges = np.empty((x.shape[0], len(self.ridges))), np.unique(self.ridges).tolist()
+        with context.computing():
+            for ridge in ridges:
+                process = self._kept.get(ridge) or self._condition(expansion, ridge, context)
+                if len(ridges) == 1 or 2 * len(ridges) * process.bytes <= context.memory:
+                    self._kept[ridge] = process
+                for rows in spans(x.shape[0], process.batch):
+                    variances[rows, self.ridges == ridge] = self._variance(process, x[rows])[:, None]
+                del process  # Unless it is kept, one factor must go before the next comes.
+        return np.sqrt(variances) * self.amplitudes
+
+    def predictive_cov(self, expansion: Expansion, x: Array, ridge: float, context: Context) -> Array:
+        """Return the covariance of the function's values at x, for this ridge and an amplitude of 1."""
+        self.remaining(expansion, context)
+        with context.computing():
+            process = self._kept[ridge] = self._kept.get(ridge) or self._condition(expansion, ridge, context)
+            kernel, centres, trend = process.problem.kernel, process.problem.points, process.trend
+            queries = centres.with_rows(x)
+            k = Operator(kernel, centres, queries, process.tile).dense()
+            unexplained = process.terms.at(queries) - k.T @ trend.solved
+            covariance = Operator(kernel, queries, queries, process.tile).dense()
+            covariance += unexplained @ torch.linalg.pinv(trend.basis.T @ trend.solved) @ unexplained.T
+            for rows in spans(len(queries), process.batch):
+                covariance[:, rows] -= k.T @ process.inverse.solve(k[:, rows])
+                _warn_if_short(process.inverse)
+        return ((covariance + covariance.T) / 2).cpu().numpy()
+
+    def _condition(self, expansion: Expansion, ridge: float, context: Context) -> _Conditioned:
+        """Factor A if that fits, and otherwise prepare to iterate."""
+        kernel, inverse_weights = expansion.kernel, torch.tensor(self.inverse_weights, device=context.device)
+        points, n = Points.of(expansion.centres, kernel, context.device), len(inverse_weights)
+        unit = Problem(kernel, points, inverse_weights[:, None], inverse_weights, False, SOLVE_TOL)
+        ((_, problem),) = split_by_ridge(unit, torch.tensor([ridge], dtype=torch.float64, device="cpu"))
+        if attempt := plan_factor(problem.shape, context):
+            batch = attempt.work.layout.tile
+        else:
+            batch = min(max(context.memory // (4 * 8 * VECTORS * n), 1), 256)
+            room = replace(context, memory=int(0.9 * context.memory))
+            *_, attempt = plan_fit(replace(problem.shape, columns=batch), room, CG(), None)  # It is the most precise.
+            order = attempt.solver.row_order(kernel, points, attempt.work.tile, room.rng)
+            problem = replace(problem, points=points[order], ridges=problem.ridges[order])
+        inverse, terms = problem.invert(attempt), Terms.on(points, self.fit_intercept, self.linear)
+        tile, basis = attempt.work.tile, terms.at(problem.points)
+        kept = attempt.cost.bytes - scratch_bytes(tile, points.width, context.device)
+        trend = Trend(basis, inverse.solve(basis) if len(terms) else basis)
+        return _Conditioned(problem, inverse, terms, trend, tile, batch, kept)
+
+    def _variance(self, process: _Conditioned, x: Array) -> Array:
+        kernel, centres = process.problem.kernel, process.problem.points
+        queries = centres.with_rows(x)
+        k = Operator(kernel, centres, queries, process.tile).dense()
+        prior = Operator(kernel, queries, queries, process.tile).diagonal()
+        unexplained = process.terms.at(queries) - k.T @ process.trend.solved
+        variance = prior - process.inverse.quadratic_form(k) + process.trend.quadratic_form(unexplained)
+        _warn_if_short(process.inverse)
+        return variance.clamp(min=0).cpu().numpy()
+
+
+def _warn_if_short(inverse: Inverse) -> None:
+    if inverse.shortfall:
+        warnings.warn(
+            f"The standard deviation is inexact: its solve stopped at residual {inverse.shortfall:.1e}. "
+            "Allow the memory for K's triangle, or fit with a ridge.",
+            ConvergenceWarning,
+            stacklevel=5,
+        )

@@ -1,0 +1,69 @@
+"""A table's columns as a graph's inputs, and their features."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from onnx import numpy_helper
+
+from ridgeless.errors import InputError
+from ridgeless.storage.export.graph import Graph, Value, side_by_side
+from ridgeless.storage.export.spellings import places
+from ridgeless.tables.cells import MISSING, Array, as_label, key, quote
+from ridgeless.tables.columns import Column, Encoder
+from ridgeless.tables.encoders import Cycle, Missing, Number, TargetMean
+from ridgeless.tables.labels import label_key, retyped
+
+# Beside its levels, a column may know these words as gaps, or as its own flags in another type.
+_COMMON_WORDS = MISSING | {"none", "true", "false", "yes", "no", "0", "1"}
+_UNSEEN = "\0"  # This stands for any text that is no level.
+
+
+def features(graph: Graph, column: Column) -> Value:
+    """Add an input of shape (n_rows,), and return its features, of shape (n_rows, n_features)."""
+    if not column.name:
+        raise InputError("A column with no name cannot be exported, because each input needs one. Name it, and refit.")
+    if column.kind == "text":
+        raise InputError(
+            f"The column {quote(column.name)} is free text, which cannot be exported. Fit again without it (--ignore)."
+        )
+    if column.kind == "category":
+        return _category(column, graph.input(column.name, object, ("rows",), 'a category; "" for a gap'))
+    unit = f" in {column.type.unit}" if column.type.unit else ""
+    form = "a date, as seconds since 1970 in UTC" if column.kind == "date" else f"a number{unit}"
+    cells = graph.input(column.name, float, ("rows",), f"{form}; NaN for a gap").then("Unsqueeze", [1])
+    return side_by_side([_encoded(encoder, cells, column.name) for encoder in column.encoders])
+
+
+def _category(column: Column, cells: Value) -> Value:
+    """The column itself reads each known spelling once, and the graph looks the results up."""
+    forms = {form(level) for level in column.levels for form in (str, label_key, retyped)}
+    keys = sorted({key(as_label(form)) for form in forms | _COMMON_WORDS})
+    values = column.recognise(column.type.read(pd.Series([_UNSEEN, *keys], dtype=object)).values)
+    return places(cells, keys).look_up(np.hstack([encoder(values) for encoder in column.encoders]))
+
+
+def _encoded(encoder: Encoder, x: Value, name: str) -> Value:
+    present = x.then("Equal", x)
+    match encoder:
+        case Number(median, knee, mean, scale):
+            t = present.where(x - median, 0.0)
+            return ((t if knee is None else (t / knee).asinh()) - mean) / scale
+        case Missing():
+            return present.where(0.0, 1.0)
+        case Cycle(seconds):  # Older runtimes have no Cos in float64.
+            return present.where((x * (2 * math.pi) / seconds + [math.pi / 2, 0.0]).then("Sin"), 0.0)
+        case TargetMean(levels):
+            return _by_amount(encoder, np.array([float(level or "nan") for level in levels]), x)
+    raise InputError(f"The column {quote(name)} cannot be exported, because of its {type(encoder).__name__}.")
+
+
+def _by_amount(encoder: TargetMean, amounts: Array, x: Value) -> Value:
+    found = x.then("Squeeze", [1]).then(
+        "LabelEncoder",
+        domain="ai.onnx.ml",
+        keys_tensor=numpy_helper.from_array(amounts),
+        values_tensor=numpy_helper.from_array(np.arange(len(amounts))),
+        default_tensor=numpy_helper.from_array(np.array([len(amounts)])),
+    )
+    return found.look_up(np.vstack([encoder.means, encoder(np.array([np.inf]))]))  # No level is infinite.

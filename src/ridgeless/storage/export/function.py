@@ -1,0 +1,160 @@
+"""The fitted function as a graph. A radial kernel's formula comes from its traced program."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from ridgeless.engine.backends.points import Points, evenly_spaced
+from ridgeless.engine.context import Context
+from ridgeless.errors import InputError
+from ridgeless.kernels import Constant, Gaussian, Kernel, Linear, Periodic, Polynomial, Tanimoto
+from ridgeless.kernels.combination import Combination
+from ridgeless.kernels.distance import NEAR
+from ridgeless.kernels.precomputed import Precomputed
+from ridgeless.kernels.ramps import OnRamps, Ramps
+from ridgeless.kernels.scaled import apply_root
+from ridgeless.kernels.tracing import run, trace
+from ridgeless.model.expansion import Array, Expansion
+from ridgeless.storage.export.graph import Graph, Value, check_size, side_by_side
+
+# A batch has about so many kernel values, and enough rows for a matrix product to pay.
+_BATCH_ENTRIES, _FEWEST_ROWS = 2**18, 8
+# Sums were measured to differ by up to half this share of the sum of their terms' sizes.
+_ROUNDING = 2e-15
+# A file should agree to this share of the predictions' spread, which is measured on so many centres.
+_AGREEMENT, _SAMPLE_ROWS = 1e-4, 64
+
+
+def scores(function: Expansion, x: Value) -> Value:
+    """Return f(x), of shape (n_rows, n_columns)."""
+    kernel, (n, width) = function.kernel, function.centres.shape
+    if isinstance(kernel.formula, Precomputed):
+        kernel.formula.refuse("be exported")
+    check_size(8 * (n * (width + 1) + function.coef.size))
+    centres = _dense(function.centres)
+    # Centring comes first, so that an offset in the data costs no digits.
+    middle = np.asarray(Points.of(centres, kernel, torch.device("cpu")).centre)
+    z = apply_root(torch.from_numpy((centres - middle) / kernel.bandwidth), kernel.root)
+    x = (x - middle) / float(kernel.bandwidth)
+    if kernel.root is not None:
+        root = kernel.root.double().numpy(force=True)
+        x = x * root if root.ndim == 1 else x @ root
+    coef = np.asarray(function.coef, np.float64).reshape(n, -1)
+    size = max(_BATCH_ENTRIES // n, _FEWEST_ROWS)
+    sums = _in_batches(lambda batch: _matrix(kernel.formula, batch, z) @ coef, x, size)
+    _warn_of_rounding(replace(function, centres=centres, coef=coef, dtype="float64"))
+    return sums + np.asarray(function.intercept, np.float64)
+
+
+def _dense(rows: Any) -> Array:
+    return np.asarray(rows.toarray() if sparse.issparse(rows) else rows, np.float64, order="C")
+
+
+def _warn_of_rounding(function: Expansion) -> None:
+    """Huge coefficients cancel, and then no two ways of adding them up agree."""
+    sample = evenly_spaced(function.centres, _SAMPLE_ROWS)
+    spread = np.sqrt(function.predict(sample, Context.detect(torch.device("cpu"))).var(axis=0).mean())
+    peak = float(function.kernel(torch.tensor(sample[:1]), torch.tensor(sample[:1])))
+    rounding = _ROUNDING * peak * np.abs(function.coef).sum(axis=0).max()
+    if 0 < _AGREEMENT * spread < rounding:
+        warnings.warn(
+            f"The coefficients are so large that rounding may move predictions by {rounding / spread:.0e} of their "
+            "spread, here and in the ONNX file alike, so the two may differ by that much. Fit with a larger ridge.",
+            stacklevel=6,
+        )
+
+
+def _in_batches(function: Callable[[Value], Value], x: Value, most: int) -> Value:
+    """Apply a function to so many rows at a time, so that memory does not grow with rows × centres."""
+    rows, width = x.then("Shape", end=1), x.then("Shape", start=1)
+    size = rows.then("Clip", 1, most)
+    batches = ((rows + size - 1) / size).then("Max", 1)
+    padding = x.graph.apply("Concat", [0, 0], batches * size - rows, [0], axis=0)
+    stack = x.then("Pad", padding).then("Reshape", batches.then("Concat", size, width, axis=0))
+    return x.graph.scan(function, stack).then("Flatten", axis=2).then("Slice", [0], rows)
+
+
+def _matrix(kernel: Kernel, x: Value, z: Tensor) -> Value:
+    """Return k(xᵢ, zⱼ), for rows that are not yet in the kernel's own coordinates."""
+    if program := trace(kernel):
+        squared = _squared_distances(_coordinates(kernel, x, z.shape[1]), kernel.to_coordinates(z))
+        return run(program, squared, _operations(x.graph), float)
+    if isinstance(kernel, Combination):
+        left = _matrix(kernel.left, x, z)
+        right = _matrix(kernel.right, x, z) if isinstance(kernel.right, Kernel) else kernel.right
+        return left + right if kernel.operator == "+" else left * right
+    if isinstance(kernel, OnRamps):
+        return _matrix(kernel.kernel, _ramps(kernel.ramps, x), kernel.ramps(z))
+    if formula := _FORMULAS.get(type(kernel)):
+        return formula(kernel, _coordinates(kernel, x, z.shape[1]), kernel.to_coordinates(z))
+    raise InputError(
+        f"The kernel {type(kernel).__name__} cannot be exported. ONNX files hold the built-in kernels but the NTK, "
+        "those of which `is_compilable` is true, and their sums and products. Fit one of those, such as 'laplace'."
+    )
+
+
+def _ramps(ramps: Ramps, x: Value) -> Value:
+    lows, highs = np.array([ramps.lows, ramps.highs])
+    held = x.then("Gather", list(ramps.columns), axis=1).then("Max", lows).then("Min", highs)
+    return (held - np.clip(0, lows, highs)) / (highs - lows)
+
+
+def _tanimoto(kernel: Tanimoto, x: Value, z: Tensor) -> Value:
+    shared = x @ z.T.numpy()
+    union = x.then("ReduceSumSquare", [1]) + z.square().sum(1).numpy() - shared
+    empty = union.then("Equal", 0.0).cast(float)
+    return (shared + empty) / (union + empty)
+
+
+def _periodic(kernel: Periodic, turns: Value, z: Tensor) -> Value:
+    # onnxruntime's Cos is for float32 alone.
+    waves = [((turns - turns.then("Floor") + lead) * (2 * math.pi)).then("Sin") for lead in (0.0, 0.25)]
+    circles = side_by_side([wave / np.asarray(kernel.scale or 1.0, np.float64) for wave in waves])
+    return _matrix(Gaussian(), circles, kernel.on_circles(z))
+
+
+# These kernels have no profile to trace. Each formula takes rows in the kernel's coordinates.
+_FORMULAS: dict[type, Callable[[Any, Value, Tensor], Value]] = {
+    Constant: lambda kernel, x, z: x @ np.zeros(z.T.shape) + kernel.value,
+    Linear: lambda kernel, x, z: x @ z.T.numpy(),
+    Polynomial: lambda kernel, x, z: (x @ z.T.numpy() + kernel.coef0).then("Pow", float(kernel.degree)),
+    Tanimoto: _tanimoto,
+    Periodic: _periodic,
+}
+
+
+def _coordinates(kernel: Kernel, x: Value, width: int) -> Value:
+    """Find the kernel's linear map by trying it. Most only pick and scale columns, which needs no matrix."""
+    trial = torch.from_numpy(np.vstack([np.ones(width), np.random.default_rng(0).random(width)]))
+    places, (factors, mapped) = list(kernel.seen_columns() or range(width)), kernel.to_coordinates(trial.clone())
+    if len(factors) == len(places) and torch.allclose(mapped, trial[1, places] * factors, rtol=1e-14, atol=0):
+        return (x.then("Gather", places, axis=1) if kernel.seen_columns() else x) * factors.numpy()
+    return x @ kernel.to_coordinates(torch.eye(width, dtype=torch.float64, device="cpu")).numpy()
+
+
+def _squared_distances(x: Value, z: Tensor) -> Value:
+    """Use a matrix product, and differences for near pairs, where a kink would magnify the product's error."""
+    centres, norms = x.graph.constant(z.numpy()), x.then("ReduceSumSquare", [1])
+    squared = x.then("Gemm", centres, alpha=-2.0, transB=1) + norms + z.square().sum(1).numpy()
+    near = squared.then("Less", norms * NEAR[torch.float64]).then("NonZero")
+    differences = near.then("Gather", 0).look_up(x) - near.then("Gather", 1).look_up(centres)
+    return squared.then("ScatterND", near.then("Transpose"), differences.then("ReduceSumSquare", [1], keepdims=0))
+
+
+def _operations(graph: Graph) -> dict[str, Callable[..., Any]]:
+    """Return the operations of a traced program."""
+    return {name: partial(graph.apply, name.title()) for name in ("add", "sub", "div", "sqrt")} | {
+        "mul": lambda a, b: a * b if isinstance(a, Value) else b * a,
+        "exp2": lambda a: (a * math.log(2)).then("Exp"),
+        "log2": lambda a: a.then("Log") / math.log(2),
+        "less": lambda a, b: graph.apply("Less", a, b).cast(float),
+        "where": lambda condition, a, b: graph.apply("Equal", condition, 0.0).where(b, a),
+    }

@@ -1,0 +1,21 @@
+import onnx
+import onnxruntime
+import pytest
+
+from ridgeless.storage.export import to_onnx
+
+
+@pytest.fixture
+def exported(tmp_path):
+    """Export a model, and return a function from an array, or from columns by name, to the outputs by name."""
+
+    def export(model):
+        to_onnx(model, path := tmp_path / "model.onnx")
+        onnx.checker.check_model(path, full_check=True)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        session = onnxruntime.InferenceSession(path, options)
+        names = [output.name for output in session.get_outputs()]
+        return lambda x: dict(zip(names, session.run(None, x if isinstance(x, dict) else {"X": x}), strict=True))
+
+    return export
