@@ -10,11 +10,11 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from ridgeless.engine.centres.descent import move_centres
 from ridgeless.errors import InputError
 from ridgeless.estimators import KernelClassifierCV, KernelRegressor, KernelRegressorCV, KernelRidge
 from ridgeless.estimators.base import KernelMachine
 from ridgeless.fitting.average.machines import EnsembleMachine
+from ridgeless.fitting.descent import move_centres
 from ridgeless.fitting.local.machines import LocalMachine
 from ridgeless.fitting.placement import rows_around
 from ridgeless.fitting.rows import Array, Examples, find_rows
