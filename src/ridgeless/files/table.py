@@ -1,7 +1,7 @@
 """Read a table's file, whole or in chunks: from bytes to cells, and from cells to typed columns."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress, islice
 
 import numpy as np
@@ -15,34 +15,12 @@ from ridgeless.files.limits import check_memory, free_memory, is_large
 from ridgeless.files.source import Source
 from ridgeless.tables.cells import CellError, quote
 from ridgeless.tables.names import find_names, unique_names
+from ridgeless.tables.reading import ReadOptions
 from ridgeless.tables.sample import Sample
-from ridgeless.tables.schema import CONVENTIONS, AmbiguousError, ColumnType, Schema, Style, Table, agreed_style, observe
+from ridgeless.tables.schema import AmbiguousError, ColumnType, Schema, Style, Table, agreed_style, observe
 
 _BLOCK_CELLS = 500_000
 _BYTES_A_CELL = 24  # This counts the raw cell, its meaning, and a copy while blocks are joined.
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """What the user says about a file, in the options of these names. Whatever is None is found from the file."""
-
-    decimal: str | None = None
-    date_order: str | None = None
-    encoding: str | None = None
-    separator: str | None = None  # One character, or "tab".
-    sheet: str | None = None  # A name, or a number from 1.
-    header_row: int | None = None  # A number from 1, or 0 for no header.
-    last_row: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, *CONVENTIONS["number"]):
-            raise InputError(f"{self.decimal!r} is no decimal mark. Give --decimal . or --decimal ,")
-        if self.date_order not in (None, *CONVENTIONS["date"]):
-            raise InputError(f"{self.date_order!r} is no order of a date. Give --date-order dmy, mdy or ymd.")
-
-    @property
-    def style(self) -> Style:
-        return {kind: given for kind, given in (("number", self.decimal), ("date", self.date_order)) if given}
 
 
 class TableFile:
