@@ -8,8 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
+from ridgeless.inspection.page.layout import page_environment, render_page
 from ridgeless.lab import figures
 from ridgeless.lab.claims import Verdict, count_outcomes
 from ridgeless.lab.experiment import Experiment
@@ -62,15 +61,9 @@ def _write_report(folder: Path, found: dict[str, Any]) -> None:
         path = folder / "figures" / Path(name).name
         return base64.b64encode(path.read_bytes()).decode() if path.exists() else ""
 
-    pages = jinja2.Environment(loader=jinja2.PackageLoader("ridgeless.lab", "."), autoescape=True, trim_blocks=True)
     # The first release's claims do not say in which setting a case was tested.
     cases = [case for claim in claims if "by_setting" in claim for case in claim["cases"] + claim["undecided"]]
-    page = pages.get_template("report.html.jinja").render(
-        experiments=experiments,
-        claims=claims,
-        totals=count_outcomes(cases),
-        settings=SETTINGS,
-        describe_counts=describe_counts,
-        embed=embed,
-    )
-    write_atomically(folder / "report.html", page)
+    environment = page_environment("ridgeless.lab")
+    environment.globals |= {"SETTINGS": SETTINGS, "describe_counts": describe_counts, "embed": embed}
+    values = {"experiments": experiments, "totals": count_outcomes(cases)}
+    write_atomically(folder / "report.html", render_page(environment, "report.html.jinja", values))

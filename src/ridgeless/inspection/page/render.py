@@ -1,13 +1,11 @@
 """Gather the sections and fill the templates. A section that the model does not allow gives way to the reason."""
 
 import math
-import re
 import warnings
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import jinja2
 import numpy as np
 from markupsafe import Markup
 
@@ -20,6 +18,7 @@ from ridgeless.inspection.page import findings, scores
 from ridgeless.inspection.page.axes import SHARES, number, percent, roughly
 from ridgeless.inspection.page.effects import effects
 from ridgeless.inspection.page.evidence import COVERAGE, Evidence, left_out_evidence, share_seen, task_of
+from ridgeless.inspection.page.layout import page_environment, render_page
 from ridgeless.inspection.page.reliability import calibration, coverage, crossed_intervals
 from ridgeless.inspection.page.scores import Section
 from ridgeless.storage.files import Parts
@@ -34,16 +33,12 @@ def render(model: Parts, given: Evidence | None, model_name: str, data_name: str
         warnings.simplefilter("always", UserWarning)
         found = sections(model, given)
     cautions = list(dict.fromkeys(str(warning.message) for warning in caught))
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("ridgeless.inspection.page"), autoescape=True, finalize=_printable
-    )
+    pages = page_environment("ridgeless.inspection.page")
     pages.filters |= {"number": number, "roughly": roughly, "percent": percent, "name": _name, "count": "{:,}".format}
     pages.tests["finite"] = math.isfinite
     pages.globals |= {"SHARES": SHARES, "COVERAGE": COVERAGE, "zip": zip, "version": ridgeless.__version__}
-    page = pages.get_template("page.html.jinja").render(
-        found, model_name=model_name, data_name=data_name, cautions=cautions
-    )
-    page = re.sub(r"\n\s*\n", "\n", page).lstrip()
+    values = found | {"model_name": model_name, "data_name": data_name, "cautions": cautions}
+    page = render_page(pages, "page.html.jinja", values)
     notes = [*dict.fromkeys(found["missing"].values()), *cautions]
     if found["seen"]:
         notes.append(f"{found['seen']:.0%} of the rows are the model's own training rows, so the scores flatter.")
@@ -96,10 +91,6 @@ def _output_names(model: Parts, count: int) -> list[str]:
     if count == 1:
         return [model.origin.target or "the target"]
     return [f"{'label' if task == 'labels' else 'target'} {place}" for place in range(count)]
-
-
-def _printable(value: Any) -> Any:
-    return spell_controls(value) if type(value) is str else value
 
 
 def _name(name: Any, most: int = _LONGEST_NAME) -> Markup:
