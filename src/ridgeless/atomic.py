@@ -50,7 +50,8 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
     """
     with _unwinding_on_sigterm(), disk_space(path):
         check_output(path)
-        draft, target = _draft(Path(path)), Path(os.path.realpath(path))
+        draft = _draft(Path(path))
+        target = Path(os.path.realpath(path))
         try:
             mode = (target if target.exists() else draft).stat().st_mode
             with suppress(OSError):  # Some disks have no permissions.

@@ -27,9 +27,11 @@ from ridgeless.storage.files import Parts
 # The change is measured on a tenth of the rows, and at most so many.
 _CHECKED_ROWS = 2000
 # With fewer rows than these, for each new centre or in all, more are made up around them.
-_ROWS_EACH, _FEWEST_ROWS = 10, 3000
+_ROWS_EACH = 10
+_FEWEST_ROWS = 3000
 # The targets are a model's own scores, so the ridge need only keep the coefficients small.
-_RIDGE, _TOL = 1e-6, 1e-3
+_RIDGE = 1e-6
+_TOL = 1e-3
 
 
 @dataclass(frozen=True)
@@ -81,12 +83,14 @@ def compress(model: Any, centers: int) -> Any:
 def compress_estimator(model: Any, count: int) -> Any:
     if not isinstance(count, Integral) or isinstance(count, bool) or count < 1:
         raise InputError(f"centers must be a whole number from 1 up; got {count!r}.")
-    source, model = model, _as_machine(model)
+    source = model
+    model = _as_machine(model)
     rows = source.X_fit_ if isinstance(source, LocalMachine) else model.X_fit_
     if count >= (n := rows.shape[0]):
         raise InputError(f"The model has {n:,} centres, so {count:,} would not make it smaller. Ask for fewer.")
     context = Settings.of(_plain(model)).context
-    own_rows, is_local = rows, isinstance(source, LocalMachine)
+    own_rows = rows
+    is_local = isinstance(source, LocalMachine)
     is_average = isinstance(model, EnsembleMachine)  # One machine, with its heaviest member's kernel, replaces all.
     weights = own_weights = np.ones(n) if is_local or is_average else 1 / model.posterior_.inverse_weights
     if (wanted := max(_ROWS_EACH * count, _FEWEST_ROWS)) > n:  # Otherwise the new function could swing between them.
@@ -98,12 +102,14 @@ def compress_estimator(model: Any, count: int) -> Any:
         scores = source._scores_of_features(rows)  # noqa: SLF001 (these rows are not the user's X)
     else:
         scores = model.joint_scores(rows) if is_average else model.expansion_.predict(rows, context)
-    as_shown, slopes = model.from_joint_scores if is_average else np.asarray, model.expansion_.slopes
+    as_shown = model.from_joint_scores if is_average else np.asarray
+    slopes = model.expansion_.slopes
     spread = np.sqrt(as_shown(scores).var(axis=0).mean()) or 1
     scores = scores if slopes is None else scores - rows @ slopes  # A linear trend is kept as it is.
 
     def fit(index: Array | slice, centres: Any) -> Fitted:
-        kernel, targets = model.expansion_.kernel, scores[index]
+        kernel = model.expansion_.kernel
+        targets = scores[index]
         examples = Examples(
             rows[index], targets.reshape(len(targets), -1), weights[index], weights[index] > 0, scores.shape[1:]
         )
@@ -114,7 +120,8 @@ def compress_estimator(model: Any, count: int) -> Any:
 
     order = np.random.default_rng(0).permutation(len(weights))
     checked, rest = np.split(order, [min(len(order) // 10, _CHECKED_ROWS)])
-    before, rest = scores[checked], np.sort(rest)
+    before = scores[checked]
+    rest = np.sort(rest)
     trials = [fit(rest, count)[0]]
     if not sparse.issparse(rows):
         trials.append(fit(rest, move_centres(trials[0], rows[rest], scores[rest], context))[0])
@@ -123,8 +130,10 @@ def compress_estimator(model: Any, count: int) -> Any:
     expansion, report, posterior = fit(slice(None), trial.centres)
 
     small = copy.copy(model)
-    small.centers, small.solver = count, "auto"
-    small.expansion_, small.report_ = replace(expansion, slopes=slopes), report
+    small.centers = count
+    small.solver = "auto"
+    small.expansion_ = replace(expansion, slopes=slopes)
+    small.report_ = report
     small.posterior_ = replace(model.posterior_, inverse_weights=posterior.inverse_weights)
     if wanted > n and np.ptp(own_weights) > 0:  # The rows that were made up blur where the weight lay.
         examples = Examples(own_rows, np.zeros((n, 1)), own_weights, own_weights > 0, ())
@@ -134,7 +143,8 @@ def compress_estimator(model: Any, count: int) -> Any:
         small.posterior_ = replace(model.posterior_, inverse_weights=1 / cells.clip(min=cells[cells > 0].min() / 10))
     if is_average:
         small.stand_alone()
-    before, after = as_shown(before), as_shown(after)
+    before = as_shown(before)
+    after = as_shown(after)
     _drop_left_out(small, np.sqrt(np.mean((after - before) ** 2, axis=0)))
     change = np.abs(after - before) / spread
     small.compression_ = Compression(
@@ -150,7 +160,8 @@ def compress_estimator(model: Any, count: int) -> Any:
 
 
 def _plain(model: Any) -> KernelRegressor:
-    kernel, where = model.expansion_.kernel, {"device": model.device, "memory": model.memory}
+    kernel = model.expansion_.kernel
+    where = {"device": model.device, "memory": model.memory}
     return KernelRegressor(
         kernel.formula, bandwidth=kernel.bandwidth, fit_intercept=model.fit_intercept, tol=_TOL, **where
     )
@@ -172,8 +183,10 @@ def _from_cells(model: Any) -> Any:
     kind = KernelClassifierCV if is_classifier(model) else KernelRegressorCV
     machine: Any = kind(model.global_.kernel, device=model.device, memory=model.memory)
     machine.trend = model.global_.trend
-    machine.expansion_, machine.report_ = model.global_.expansion_, model.global_.report_
-    machine.posterior_, machine.cv_results_ = model.global_.posterior_, {}
+    machine.expansion_ = model.global_.expansion_
+    machine.report_ = model.global_.report_
+    machine.posterior_ = model.global_.posterior_
+    machine.cv_results_ = {}
     machine.ridge_ = float(machine.posterior_.ridges.mean())
     kept = ("left_out_", "classes_", "multilabel_values_", "link_", "n_features_in_", "feature_names_in_")
     vars(machine).update({name: value for name, value in vars(model).items() if name.startswith(kept)})
@@ -185,12 +198,14 @@ def _from_kernel_ridge(model: KernelRidge) -> KernelRegressor:
     if model.kernel != "rbf" or not gamma > 0:
         raise InputError(f"A KernelRidge can be compressed only with the 'rbf' kernel, not {model.kernel!r}.")
     # A fit of one row gives the regressor its attributes, and then it takes the function.
-    rows, coef = model.X_fit_.astype(np.float64), model.dual_coef_.astype(np.float64)
+    rows = model.X_fit_.astype(np.float64)
+    coef = model.dual_coef_.astype(np.float64)
     rows = sparse.csr_array(rows) if sparse.issparse(rows) else np.ascontiguousarray(rows)
     ridges = np.broadcast_to(np.asarray(model.alpha, dtype=np.float64), coef[0].size).copy()
     machine = KernelRegressor("gaussian", bandwidth=(0.5 / gamma) ** 0.5, ridge=ridges.mean(), fit_intercept=False)
     machine.fit(rows[:1], coef[:1])
-    machine.X_fit_, machine.dual_coef_ = rows, coef
+    machine.X_fit_ = rows
+    machine.dual_coef_ = coef
     energy = coef * (machine.predict(rows) + coef * ridges.reshape(coef.shape[1:]))
     amplitudes = np.sqrt(np.atleast_1d(energy.mean(0)).clip(min=0))
     machine.posterior_ = Posterior(amplitudes, ridges, np.ones(len(coef)), fit_intercept=False)
@@ -202,7 +217,8 @@ def _from_kernel_ridge(model: KernelRidge) -> KernelRegressor:
 def _drop_left_out(small: Any, change: Array) -> None:
     """The left-out predictions were the old model's, and would give its targets away. Intervals widen by the change."""
     if hasattr(small, "left_out_predictions_"):
-        small.left_out_predictions_, small.left_out_score_ = small.left_out_predictions_[:0].copy(), float("nan")
+        small.left_out_predictions_ = small.left_out_predictions_[:0].copy()
+        small.left_out_score_ = float("nan")
     if hasattr(small, "left_out_errors_"):
         small.left_out_errors_ = np.hypot(small.left_out_errors_, change)
 

@@ -71,7 +71,9 @@ class Reader:
 
     def to_score(self, data: str, target: str | None) -> Iterator[Batch]:
         """Yield the rows that have a target."""
-        source, skipped, scored = locate(data), list[int](), False
+        source = locate(data)
+        skipped = list[int]()
+        scored = False
         if isinstance(source, Source) and source.format in TABLES:
             if not (target := target or self.model.origin.target):
                 raise InputError(f"The model does not know its target's name. Name {source.name}'s with --target.")
@@ -102,12 +104,15 @@ class Reader:
 
     def _libsvm(self, source: Source, skipped: list[int] | None = None) -> Iterator[Batch]:
         """If `skipped` is given, the rows with no target are listed there and left out."""
-        first, done, notes = self.model.origin.first_index, 0, list[str]()
+        first = self.model.origin.first_index
+        done = 0
+        notes = list[str]()
         for x, y, _ in libsvm_chunks(source, range(first, first + max(self.width, 1)), notes, self.options.encoding):
             done += len(y)
             if skipped is not None:
                 skipped += (np.flatnonzero(missing := np.isnan(y)) + done - len(y) + 1).tolist()
-                x, y = x[~missing], y[~missing]
+                x = x[~missing]
+                y = y[~missing]
             yield self._checked(source.name, x, y)
         for note in notes:
             complain("note", note)
@@ -115,7 +120,9 @@ class Reader:
     def _table(
         self, source: Source, target: str | None, copy: Collection[str] | None, skipped: list[int]
     ) -> Iterator[Batch]:
-        file, origin, schema = self._open(source), self.model.origin, self._schema()
+        file = self._open(source)
+        origin = self.model.origin
+        schema = self._schema()
         target = target and find_name(target, file.names, file.name)
         everything = list(copy or ()) == ["all"] and "all" not in file.names
         copied = file.names if everything else find_columns(copy, file.names, file.name)
@@ -134,7 +141,8 @@ class Reader:
                 truth = table.pop(target)
                 y = np.where(truth.is_na, "NA", truth.values) if "NA" in origin.labels else truth.values
                 skipped += cells.index[~(known := pd.notna(y))].tolist()
-                table, y = Table({name: column.take(known) for name, column in table.items()}), y[known]
+                table = Table({name: column.take(known) for name, column in table.items()})
+                y = y[known]
             for column in getattr(self.model.features, "columns_", []):
                 surprises[column.name] = surprises.get(column.name) or _surprise(column, table[column.name])
             yield Batch(table if self.model.features else self._numbers(table, file.name), y, cells[copied])
@@ -157,10 +165,12 @@ class Reader:
 
     def _open(self, source: Source) -> TableFile:
         """The options of the training file stand in for those not given, if the model's columns are then found."""
-        usual, given = self.model.origin.reading, self.options
+        usual = self.model.origin.reading
+        given = self.options
         if usual.encoding and not given.encoding and not (source.encoding or "").startswith("utf"):
             given = replace(given, encoding=usual.encoding)
-        schema, columns = self._schema(), getattr(self.model.features, "columns_", [])
+        schema = self._schema()
+        columns = getattr(self.model.features, "columns_", [])
         headless = bool(schema) and all(re.fullmatch(r"column \d+", name) for name in schema)
         hints = Hints(headless, {level for column in columns for level in column.levels})
         layout = {name: getattr(usual, name) for name in ("separator", "sheet", "header_row")}

@@ -25,7 +25,8 @@ def open_data(data: str | Source | Dataset, target: str | None = None) -> Datase
     if isinstance(source, Source) and source.format == "npy":
         if target is None:
             raise InputError(f"{source.name} holds rows alone. Name the .npy file of their targets with --target.")
-        x, y = read_features(source), read_targets(Source(target))
+        x = read_features(source)
+        y = read_targets(Source(target))
         if len(x) != len(y):
             raise InputError(f"{source.name} has {len(x):,} rows but {target} has {len(y):,}. They must match.")
         return Dataset(source.name, x, y)

@@ -65,7 +65,8 @@ def candidates(exact: Any, x: Any, y: Any) -> tuple[list[Any], str]:
     """Return the exact estimator, unless it would take long. Then return those that may replace it, and why."""
     if (seconds := exact.plan(x, y).seconds) <= training.LONG_FIT:
         return [exact], ""
-    found, local = [clone(exact).set_params(centers="auto")], as_local(exact, ())
+    found = [clone(exact).set_params(centers="auto")]
+    local = as_local(exact, ())
     if exact.cv is None and not sparse.issparse(x) and local.plan(x, y).seconds <= training.LONG_FIT / 2:
         found.append(local)
     tried = "centres and local fits are both tried" if len(found) > 1 else "centres are used"

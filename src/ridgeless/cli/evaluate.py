@@ -62,7 +62,8 @@ def evaluate(
 
 
 def _print_classes(result: dict[str, Any]) -> None:
-    names, confusion = result["classes"], result["confusion"]
+    names = result["classes"]
+    confusion = result["confusion"]
     shares = [["-" if math.isnan(x) else f"{x:.3f}" for x in result[name]] for name in ("precision", "recall", "f1")]
     print()
     print_grid([["class", "rows", "precision", "recall", "F1"], *zip(names, confusion.sum(1), *shares, strict=True)])

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from ridgeless.inspection.importances import Importances
     from ridgeless.inspection.subject import Subject
 
-_SHOWN_COLUMNS, _EXPLAINED_ROWS = 20, 10
+_SHOWN_COLUMNS = 20
+_EXPLAINED_ROWS = 10
 
 
 @options.reads_data
@@ -51,7 +52,8 @@ def explain(
     from ridgeless.inspection.importances import on_left_out_rows
 
     parts = options.open_model(model, memory, device)
-    subject, reader = subject_of_parts(parts), Reader.of(parts, reading)
+    subject = subject_of_parts(parts)
+    reader = Reader.of(parts, reading)
     if data is None:
         _show_importances(on_left_out_rows(subject), as_json)
     elif not row and (target or reader.has_targets(data)):
@@ -80,7 +82,8 @@ def _importances_on(subject: "Subject", reader: "Reader", data: str, target: str
     x, y = (np.concatenate(part) for part in zip(*batches, strict=True))
     if subject.classes is not None:
         names = class_names(reader.model)
-        subject, y = replace(subject, classes=np.array(names)), spell(y.argmax(axis=1) if y.ndim == 2 else y, names)
+        subject = replace(subject, classes=np.array(names))
+        y = spell(y.argmax(axis=1) if y.ndim == 2 else y, names)
     return on_given_rows(subject, x, as_targets(subject, x, y))
 
 
@@ -91,13 +94,15 @@ def _explained(subject: "Subject", reader: "Reader", data: str, rows: list[int] 
     from ridgeless.inspection.explanation import explain_rows
     from ridgeless.tables.labels import spell
 
-    results, seen = list[Any](), list[int]()
+    results = list[Any]()
+    seen = list[int]()
     for batch, numbers in numbered(reader.to_predict(data, None)):
         seen += numbers[[0, -1]].tolist()
         places = np.flatnonzero(np.isin(numbers, rows)) if rows else np.arange(len(numbers))
         if not rows and len(results) + len(places) > _EXPLAINED_ROWS:
             complain("note", f"The first {_EXPLAINED_ROWS} rows are explained. --row chooses others.")
-            places, rows = places[: _EXPLAINED_ROWS - len(results)], [result["row"] for result in results] or [seen[0]]
+            places = places[: _EXPLAINED_ROWS - len(results)]
+            rows = [result["row"] for result in results] or [seen[0]]
         if not len(places):
             continue
         found = explain_rows(subject, subject.encode(reader.model.encode(batch.x))[places], top=top)

@@ -39,8 +39,11 @@ def export(
         raise InputError(f"{output} is a device or a pipe. Give -o the name of a file.")
     built = write_onnx(load(model), output)
     metadata = {entry.key: entry.value for entry in built.metadata_props}
-    inputs, outputs = [*map(_described, built.graph.input)], [*map(_described, built.graph.output)]
-    classes, rows, size = json.loads(metadata.get("classes", "[]")), metadata["training_rows"], output.stat().st_size
+    inputs = [*map(_described, built.graph.input)]
+    outputs = [*map(_described, built.graph.output)]
+    classes = json.loads(metadata.get("classes", "[]"))
+    rows = metadata["training_rows"]
+    size = output.stat().st_size
     if as_json:
         print_json({"inputs": inputs, "outputs": outputs, "classes": classes, "training_rows": rows, "bytes": size})
         return
@@ -66,7 +69,8 @@ def _described(value: Any) -> dict[str, Any]:
 
 
 def _lines(values: list[dict[str, Any]]) -> list[str]:
-    shown, more = values[:_MOST_LINES], len(values) - _MOST_LINES
+    shown = values[:_MOST_LINES]
+    more = len(values) - _MOST_LINES
     cells = [(x["name"], f"{x['type']} [{', '.join(map(str, x['shape']))}]", x["meaning"]) for x in shown]
     names, types, _ = (max(map(len, column)) for column in zip(*cells, strict=True))
     lines = [f"{name:<{names}}  {kind:<{types}}  {meaning}" for name, kind, meaning in cells]

@@ -120,7 +120,8 @@ def fit(
 
     choices = Choices(target, task.value, ignore, keep, categorical, na_class, True, group, time_column)
     training = read_training(data, choices, reading)
-    validation, tuned = training.validation, bandwidth is None or ridge is None
+    validation = training.validation
+    tuned = bandwidth is None or ridge is None
     learns = learn_features and kernel in _RADIAL
     estimator = estimators.from_options(training.task, bandwidth, ridge, learns, class_weight, validation.cv)
     estimator.set_params(kernel=kernel, fit_intercept=intercept, solver=solver, tol=tol, max_iter=max_iter)
@@ -132,9 +133,11 @@ def fit(
         raise InputError("--time-limit needs a table, such as a CSV file. For arrays, --centers M bounds the time.")
     if local:
         estimator = estimators.as_local(estimator, settings)
-    dataset, model = training.data, training.model(estimator)
+    dataset = training.data
+    model = training.model(estimator)
     started = time.perf_counter()
-    x, y = training.encode(), dataset.y_train
+    x = training.encode()
+    y = dataset.y_train
     if training.features is not None and not single and (seconds or not training.is_large):
         left = seconds and max(seconds - (time.perf_counter() - started), 1e-3)
         estimator = estimators.as_average(estimator, training.features, x, left, centers)

@@ -19,7 +19,8 @@ def inspect(model: options.Model, as_json: options.AsJson = False) -> None:
     from ridgeless.storage.files import read_parts
 
     parts = read_parts(model)
-    estimator, classes = parts.estimator, is_classifier(parts.estimator)
+    estimator = parts.estimator
+    classes = is_classifier(parts.estimator)
     rows, features = estimator.X_fit_.shape
     result: dict[str, Any] = {
         "estimator": type(estimator).__name__,

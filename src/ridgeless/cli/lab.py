@@ -190,7 +190,9 @@ def _as_arrays(training: "Training") -> "Dataset":
     import numpy as np
 
     data = training.data
-    x, y, notes = data.x_train, data.y_train, [note.rstrip(".") for note in training.notes]
+    x = data.x_train
+    y = data.y_train
+    notes = [note.rstrip(".") for note in training.notes]
     if training.features is not None:
         # Without the target: features made from it would carry the clean labels past the added noise.
         x = training.features.fit_transform(x)

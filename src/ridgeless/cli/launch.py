@@ -30,7 +30,8 @@ def process_group(device: str) -> Iterator[None]:
 
             on_gpu = device != "cpu" and torch.cuda.is_available()
             if on_gpu:
-                number, cards = int(os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
+                number = int(os.environ.get("LOCAL_RANK", 0))
+                cards = torch.cuda.device_count()
                 if number >= cards or ":" in device:
                     raise InputError(
                         f"Each process needs a GPU of its own, and this host has {cards}. Give torchrun "

@@ -69,7 +69,8 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
 
     own = [parameter for parameter in signature(command).parameters.values() if parameter.name != "reading"]
     added = [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind) for name, kind in _READING.items()]
-    vars(run)["__signature__"], run.__annotations__ = Signature(own + added), {}
+    vars(run)["__signature__"] = Signature(own + added)
+    run.__annotations__ = {}
     return run
 
 

@@ -44,7 +44,8 @@ def report(
     from ridgeless.inspection.page.evidence import given_evidence
     from ridgeless.inspection.page.render import render
 
-    parts, given = options.open_model(model, memory, device), None
+    parts = options.open_model(model, memory, device)
+    given = None
     if data is not None:
         given = given_evidence(parts, Reader.of(parts, reading).to_score(data, target))
     page, notes = render(parts, given, model.name, "standard input" if data == "-" else data and Path(data).name)

@@ -31,14 +31,19 @@ def predictions(model: Parts, x: Any) -> Array:
 
 def score(model: Parts, batches: Iterable[Batch], in_full: bool = False) -> Result:
     """`in_full` adds what needs probabilities or intervals, at the cost of a second prediction."""
-    estimator, classes = model.estimator, is_classifier(model.estimator)
-    truths, guesses, extras = [], [], []
+    estimator = model.estimator
+    classes = is_classifier(model.estimator)
+    truths = []
+    guesses = []
+    extras = []
     for batch in batches:
         guesses.append(predictions(model, x := model.encode(batch.x)))
         truths.append(comparable(batch.y, guesses[-1], model))
         if in_full and (method := getattr(estimator, "predict_proba" if classes else "predict_interval", None)):
             extras.append(method(x))
-    truth, guess, extra = np.concatenate(truths), np.concatenate(guesses), np.concatenate(extras) if extras else None
+    truth = np.concatenate(truths)
+    guess = np.concatenate(guesses)
+    extra = np.concatenate(extras) if extras else None
     if not classes:
         result = _of_numbers(truth, guess, extra)
     elif guess.ndim == 2:
@@ -54,7 +59,8 @@ def left_out(estimator: Any, y: Array) -> Result:
     if not hasattr(estimator, "left_out_score_"):
         return {}
     known = ~np.isnan(estimator.left_out_predictions_.reshape(len(y), -1)[:, 0])
-    result, y = {"n_left_out": int(known.sum()), "left_out_score": estimator.left_out_score_}, y[known]
+    result = {"n_left_out": int(known.sum()), "left_out_score": estimator.left_out_score_}
+    y = y[known]
     if is_classifier(estimator):
         shares = pd.DataFrame(y).value_counts(normalize=True)
         right = 1 / len(shares) if estimator.class_weight == "balanced" else shares.max()
@@ -79,7 +85,8 @@ def comparable(y: Array, guess: Array, model: Parts) -> Array:
 
 
 def _of_numbers(truth: Array, guess: Array, intervals: Array | None) -> Result:
-    rmse, spread = _rms(guess - truth), _rms(truth - truth.mean(axis=0))
+    rmse = _rms(guess - truth)
+    spread = _rms(truth - truth.mean(axis=0))
     r2 = 1 - (rmse / spread) ** 2 if spread else np.nan
     result = {"test_rmse": rmse, "mae": np.abs(guess - truth).mean(), "r2": r2, "baseline_rmse": spread}
     if intervals is not None:
@@ -94,9 +101,13 @@ def _of_classes(truth: Array, guess: Array, names: list[str], chances: Array | N
     labels = names + ([unknown[0] if len(unknown) == 1 else "(others)"] if unknown else [])
     rows, columns = (pd.Index(names).get_indexer(part) % len(labels) for part in (truth, guess))
     confusion = np.bincount(rows * len(labels) + columns, minlength=len(labels) ** 2).reshape(len(labels), -1)
-    right, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    right = confusion.diagonal()
+    actual = confusion.sum(axis=1)
+    predicted = confusion.sum(axis=0)
     with np.errstate(invalid="ignore"):  # A class that never occurs has no score.
-        precision, recall, f1 = right / predicted, right / actual, 2 * right / (actual + predicted)
+        precision = right / predicted
+        recall = right / actual
+        f1 = 2 * right / (actual + predicted)
     result = {
         "test_error": np.mean(rows != columns),
         "accuracy": np.mean(rows == columns),

@@ -21,7 +21,8 @@ _NAMED_ROWS = 10
 
 def subject_of_parts(model: Parts) -> Subject:
     """Its `encode` takes what the model's own `encode` returns. Scalers keep each feature in its place."""
-    subject, first = subject_of(model.estimator), [*model.transformers, model.estimator][0]
+    subject = subject_of(model.estimator)
+    first = [*model.transformers, model.estimator][0]
     if model.features is not None:
         return replace(subject, columns=places_of(model.features))
     return replace(subject, columns=plain_columns(first.n_features_in_, getattr(first, "feature_names_in_", None)))
@@ -29,7 +30,8 @@ def subject_of_parts(model: Parts) -> Subject:
 
 def as_in_file(frame: pd.DataFrame, model: Parts, subject: Subject) -> pd.DataFrame:
     """Give training rows the file's numbers, and classes its spelling."""
-    record, frame = subject.record, frame.copy()
+    record = subject.record
+    frame = frame.copy()
     assert record is not None
     if record.file_rows is not None:
         frame["row"] = record.file_rows[np.searchsorted(record.positions, frame["row"])]

@@ -67,13 +67,15 @@ def of_fit(model: Parts) -> Result:
         result |= {"transform": estimator.transform_} if hasattr(estimator, "transform_") else {}
     result |= {name: getattr(estimator.plan_, name) for name in ("storage", "dtype", "device")}
     if hasattr(estimator, "feature_importances_"):
-        metric, shares = estimator.metric_, estimator.feature_importances_
+        metric = estimator.metric_
+        shares = estimator.feature_importances_
         plain = np.array_equal(metric, np.ones(len(metric)) if metric.ndim == 1 else np.eye(len(metric)))
         result["metric"] = "none" if plain else "diagonal" if metric.ndim == 1 else "full"
         if model.features is not None:
             result["importances"] = model.features.by_column(shares)
         else:  # A sparse matrix can have millions of columns.
-            names, first = getattr(estimator, "feature_names_in_", None), model.origin.first_index
+            names = getattr(estimator, "feature_names_in_", None)
+            first = model.origin.first_index
             top = np.argsort(-shares, kind="stable")[:100]
             result["importances"] = {f"feature {i + first}" if names is None else names[i]: shares[i] for i in top}
     return result

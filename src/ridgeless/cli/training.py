@@ -64,7 +64,9 @@ class Training:
 
     def encode(self) -> Any:
         """Fit the features, and return the estimator's rows. Those of a large table are mapped from a file."""
-        x, y, held = self.data.x_train, self.data.y_train, self.validation
+        x = self.data.x_train
+        y = self.data.y_train
+        held = self.validation
         return x if self.features is None else self.features.fit_transform(x, y, held.groups, held.cv)
 
     @property
@@ -122,14 +124,16 @@ def _from_table(file: TableFile, choices: Choices) -> Training:
     categorical += [] if group is None else [group]
     keep += [] if time is None else [time]
     unread = [other for other in ignored if other not in (group, time)]
-    read, where = read_large if file.is_large else _read_whole, f"{file.name}, column {quote(name)}"
+    read = read_large if file.is_large else _read_whole
+    where = f"{file.name}, column {quote(name)}"
     if (found := read(file, name, categorical, unread, choices.known)) is None:
         raise InputError(f"{where} is empty, so there is nothing to learn. Choose another --target.")
     target, x = found
     known = choices.known(target)
 
     task, why = _table_task(target.take(known), choices.task, where)
-    y, labels = target.values[known], list[str]()
+    y = target.values[known]
+    labels = list[str]()
     if task == "classification":
         y, labels, merged = as_classes(target.cells[known])
         check_classes(y, where, choices.task != "auto")
@@ -147,14 +151,17 @@ def _from_table(file: TableFile, choices: Choices) -> Training:
         )
 
     rows: Any = x if isinstance(x, LargeTable) else Table({other: column.take(known) for other, column in x.items()})
-    validation, used = Validation.read(rows, group, time, file.name), table if rows is x else rows
+    validation = Validation.read(rows, group, time, file.name)
+    used = table if rows is x else rows
     for other in [other for other in used if other in (group, *ignored)]:
         del used[other]
     reading = replace(file.options, decimal=file.style.get("number"), date_order=file.style.get("date"))
     origin = Origin(name, labels, reading=reading, target_unit=target.type.unit)
     features = TableFeatures(classes=task == "classification", keep=keep, text=choices.text)
-    skipped, numbers = target.cells.index[~known].tolist(), target.cells.index[known].to_numpy()
-    data, hints = Dataset(file.name, rows, y), list(validation.hints(used))
+    skipped = target.cells.index[~known].tolist()
+    numbers = target.cells.index[known].to_numpy()
+    data = Dataset(file.name, rows, y)
+    hints = list(validation.hints(used))
     return Training(data, task, why, origin, file.notes + notes, features, ignored, skipped, validation, hints, numbers)
 
 

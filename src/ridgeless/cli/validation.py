@@ -32,7 +32,8 @@ class Validation:
         for option, name in named.items():
             if name not in (x.sample if isinstance(x, LargeTable) else x):
                 raise InputError(f"{where}, column {quote(name)} is empty. Choose another {option}.")
-        parts, codes = [], dict[str, int]()
+        parts = []
+        codes = dict[str, int]()
         for table in x.batches(named.values()) if isinstance(x, LargeTable) else [x]:
             for option, name in named.items():
                 if (gaps := table[name].missing).any():
@@ -65,7 +66,9 @@ class Validation:
         units = np.flatnonzero(known) if self.cv is None else self.cv.units(self.groups, known)
         result: dict[str, Any] = {"left_out_by": self.cv.by if self.cv else "row", "group": self.group}
         result |= {"time": self.time} | ({} if self.group is None else {"n_left_out_groups": len(np.unique(units))})
-        scores, truth, weights = scores[known], y.reshape(len(y), -1)[known], np.ones(len(units))
+        scores = scores[known]
+        truth = y.reshape(len(y), -1)[known]
+        weights = np.ones(len(units))
         if not is_classifier(estimator):
             errors = (scores - truth) / (peak := np.abs(scores - truth).max() or 1)  # This avoids overflow.
             squares = np.square(errors).mean(axis=1)

@@ -13,7 +13,10 @@ from scipy.signal import resample_poly
 from ridgeless.datasets.files import blaming_file
 
 # Frames of 25 ms every 10 ms, at 16 kHz.
-RATE, WINDOW, HOP, _FFT = 16_000, 400, 160, 512
+RATE = 16_000
+WINDOW = 400
+HOP = 160
+_FFT = 512
 
 File = Path | zipfile.Path
 

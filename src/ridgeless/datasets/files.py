@@ -34,7 +34,8 @@ def find_or_download(file: Download, download: bool = True) -> Path:
     """Return the local file as it is, or download it, check its SHA-256 and cache it atomically."""
     if found := find_local(file.path):
         return found
-    cached, cause = user_cache_path("ridgeless") / file.path, "this run does not download"
+    cached = user_cache_path("ridgeless") / file.path
+    cause = "this run does not download"
     if download:
         try:
             cached.parent.mkdir(parents=True, exist_ok=True)

@@ -37,7 +37,8 @@ SVHN_FILES = [
         "test_32x32.mat": "cdce80dfb2a2c4c6160906d0bd7c68ec5a99d7ca4831afa54f09182025b6a75b",
     }.items()
 ]
-_SVHN_OFFICIAL_ROWS, _SVHN_SAMPLE = 73_257, 20_000
+_SVHN_OFFICIAL_ROWS = 73_257
+_SVHN_SAMPLE = 20_000
 
 
 def digits() -> Dataset:
@@ -92,7 +93,8 @@ def _grey(planes: NDArray[np.uint8]) -> NDArray[np.float32]:
 
 
 def _labelled_images(images: Path, labels: Path) -> tuple[NDArray[Any], NDArray[Any]]:
-    x, y = _read_idx(images, axes=3), _read_idx(labels, axes=1)
+    x = _read_idx(images, axes=3)
+    y = _read_idx(labels, axes=1)
     if len(x) != len(y):
         raise InputError(f"{images} has {len(x)} images but {labels} has {len(y)} labels. Replace both.")
     return x.reshape(len(x), -1) / np.float32(255), y.astype(np.int64)

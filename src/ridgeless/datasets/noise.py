@@ -23,7 +23,8 @@ def with_label_noise(y: NDArray[Any], share: float, seed: int = 0) -> NDArray[An
     """
     if not 0 <= share <= 1:
         raise InputError(f"The share of noisy labels must be between 0 and 1; got {share!r}.")
-    rng, noisy = np.random.default_rng(seed), np.array(y)
+    rng = np.random.default_rng(seed)
+    noisy = np.array(y)
     redrawn = rng.choice(noisy.size, round(share * noisy.size), replace=False)
     noisy.flat[redrawn] = rng.choice(np.unique(y), len(redrawn))
     return noisy

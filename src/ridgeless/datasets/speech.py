@@ -53,7 +53,8 @@ def hint_s_stand_in() -> Dataset:
             "The stand-in for HINT-S needs speech. Put WAV or FLAC files in $RIDGELESS_DATA/speech/, one "
             "folder for each speaker, or provide TIMIT."
         ) from None
-    rng, names = np.random.default_rng(0), _recordings(files)
+    rng = np.random.default_rng(0)
+    names = _recordings(files)
 
     def levelled(name: str) -> NDArray[Any]:
         speech = audio.read_speech(files[name])
@@ -102,7 +103,8 @@ def _by_speaker(
         raise MissingDataError(f"$RIDGELESS_DATA/{folder} needs recordings of two speakers or more, a folder each.")
     held_out = {s for s in speakers if "test" in s.parts} or set(speakers[::4])
 
-    rng, parts = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    parts = []
     for testing, count in ((False, train_frames), (True, _TEST_FRAMES)):
         # Stop at five frames for each one drawn, so that a large corpus takes no longer than a small one.
         pool: list[Frames] = []

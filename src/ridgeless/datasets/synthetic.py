@@ -3,12 +3,14 @@ from scipy.special import ndtr
 
 from ridgeless.files.dataset import Dataset
 
-_TRAIN_ROWS, _TEST_ROWS = 50_000, 10_000
+_TRAIN_ROWS = 50_000
+_TEST_ROWS = 10_000
 
 
 def two_gaussians(name: str, separation: float) -> Dataset:
     """Draw y = ±1 and x in ℝ⁵⁰: x₁ is N(0, 1) for +1 and N(separation, 1) for −1, and the rest are U(−1, 1)."""
-    rng, n = np.random.default_rng(0), _TRAIN_ROWS
+    rng = np.random.default_rng(0)
+    n = _TRAIN_ROWS
     y = rng.choice([-1, 1], n + _TEST_ROWS)
     x = rng.uniform(-1, 1, (len(y), 50))
     x[:, 0] = rng.normal(separation * (y < 0))

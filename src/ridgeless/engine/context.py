@@ -56,7 +56,8 @@ class Context:
     def computing(self) -> Iterator[None]:
         """Give torch the precision and the threads for our work, and restore the caller's afterwards."""
         _prepare_for_forks()
-        callers, usable = torch.get_num_threads(), usable_threads()
+        callers = torch.get_num_threads()
+        usable = usable_threads()
         try:
             if usable < callers:
                 torch.set_num_threads(usable)

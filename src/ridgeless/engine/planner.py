@@ -58,7 +58,9 @@ class Attempt:
 
     @property
     def plan(self) -> Plan:
-        n, layout, device = self.work.shape.rows, self.work.layout, str(self.work.context.device)
+        n = self.work.shape.rows
+        layout = self.work.layout
+        device = str(self.work.context.device)
         storage = {0: "streamed", n: "stored"}.get(n if self.solver.direct else layout.stored, "partly stored")
         dtype = str(layout.dtype).removeprefix("torch.")
         return Plan(self.solver.name, storage, dtype, device, self.cost.bytes, self.cost.seconds, self.reason)
@@ -69,7 +71,8 @@ class Attempt:
 
 def plan_fit(shape: Shape, context: Context, solver: Solver | None, dtype: torch.dtype | None) -> list[Attempt]:
     """List the quickest attempt, and then those that take over if it stalls or crawls. None means any."""
-    solvers, dtypes = [solver] if solver else AUTOMATIC, [dtype] if dtype else [torch.float32, torch.float64]
+    solvers = [solver] if solver else AUTOMATIC
+    dtypes = [dtype] if dtype else [torch.float32, torch.float64]
     options = [best for s in solvers for t in dtypes if (best := _quickest(shape, context, s, t))]
     if not options:
         raise InputError(_refusal(shape, context, solvers[-1], dtypes[0]))
@@ -77,9 +80,11 @@ def plan_fit(shape: Shape, context: Context, solver: Solver | None, dtype: torch
     flops = shape.rows**2 * (shape.rows / 3 + 2 * shape.features)
     small = flops < SMALL_FLOPS / (100 if shape.tol >= LOOSE_TOL else 1)
     if small and (precise := [option for option in options if option.work.layout.dtype == dtypes[-1]]):
-        chain, reason = precise[:1], "the problem is small"
+        chain = precise[:1]
+        reason = "the problem is small"
     else:
-        chain, reason = _fallbacks(sorted(options, key=lambda option: option.cost.seconds)), "the quickest that fits"
+        chain = _fallbacks(sorted(options, key=lambda option: option.cost.seconds))
+        reason = "the quickest that fits"
     if (first := chain[0]).work.layout.rounded:  # Where the rounded rows are too far off, the whole ones take over.
         chain.insert(1, first.with_layout(rounded=False))
     reason = f"{reason}, with {format_bytes(context.memory)} to use"
@@ -121,7 +126,8 @@ def _fallbacks(ranked: list[Attempt]) -> list[Attempt]:
 
     Float64 iterations still follow a float32 factorisation, which can break down where they do not.
     """
-    chain, has_surest = ranked[:1], any(option.solver.direct and option.is_precise for option in ranked)
+    chain = ranked[:1]
+    has_surest = any(option.solver.direct and option.is_precise for option in ranked)
     for option in ranked[1:]:
         if chain[-1].solver.direct and chain[-1].is_precise:
             break
@@ -150,7 +156,9 @@ def _spend(attempt: Attempt) -> list[Attempt]:
         )
     if attempt.solver.reads_strips and not attempt.work.is_fused:
         options += [kept for kept in [options[0].with_layout(keep_strip=True)] if kept.fits]
-    n, last, room = attempt.work.shape.rows, options[-1], FILL * attempt.work.context.memory
+    n = attempt.work.shape.rows
+    last = options[-1]
+    room = FILL * attempt.work.context.memory
     widths = [*range(0, n, attempt.work.layout.tile), n]
     fitting = bisect_right(widths, room, lo=1, key=lambda width: last.with_layout(stored=width).cost.bytes)
     return [*options, last.with_layout(stored=widths[fitting - 1])]

@@ -131,7 +131,9 @@ def solve(
     observe: Observer | None = None,
 ) -> Fit:
     """Go down the plan's attempts until one neither stalls nor crawls, and return the best fit of all."""
-    context, monitor, best = replace(context), monitor or Monitor(), None
+    context = replace(context)
+    monitor = monitor or Monitor()
+    best = None
     attempts = problem.plan(context, solver, dtype)
     while attempts:
         attempt, *attempts = attempts
@@ -174,7 +176,8 @@ def split_by_ridge(problem: Problem, ridges: Tensor) -> Iterator[tuple[Tensor, P
 def fit_by_ridge(solve: Callable[[Problem], Fit], problem: Problem, ridges: Tensor) -> Fit:
     """Solve each problem of `split_by_ridge`, and join the fits into one, which reports the worst of them."""
     columns, fits = zip(*[(columns, solve(part)) for columns, part in split_by_ridge(problem, ridges)], strict=True)
-    restore, reports = torch.cat(columns).argsort(), [fit.report for fit in fits]
+    restore = torch.cat(columns).argsort()
+    reports = [fit.report for fit in fits]
     return Fit(
         coef=torch.cat([fit.coef for fit in fits], dim=1)[:, restore],
         intercept=torch.cat([fit.intercept for fit in fits])[restore],
@@ -195,7 +198,8 @@ def accept(problem: Problem, ridges: Tensor, coef: Tensor, context: Context, pla
     image = SymmetricOperator(problem.kernel, problem.points, Layout(torch.float64, tile), context).matmul(coef)
     offset, scale = standardise(problem.targets, problem.fit_intercept)
     misfit = problem.targets - offset - image - torch.outer(problem.ridges, ridges.to(coef)) * coef
-    basis, unit = problem.terms.at(problem.points), scale.where(scale > 0, math.inf)
+    basis = problem.terms.at(problem.points)
+    unit = scale.where(scale > 0, math.inf)
     trend = (basis.T / len(basis)) @ misfit
     residual = float(((misfit - basis @ trend) / unit).norm(dim=0).max())
     if not residual <= problem.tol:
@@ -215,11 +219,14 @@ def standardise(targets: Tensor, fit_intercept: bool) -> tuple[Tensor, Tensor]:
 
 
 def _run(problem: Problem, attempt: Attempt, guess: Tensor | None, monitor: Monitor, observe: Observer | None) -> Fit:
-    solver, layout, context = attempt.solver, attempt.work.layout, attempt.work.context
+    solver = attempt.solver
+    layout = attempt.work.layout
+    context = attempt.work.context
     order = solver.row_order(problem.kernel, problem.points, layout.tile, context.rng)
     # All processes go on with the leader's order and the leader's random numbers.
     order, context.rng.bit_generator.state = context.group.agree((order, context.rng.bit_generator.state))
-    restore, ridges = order.argsort(), problem.ridges[order]
+    restore = order.argsort()
+    ridges = problem.ridges[order]
     offset, scale = standardise(problem.targets, problem.fit_intercept)
     c, unit = len(scale), scale.where(scale > 0, math.inf)  # A column with nothing to fit becomes zeros.
 
@@ -246,11 +253,14 @@ def _run(problem: Problem, attempt: Attempt, guess: Tensor | None, monitor: Moni
     if guess is not None:
         guess = guess[order].to(unit)
         guess[:, :c] /= unit
-    final, status, jitter = system.start(None if solver.direct else guess), Status.CONVERGED, 0.0
+    final = system.start(None if solver.direct else guess)
+    status = Status.CONVERGED
+    jitter = 0.0
     if solver.direct or final.error > problem.tol:
         inverse = solver.prepare(operator, ridges)
         with monitor.observed_by(show if observe else None):
-            (final, status), jitter = inverse.converge(system, final, monitor), inverse.jitter
+            (final, status) = inverse.converge(system, final, monitor)
+            jitter = inverse.jitter
 
     assert final.verified_in is not None
     norms = (final.coef[:, :c] * kernel_part(final)).sum(0).clamp(min=0).sqrt() * scale

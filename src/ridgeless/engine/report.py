@@ -24,7 +24,8 @@ class Status(Enum):
     UNKNOWN = "of a cause that its model file does not record", "Fit it again to learn the cause."
 
     def __init__(self, cause: str, remedy: str) -> None:
-        self.cause, self.remedy = cause, remedy
+        self.cause = cause
+        self.remedy = remedy
 
 
 @dataclass(frozen=True)

@@ -218,8 +218,12 @@ class KernelMachine(Inspectable, BaseEstimator, ABC):
     def expansion_(self, function: Expansion) -> None:
         for stale in ("_batches", "compression_", "coef_", "record_", "error_scale_", "centre_distances_"):
             self.__dict__.pop(stale, None)  # These belonged to the last function.
-        self.X_fit_, self.dual_coef_, self.intercept_ = function.centres, function.coef, function.intercept
-        self._kernel, self.bandwidth_, self._precision = function.kernel, function.kernel.bandwidth, function.dtype
+        self.X_fit_ = function.centres
+        self.dual_coef_ = function.coef
+        self.intercept_ = function.intercept
+        self._kernel = function.kernel
+        self.bandwidth_ = function.kernel.bandwidth
+        self._precision = function.dtype
         if function.slopes is not None:
             self.coef_: Array = function.slopes.T
 
@@ -242,9 +246,15 @@ class KernelMachine(Inspectable, BaseEstimator, ABC):
 
     @report_.setter
     def report_(self, report: FitReport) -> None:
-        self._status, self.converged_, self.residual_ = report.status, report.converged, report.residual
-        self.plan_, self.solver_, self.n_iter_ = report.plan, report.plan.solver, report.passes
-        self.jitter_, self.rkhs_norm_, self.n_merged_ = report.jitter, report.rkhs_norm, report.merged_rows
+        self._status = report.status
+        self.converged_ = report.converged
+        self.residual_ = report.residual
+        self.plan_ = report.plan
+        self.solver_ = report.plan.solver
+        self.n_iter_ = report.passes
+        self.jitter_ = report.jitter
+        self.rkhs_norm_ = report.rkhs_norm
+        self.n_merged_ = report.merged_rows
         self.exact_ = report.exact
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -270,7 +280,8 @@ class KernelMachine(Inspectable, BaseEstimator, ABC):
         settings = Settings.of(self)
         with settings.context.group.together():
             examples = self._examples(X, y, sample_weight, classes, reset)
-            names, given = getattr(self, "feature_names_in_", None), getattr(self.centers, "columns", None)
+            names = getattr(self, "feature_names_in_", None)
+            given = getattr(self.centers, "columns", None)
             if not (names is None or given is None or list(names) == list(given)):
                 raise InputError("centers must have the columns of X, with the same names in the same order.")
             return Training.of(examples, replace(settings, kernel=self._placed(settings.kernel)))
@@ -288,18 +299,22 @@ class KernelMachine(Inspectable, BaseEstimator, ABC):
     def _remember(self, training: Training) -> None:
         """Keep what `novelty`, `explain` and `suspects` need of the training rows."""
         if training.count:
-            geometry, sample = self._geometry(), at_most(np.arange(len(training.rows.weights)), SAMPLE)
+            geometry = self._geometry()
+            sample = at_most(np.arange(len(training.rows.weights)), SAMPLE)
             self.centre_distances_ = np.sort(geometry.distances_to_others(training.rows.x[sample], geometry.places()))
         else:
             self.record_ = record_of(self, training.rows)
 
     def _geometry(self) -> Geometry:
-        function, weights = self.expansion_, 1 / self.posterior_.inverse_weights
+        function = self.expansion_
+        weights = 1 / self.posterior_.inverse_weights
         context = self.posterior_.remaining(function, self._context())
         return Geometry(function.kernel, function.centres, weights, context, getattr(self, "centre_distances_", None))
 
     def _inspection(self) -> Inspection:
-        geometry, process, record = self._geometry(), self.posterior_, getattr(self, "record_", None)
+        geometry = self._geometry()
+        process = self.posterior_
+        record = getattr(self, "record_", None)
         machine = Machine(geometry.kernel, process.ridges, process.fit_intercept, process.linear, geometry.context)
         if record is None or record.rows.max() + 1 != self.n_centers_:
             record = recovered_record(self, geometry.context)
@@ -342,9 +357,12 @@ class KernelMachine(Inspectable, BaseEstimator, ABC):
         X, y = validate_data(
             self, plain_array(X), plain_targets(y), accept_sparse="csr", dtype=dtypes, multi_output=True, reset=reset
         )
-        X, weights = sparse.csr_array(X) if sparse.issparse(X) else X, check_weights(sample_weight, len(y))
+        X = sparse.csr_array(X) if sparse.issparse(X) else X
+        weights = check_weights(sample_weight, len(y))
         if not (kept := weights > 0).all():
-            X, y, weights = mapped.take(X, np.flatnonzero(kept)), y[kept], weights[kept]
+            X = mapped.take(X, np.flatnonzero(kept))
+            y = y[kept]
+            weights = weights[kept]
         targets = self._encode(y, classes)
         return Examples(X, targets.reshape(len(y), -1), weights, kept, targets.shape[1:])
 

@@ -93,10 +93,21 @@ class KernelRegressorCV(KernelRegressor):
         verbose: bool = False,
     ) -> None:
         super().__init__(kernel, fit_intercept=fit_intercept, solver=solver, tol=tol, dtype=dtype, verbose=verbose)
-        self.max_iter, self.max_time, self.checkpoint = max_iter, max_time, checkpoint
-        self.device, self.memory, self.distributed, self.random_state = device, memory, distributed, random_state
-        self.bandwidths, self.ridges, self.ridge_per_target, self.trend = bandwidths, ridges, ridge_per_target, trend
-        self.centers, self.cv, self.learn_features, self.search_rows = centers, cv, learn_features, search_rows
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.checkpoint = checkpoint
+        self.device = device
+        self.memory = memory
+        self.distributed = distributed
+        self.random_state = random_state
+        self.bandwidths = bandwidths
+        self.ridges = ridges
+        self.ridge_per_target = ridge_per_target
+        self.trend = trend
+        self.centers = centers
+        self.cv = cv
+        self.learn_features = learn_features
+        self.search_rows = search_rows
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose, and then fit all rows as `KernelRegressor` does. `groups`, of shape (n_rows,), goes to `cv`."""
@@ -123,7 +134,8 @@ class KernelRegressorCV(KernelRegressor):
         check_is_fitted(self)
         scores = self._scores_of_features(x := self._queries(X))
         if hasattr(self, "error_scale_"):
-            columns, distances = scores.reshape(len(scores), -1), self._geometry().isolation(x)
+            columns = scores.reshape(len(scores), -1)
+            distances = self._geometry().isolation(x)
             half = self.error_scale_.half_widths(x, columns, distances, coverage).reshape(scores.shape)
         else:  # The model is compressed, has a given K, or is from an earlier release.
             half = half_widths(self.left_out_errors_, self.left_out_weights_, coverage).reshape(scores.shape[1:])
@@ -143,10 +155,13 @@ class KernelRegressorCV(KernelRegressor):
     def _calibrate(self, tuned: Tuned) -> None:
         """Learn the score and the intervals from the left-out predictions."""
         scores, targets, weights, distinct = tuned.describe(self)
-        self.left_out_errors_, self.left_out_weights_, self.left_out_score_ = np.abs(targets - scores), weights, np.nan
+        self.left_out_errors_ = np.abs(targets - scores)
+        self.left_out_weights_ = weights
+        self.left_out_score_ = np.nan
         self.__dict__.pop("error_scale_", None)
         if distinct and not tuned.training.gram:  # A given K has no distances.
-            rows, geometry = tuned.training.rows, self._geometry()
+            rows = tuned.training.rows
+            geometry = self._geometry()
             self.error_scale_ = error_scale(geometry, rows, tuned.scores, tuned.folds, not tuned.training.count)
         if len(scores) > 1:
             unit = np.abs([targets, scores]).max(axis=(0, 1)).clip(min=np.finfo(np.float64).tiny)  # It avoids overflow.
@@ -187,10 +202,20 @@ class KernelClassifierCV(KernelClassifier):
         verbose: bool = False,
     ) -> None:
         super().__init__(kernel, fit_intercept=fit_intercept, solver=solver, tol=tol, dtype=dtype, verbose=verbose)
-        self.max_iter, self.max_time, self.checkpoint = max_iter, max_time, checkpoint
-        self.device, self.memory, self.distributed, self.random_state = device, memory, distributed, random_state
-        self.bandwidths, self.ridges, self.class_weight = bandwidths, ridges, class_weight
-        self.centers, self.cv, self.learn_features, self.search_rows = centers, cv, learn_features, search_rows
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.checkpoint = checkpoint
+        self.device = device
+        self.memory = memory
+        self.distributed = distributed
+        self.random_state = random_state
+        self.bandwidths = bandwidths
+        self.ridges = ridges
+        self.class_weight = class_weight
+        self.centers = centers
+        self.cv = cv
+        self.learn_features = learn_features
+        self.search_rows = search_rows
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose, and then fit all rows as `KernelClassifier` does. `groups`, of shape (n_rows,), goes to `cv`."""
@@ -218,7 +243,8 @@ class KernelClassifierCV(KernelClassifier):
     def _calibrate(self, tuned: Tuned) -> None:
         """Learn the score and the link from the left-out predictions."""
         scores, targets, weights, distinct = tuned.describe(self)
-        self.link_, self.left_out_score_ = np.array([1.0, 0, 0]), np.nan
+        self.link_ = np.array([1.0, 0, 0])
+        self.left_out_score_ = np.nan
         if distinct:
             by_class = self._by_class(scores)
             each = weights.repeat(len(by_class) // len(weights))

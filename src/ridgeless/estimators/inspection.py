@@ -28,7 +28,8 @@ def record_of(
 
 def error_scale(geometry: Geometry, rows: Rows, scores: Array, folds: Sequence[Split], exact: bool) -> ErrorScale:
     """Learn from the examples' left-out `scores`, of which some are NaN."""
-    sample, examples = at_most(np.flatnonzero(~np.isnan(scores[:, 0])), MOST_ROWS), rows.examples
+    sample = at_most(np.flatnonzero(~np.isnan(scores[:, 0])), MOST_ROWS)
+    examples = rows.examples
     x = rows.x[rows.group[sample]]
     distances = geometry.isolation_in_folds(x, sample, folds if exact else (), rows.group)
     values = scores[sample], examples.targets[sample], examples.weights[sample]
@@ -39,7 +40,9 @@ def recovered_record(model: Any, context: Context) -> Record | None:
     """Read the targets of an earlier release's exact fit from its equations, y = f(x) + ridge·α/w."""
     if not (model.exact_ and model.converged_):
         return None
-    function, process, n = model.expansion_, model.posterior_, model.n_centers_
+    function = model.expansion_
+    process = model.posterior_
+    n = model.n_centers_
     scores = function.predict(function.centres, context).reshape(n, -1)
     scores += function.coef.reshape(n, -1) * process.ridges * process.inverse_weights[:, None]
     known = getattr(model, "left_out_predictions_", scores)
@@ -58,7 +61,9 @@ class Inspection:
 
     def subject(self, encode: Callable[[Any], Array], scores: Predictor, outputs: Predictor) -> Subject:
         """`scores` maps features to scores, and `outputs` maps those, with shape (n_rows, n_columns), to outputs."""
-        model, has_rows, own = self.model, self.record is not None, self._own_scores()
+        model = self.model
+        has_rows = self.record is not None
+        own = self._own_scores()
 
         def refit(x: Array, targets: Array, weights: Array) -> Predictor:
             rows = merge_repeats(Examples(x, self._as_scores(targets), weights, weights > 0, ()))
@@ -81,7 +86,8 @@ class Inspection:
 
     def _own_scores(self) -> Array | None:
         """An earlier release's left-out scores are of use only if no rows were merged."""
-        known, record = getattr(self.model, "left_out_predictions_", np.empty(0)), self.record
+        known = getattr(self.model, "left_out_predictions_", np.empty(0))
+        record = self.record
         if record is None or not len(known) or not (hasattr(self.model, "record_") or len(known) == len(record.rows)):
             return None
         return known.reshape(len(known), -1)[record.positions]
@@ -92,7 +98,8 @@ class Inspection:
         assert record is not None
         _warn_if_renumbered(self.model)
         targets = self._as_scores(record.targets)
-        scores, known = np.full(targets.shape, np.nan), getattr(self.model, "left_out_predictions_", None)
+        scores = np.full(targets.shape, np.nan)
+        known = getattr(self.model, "left_out_predictions_", None)
         if known is not None and record.split is None and hasattr(self.model, "record_"):
             scores = known.reshape(len(known), -1)[record.positions]
         unknown = np.isnan(scores[:, 0])

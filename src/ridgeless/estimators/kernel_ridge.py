@@ -48,17 +48,20 @@ class KernelRidge(kernel_ridge.KernelRidge):
         """Fit X of shape (n_rows, n_features) to y of shape (n_rows,) or (n_rows, n_targets)."""
         self._validate_params()
         with checking_input():
-            X, y = plain_array(X), plain_array(y)
+            X = plain_array(X)
+            y = plain_array(y)
             X, y = validate_data(self, X, y, accept_sparse=("csr", "csc"), multi_output=True, y_numeric=True)
         y = y.toarray() if sparse.issparse(y) else y
         if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
             raise InputError(f"A precomputed kernel matrix must be square; got shape {X.shape}.")
-        weights, targets = check_weights(sample_weight, len(y)), y.reshape(len(y), -1).astype(np.float64)
+        weights = check_weights(sample_weight, len(y))
+        targets = y.reshape(len(y), -1).astype(np.float64)
         alphas = np.atleast_1d(np.asarray(self.alpha, dtype=np.float64))
         if alphas.shape not in ((1,), targets.shape[1:]) or not (np.isfinite(alphas) & (alphas >= 0)).all():
             raise InputError(f"alpha must be one number from 0 up, or one for each target; got {self.alpha!r}.")
 
-        context, kept = Context.detect(resolve_device("auto")), np.flatnonzero(weights)
+        context = Context.detect(resolve_device("auto"))
+        kept = np.flatnonzero(weights)
         precision = self._precision(X, X)
         # Each distinct alpha takes a factorisation, and they share K if it fits.
         shared = len(set(alphas)) > 1 and self.kernel != "precomputed" and _has_room(len(y))
@@ -73,7 +76,8 @@ class KernelRidge(kernel_ridge.KernelRidge):
         # As in scikit-learn, y and the weights widen the type only where the targets share an alpha.
         narrow = sample_weight is None or np.asarray(sample_weight).dtype == np.float32
         dtype = precision if len(set(alphas)) > 1 else np.result_type(precision, y.dtype, "f4" if narrow else "f8")
-        self.dual_coef_, self.X_fit_ = coef.astype(dtype, copy=False).reshape(y.shape), X
+        self.dual_coef_ = coef.astype(dtype, copy=False).reshape(y.shape)
+        self.X_fit_ = X
         return self
 
     def predict(self, X: Any) -> Array:
@@ -83,9 +87,11 @@ class KernelRidge(kernel_ridge.KernelRidge):
             X = validate_data(self, plain_array(X), accept_sparse=("csr", "csc"), reset=False)
         if self.kernel == "precomputed":
             return X @ self.dual_coef_
-        X, centres = _by_rows(X), _by_rows(self.X_fit_)
+        X = _by_rows(X)
+        centres = _by_rows(self.X_fit_)
         if self._bandwidth:
-            kernel, coef = ScaledKernel(Gaussian(), self._bandwidth), self.dual_coef_.astype(np.float64)
+            kernel = ScaledKernel(Gaussian(), self._bandwidth)
+            coef = self.dual_coef_.astype(np.float64)
             scores = Expansion(kernel, _as_floats(centres), coef).predict(X, Context.detect(resolve_device("auto")))
         elif self.kernel == "linear":
             scores = X @ (centres.T @ self.dual_coef_.astype(np.float64))
@@ -180,7 +186,8 @@ def _has_room(n: int) -> bool:
 
 def _solve(problem: Problem, weights: Array, context: Context) -> Array:
     # Other kernels cost too much to compute again, and the planner knows nothing of their spectra.
-    gaussian, attempt = isinstance(problem.kernel.formula, Gaussian), plan_factor(problem.shape, context)
+    gaussian = isinstance(problem.kernel.formula, Gaussian)
+    attempt = plan_factor(problem.shape, context)
     try:
         if attempt and not (gaussian and problem.plan(context)[0].plan.solver == "cg"):
             inverse = problem.invert(attempt.with_layout(hold_points=True, allow_jitter=False))
@@ -197,7 +204,8 @@ def _solve(problem: Problem, weights: Array, context: Context) -> Array:
 
 def _least_squares(problem: Problem, root: Array, context: Context) -> Array:
     """Solve with a singular or indefinite A. The shortest u that best solves (√W A √W) u = √W y gives α = √W u."""
-    n, rhs = len(root), root * problem.targets.cpu().numpy()
+    n = len(root)
+    rhs = root * problem.targets.cpu().numpy()
     layout = Layout(torch.float64, _TILE)
     if not (has_room := _has_room(n)):
         layout = problem.plan(context, CG(), torch.float64)[0].work.layout
@@ -207,7 +215,8 @@ def _least_squares(problem: Problem, root: Array, context: Context) -> Array:
         for rows in spans(n, _TILE):
             for cols in spans(rows.stop, _TILE):
                 block = matrix.block(rows, cols).cpu().numpy() * root[rows] * root[cols].T
-                dense[rows, cols], dense[cols, rows] = block, block.T
+                dense[rows, cols] = block
+                dense[cols, rows] = block.T
         return root * linalg.lstsq(dense.T, rhs, overwrite_a=True, check_finite=False)[0]
 
     def times(u: Array) -> Array:

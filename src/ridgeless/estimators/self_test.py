@@ -11,7 +11,10 @@ from ridgeless.engine.backends import dispatch
 from ridgeless.engine.backends.points import Points
 from ridgeless.estimators.regressor import KernelRegressor
 
-_ROWS, _CHECKED_ROWS, _RIDGE, _TOL = 4200, 500, 0.1, 1e-4
+_ROWS = 4200
+_CHECKED_ROWS = 500
+_RIDGE = 0.1
+_TOL = 1e-4
 
 
 class Case(NamedTuple):
@@ -43,7 +46,8 @@ def run_case(case: Case, device: torch.device) -> tuple[bool, str]:
     misfit = scores + (_RIDGE * model.dual_coef_ - y)[:_CHECKED_ROWS]
     residual, drift = (np.sqrt(np.mean(part**2)) / y.std() for part in (misfit, predicted - scores))
 
-    kernel, path = model.expansion_.kernel, "tiled torch"
+    kernel = model.expansion_.kernel
+    path = "tiled torch"
     points = replace(Points.of(x, kernel, device), dtype=getattr(torch, case.dtype))
     if dispatch.fuses_on_cpu(kernel, points, _ROWS, 2):
         path = "compiled loop"

@@ -19,7 +19,8 @@ def read_attributes(source: Source, encoding: str | None) -> tuple[list[str], li
     """Return the names, whether each is declared to be categories, and the rows."""
     lines = ((number, line.strip()) for number, line in enumerate(source.lines(encoding), 1))
     lines = ((number, line) for number, line in lines if line and not line.startswith("%"))
-    names, nominal = list[str](), list[bool]()
+    names = list[str]()
+    nominal = list[bool]()
     for _, line in lines:
         if line.lower().startswith("@data") and names:
             return names, nominal, ((number, _cells(line, len(names), source.name, number)) for number, line in lines)

@@ -52,7 +52,8 @@ def _are_spaced(lines: list[str]) -> bool:
     alike = [row for row in rows if len(row) == len(rows[len(rows) // 2])]
     if not alike or len(alike) < 0.9 * len(rows) - 1:
         return False
-    width, numbers = len(alike[0]), max(sum(map(bool, map(_NUMBER.fullmatch, row))) for row in alike)
+    width = len(alike[0])
+    numbers = max(sum(map(bool, map(_NUMBER.fullmatch, row))) for row in alike)
     if numbers >= 3 or width < 2 or len(rows[0]) != width:
         return numbers >= 3
     if width > 2:
@@ -79,7 +80,8 @@ def read_rows(source: Source, encoding: str | None, separator: str) -> Iterator[
             yield line
         ended = True
 
-    number, width = 1, 0
+    number = 1
+    width = 0
     try:
         for row in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
             if ended:  # Only an open quote makes the reader look past the last line.
@@ -90,7 +92,8 @@ def read_rows(source: Source, encoding: str | None, separator: str) -> Iterator[
                     f"{number + len(spanned) - 1}. Remove the quote. If they are one cell, save the table as xlsx."
                 )
             yield number, row
-            number, width = number + len(spanned), len(row) or width
+            number = number + len(spanned)
+            width = len(row) or width
             spanned.clear()
     except csv.Error as error:
         raise InputError(

@@ -60,7 +60,8 @@ def header_place(head: list[Row]) -> int:
         titled = len(head) > 3 and not filled[1] and all(filled[2:5]) and not is_value(filled[2][0])
         return 2 if titled and is_value(filled[3][0]) else 0
     for place, cells in enumerate(filled):
-        whole, below = head[place][1], [row for row in filled[place + 1 :] if len(row) >= usual]
+        whole = head[place][1]
+        below = [row for row in filled[place + 1 :] if len(row) >= usual]
         if comments[place]:
             # numpy.savetxt writes the names as a comment. One that a header follows is a title.
             names = len(cells) == usual and not all(map(is_value, [str(cells[0])[1:], *cells[1:WIDEST]]))
@@ -83,7 +84,8 @@ def _starts_with_header(rows: list[Cells]) -> bool:
 
 def is_data(head: list[Row]) -> bool:
     """The first row is data if it has numbers, and either no word that the others lack, or numbers in no order."""
-    first, below = head[0][1], [cells for _, cells in head[1:] if cells != head[0][1]]
+    first = head[0][1]
+    below = [cells for _, cells in head[1:] if cells != head[0][1]]
     labels = [as_label(cell).strip() for cell in filled_cells(first)]
     if len(labels) > 2 and labels == [str(place) for place in range(len(labels))]:
         return False  # These are pandas's names for the columns of an array.

@@ -26,7 +26,9 @@ def read_large(
     may_be_classes = schema[target].kind == "category" or pd.Series(drawn[target].values).nunique() <= 2
     del drawn
 
-    sample, parts, masks = Sample(list(schema)), [], []
+    sample = Sample(list(schema))
+    parts = []
+    masks = []
     sought = {(name, find) for name in schema for find in (_gaps, _words)}  # The first of each joins the sample.
     for cells, table in file.batches(schema):
         parts.append(_compact(table[target], may_be_classes))
@@ -64,7 +66,8 @@ def _gaps(column: TypedColumn) -> Array:
 
 def _words(column: TypedColumn) -> Array:
     """Find cells such as "5 kg", which pass for numbers only among their like. The sample shows if they are slips."""
-    cells, own = column.cells, column.type
+    cells = column.cells
+    own = column.type
     if own.kind != "number" or own.unit or cells.dtype.kind != "O" or read_plain(cells.tolist(), ".") is not None:
         return np.zeros(len(cells), dtype=bool)
     distinct = Values.of(cells, NO_VALUE)

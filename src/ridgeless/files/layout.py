@@ -37,7 +37,10 @@ class Layout:
     def __init__(
         self, rows: Iterator[Row], where: str, header_row: int | None, last_row: int | None, ruled: bool, hints: Hints
     ) -> None:
-        self._where, self._ruled, self._footer, self._hints = where, ruled, last_row is None, hints
+        self._where = where
+        self._ruled = ruled
+        self._footer = last_row is None
+        self._hints = hints
         if last_row:
             rows = takewhile(lambda row: row[0] <= last_row, rows)
         self.notes: list[str] = []
@@ -118,7 +121,8 @@ class Layout:
                 yield held.popleft()
         while held and not held[-1][2] and len(held[-1][1]) < 2:  # Line breaks that end the file are not rows.
             held.pop()
-        end, set_apart = 0, False
+        end = 0
+        set_apart = False
         for place, (_, cells, first) in enumerate(held, 1):
             # A lone cell is a footnote if it is set apart, and may otherwise be a row with only its name filled in.
             set_apart = len(first) < 2 and (set_apart or not first)
@@ -143,7 +147,8 @@ class Layout:
 
     def _not_data(self, cells: Cells, first: Cells) -> str:
         """Say what a row is if it is plainly not data."""
-        start, wide = str(first[0]).strip(), len(self.names) > 1
+        start = str(first[0]).strip()
+        wide = len(self.names) > 1
         if self._above and _NUMBER.match(start) and cells not in self._headings:
             return ""
         if wide and cells in self._headings:

@@ -24,7 +24,9 @@ class SparseRows(NamedTuple):
 
 def read_libsvm(source: Source, encoding: str | None = None) -> tuple[SparseRows, int]:
     """Return the rows, and the file's index of their first column. That is 1, unless the file has an index 0."""
-    parts, size, free = [], 0, free_memory()
+    parts = []
+    size = 0
+    free = free_memory()
     for part in _parts(source, encoding, _CHUNK_CHARACTERS, need_targets=True):
         check_memory(source.name, size := size + 24 * part.x.nnz, free)  # A value and its index are held twice.
         parts.append(part)
@@ -55,12 +57,14 @@ def _select(x: Any, indices: range) -> Any:
 
 
 def _parts(source: Source, encoding: str | None, characters: int, need_targets: bool) -> Iterator[SparseRows]:
-    lines, size = list[tuple[int, str]](), 0
+    lines = list[tuple[int, str]]()
+    size = 0
     for number, line in enumerate(source.lines(encoding), 1):
         if line := line.split("#")[0].strip():
             if size >= characters:
                 yield _parse(lines, source.name, need_targets)
-                lines, size = [], 0
+                lines = []
+                size = 0
             lines.append((number, f"nan {line}" if ":" in line.split(None, 1)[0] else line))
             size += len(line)
     if not lines:

@@ -13,7 +13,8 @@ LONGEST_LINE = 2**24  # This counts characters.
 _ALWAYS_UNPACKED = 2**28
 _MOST_PACKING = 200
 # Reading a table whole takes 5 to 12 times its bytes, and its features take more.
-_MOST_WHOLE, _WHOLE_SHARE = 2**27, 1 / 20
+_MOST_WHOLE = 2**27
+_WHOLE_SHARE = 1 / 20
 
 
 def check_columns(name: str, count: int) -> None:

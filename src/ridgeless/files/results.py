@@ -19,7 +19,8 @@ from ridgeless.files.escape import for_csv, spell_controls
 
 _NEEDS = {".xlsx": "openpyxl", ".parquet": "pyarrow", ".pq": "pyarrow"}
 _MISLEADING = {".xls", ".ods", ".npy", ".npz", ".json", ".safetensors", ".zip", ".bz2", ".xz", ".feather"}
-_SHEET_ROWS, _SHEET_COLUMNS = 2**20, 2**14
+_SHEET_ROWS = 2**20
+_SHEET_COLUMNS = 2**14
 _EXACT_NUMERAL = re.compile(r"(?=.{1,15}$)-?(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?")  # a spreadsheet shows it unchanged
 
 
@@ -77,7 +78,8 @@ def _write_workbook(chunks: Iterable[pd.DataFrame], file: BinaryIO, path: str | 
     import openpyxl
 
     book = openpyxl.Workbook(write_only=True)
-    sheet, rows = book.create_sheet("results"), 1
+    sheet = book.create_sheet("results")
+    rows = 1
     try:
         for place, chunk in enumerate(chunks):
             if (rows := rows + len(chunk)) > _SHEET_ROWS or chunk.shape[1] > _SHEET_COLUMNS:
@@ -110,7 +112,8 @@ def _text_cell(sheet: Any, text: str) -> Any:
 
     cell = WriteOnlyCell(sheet, spell_controls(text))
     if cell.data_type != "s":  # openpyxl takes =1+1 for a formula and #N/A for an error
-        cell.data_type, cell.quotePrefix = "s", True
+        cell.data_type = "s"
+        cell.quotePrefix = True
     return cell
 
 

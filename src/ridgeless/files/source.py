@@ -115,7 +115,8 @@ class Source:
 
     def _unpack(self) -> bool:
         """Unpack a compressed file, or a zip archive of one file. Return whether it was one."""
-        start, size = self._start(), self.path.stat().st_size
+        start = self._start()
+        size = self.path.stat().st_size
         with self.damage(OSError, lzma.LZMAError, RuntimeError, ValueError), self.path.open("rb") as file:
             unpacker = next((unpacker for magic, unpacker in _PACKED.items() if re.match(magic, start)), None)
             stream = unpacker and unpacker(file)
@@ -123,7 +124,8 @@ class Source:
                 archive = zipfile.ZipFile(file)
                 names = [name for name in archive.namelist() if not _BESIDE_DATA.search(name)]
                 if len(names) == 1 and not names[0].endswith(".npy"):
-                    stream, self._suffix = archive.open(names[0]), Path(names[0]).suffix
+                    stream = archive.open(names[0])
+                    self._suffix = Path(names[0]).suffix
             if stream:
                 with stream:
                     self.path = self._copy(stream, size)

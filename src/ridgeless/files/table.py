@@ -27,7 +27,10 @@ class TableFile:
     """A file with named columns. `notes` say what was decided or skipped, and are complete once it has been read."""
 
     def __init__(self, source: Source, options: ReadOptions = ReadOptions(), hints: Hints | None = None) -> None:
-        self.source, self.options, self.name, self._hints = source, options, source.name, hints or Hints()
+        self.source = source
+        self.options = options
+        self.name = source.name
+        self._hints = hints or Hints()
         self.notes: list[str] = []
         self.style = options.style  # `read` adds the conventions on which the columns agree.
         self._separator = ""
@@ -51,8 +54,10 @@ class TableFile:
         cells, shown = self._sample(known) if sampled else self._whole(known)
         if empty := [name for name in cells if name.startswith("Unnamed: ") and _is_empty(cells[name])]:
             self.notes.append(f"Skipped {len(empty):,} column(s) with no name and no value.")
-        self.style, unwanted = {**agreed_style(shown), **self.options.style}, {*empty, *ignore}
-        schema, given = {}, self.options.style
+        self.style = {**agreed_style(shown), **self.options.style}
+        unwanted = {*empty, *ignore}
+        schema = {}
+        given = self.options.style
         for name, own in shown.items():
             if name not in unwanted:
                 convention = given.get(own.kind) or own.convention or self.style.get(own.kind)
@@ -92,7 +97,9 @@ class TableFile:
                 self.notes.append(f"Column {quote(name)} is read as {column.convention}, and in training as {before}.")
 
     def _whole(self, known: Schema) -> tuple[pd.DataFrame, Schema]:
-        blocks, size, free = [], 0, free_memory()
+        blocks = []
+        size = 0
+        free = free_memory()
         for block in self._blocks(self.notes, _BLOCK_CELLS, keep_empty=False):
             check_memory(self.name, size := size + block.size * _BYTES_A_CELL, free)
             blocks.append(block)
@@ -102,7 +109,9 @@ class TableFile:
 
     def _sample(self, known: Schema) -> tuple[pd.DataFrame, Schema]:
         """The sample tells each column's kind, but a single cell anywhere may prove its convention."""
-        sample, running, free = Sample(self.names), known, free_memory()
+        sample = Sample(self.names)
+        running = known
+        free = free_memory()
         for block in self._blocks(self.notes, _BLOCK_CELLS, keep_empty=False):
             sample.add(block)
             check_memory(self.name, len(sample) * len(self.names) * _BYTES_A_CELL, free)
@@ -119,10 +128,12 @@ class TableFile:
         """Read the whole file to settle each column: by its own cells, by the other columns, or as in training."""
         for cells in self._blocks([], _BLOCK_CELLS, keep_empty=True):
             shown = observe(cells, shown)
-        schema, doubt_point = {}, self._doubts_point(style := agreed_style(shown))
+        schema = {}
+        doubt_point = self._doubts_point(style := agreed_style(shown))
         for name, column in trained.items():
             if (before := column.convention) == "," == self._separator:  # The separator speaks for a point.
-                before, doubt_point = None, True
+                before = None
+                doubt_point = True
             # If the training file's columns disagreed, then one column says nothing about another.
             others = style.get(column.kind, before) if column.kind in usual or not before else before
             schema[name] = replace(column, convention=shown[found[name]].convention or others)

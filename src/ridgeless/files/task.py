@@ -11,7 +11,8 @@ from ridgeless.tables.cells import Array, quote
 # Whole numbers are classes when there are at most this many values, and at least two rows for each.
 _FEW_VALUES = 100
 # Each class is a column to solve for. With fewer rows, distinct labels come about by chance.
-_MOST_CLASSES, _ENOUGH_ROWS = 5000, 20
+_MOST_CLASSES = 5000
+_ENOUGH_ROWS = 20
 
 
 def prepare_task(data: Dataset, task: str = "auto") -> tuple[Dataset, str, str]:

@@ -20,7 +20,8 @@ def is_total(cells: Cells, above: list[Cells], in_group: int, last: bool) -> boo
     At the end of the table, a row called Total need only stand out. Any other row has to add up.
     """
     label, *others = filled_cells(cells := cells[:WIDEST]) or [cells[0]]
-    start, name = cells.index(label), LABEL.fullmatch(str(label).strip())
+    start = cells.index(label)
+    name = LABEL.fullmatch(str(label).strip())
     if name is None or not above or any(row[start : start + 1] == [label] for row in above):
         return False
     places = [place for place in range(start + 1, len(cells)) if str(cells[place]).strip() and is_value(cells[place])]

@@ -84,7 +84,9 @@ def _merged_ranges(file: BinaryIO, title: str) -> Iterator[tuple[int, int, int, 
     from openpyxl.reader.excel import ExcelReader
     from openpyxl.utils import range_boundaries
 
-    reader, found, parser = ExcelReader(file, read_only=True, keep_links=False), [], expat.ParserCreate()
+    reader = ExcelReader(file, read_only=True, keep_links=False)
+    found = []
+    parser = expat.ParserCreate()
     reader.read_manifest()
     reader.read_workbook()
     parser.StartElementHandler = lambda tag, given: found.append(given["ref"]) if tag.endswith("mergeCell") else None
@@ -95,7 +97,8 @@ def _merged_ranges(file: BinaryIO, title: str) -> Iterator[tuple[int, int, int, 
 
 def _unmerged(rows: Iterator[Row], ranges: Iterator[tuple[int, int, int, int]]) -> Iterator[Row]:
     """Give a merged cell's value to all its rows. It spreads sideways only beside numbers, so a title does not."""
-    waiting, active = sorted(ranges, key=lambda edges: -edges[1]), list[tuple[int, int, int, Any]]()
+    waiting = sorted(ranges, key=lambda edges: -edges[1])
+    active = list[tuple[int, int, int, Any]]()
     for number, cells in rows:
         while waiting and waiting[-1][1] <= number:
             left, _, right, bottom = waiting.pop()

@@ -25,7 +25,8 @@ class Batches:
 
 def fit_batch(training: Training, last: Expansion | None, seen: Batches | None) -> tuple[Batches, Fitted]:
     """Add the training's rows to those `seen`, with the kernel and the centres of the `last` fit if there is one."""
-    settings, rows = training.settings, training.rows
+    settings = training.settings
+    rows = training.rows
     if settings.checkpoint or settings.context.group.size > 1:
         raise InputError("partial_fit takes no checkpoint, and runs in one process. Give fit a mapped array for those.")
     centres = str(settings.centres) if isinstance(settings.centres, int) else digest_rows(settings.centres)

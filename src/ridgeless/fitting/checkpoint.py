@@ -23,7 +23,8 @@ class Checkpoint:
     """
 
     def __init__(self, path: str | Path, signature: Signature) -> None:
-        self._path, self._signature = Path(path).expanduser(), signature
+        self._path = Path(path).expanduser()
+        self._signature = signature
         check_output(self._path, option="checkpoint")
         # An empty file is what mktemp leaves.
         self._guesses = self._read() if self._path.exists() and self._path.stat().st_size else {}

@@ -49,7 +49,8 @@ def auto_bandwidth(x: Array, kernel: Kernel) -> float:
 
 def check_kernel(kernel: ScaledKernel, points: Points) -> None:
     """Try the kernel on a few rows, before any heavy work."""
-    x, name = points[:32].load(kernel), type(kernel.formula).__name__
+    x = points[:32].load(kernel)
+    name = type(kernel.formula).__name__
     if points.stays_sparse and not kernel.formula.takes_sparse_rows():
         raise InputError(
             f"The kernel {name} takes dense tiles, and sparse rows of more than {MOST_DENSE_COLUMNS} columns are "

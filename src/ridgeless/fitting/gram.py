@@ -43,7 +43,8 @@ class Gram:
 
     def centres(self, digits: Array) -> Any:
         """Return the numbered rows as centres of the `Precomputed` kernel."""
-        columns, n = self.columns[as_numbers(digits)], len(digits)
+        columns = self.columns[as_numbers(digits)]
+        n = len(digits)
         return sparse.csr_array((np.ones(n), columns, np.arange(n + 1)), shape=(n, self.matrix.shape[1]))
 
     def require_symmetry(self) -> None:
@@ -54,7 +55,8 @@ class Gram:
                 gaps = np.abs(self.entries(i, j).astype(np.float64) - self.entries(j, i).T)
                 if gaps.max() > allowed:
                     a, b = np.unravel_index(gaps.argmax(), gaps.shape)
-                    row, column = self.columns[i[a]], self.columns[j[b]]
+                    row = self.columns[i[a]]
+                    column = self.columns[j[b]]
                     raise InputError(
                         f"With kernel='precomputed', X must be symmetric, but X[{row}, {column}] and "
                         f"X[{column}, {row}] differ by {gaps.max():.3g}. Give the training rows' kernel matrix."

@@ -13,7 +13,8 @@ from ridgeless.kernels.spans import by_spans
 # Near copies are this much closer to each other than to any other row, and than rows typically are.
 _GAP = 0.02
 # Rows are compared in so many random directions, and a row may have so many near copies.
-_DIRECTIONS, _MOST_COPIES = 6, 31
+_DIRECTIONS = 6
+_MOST_COPIES = 31
 # A few rows in a hundred pair up so by chance, or through a category's mean target. They flatter a score little.
 _CHANCE = 0.08
 # If copies differ by more than this share of the targets' variance, what sets them apart may matter.
@@ -34,7 +35,9 @@ def first_near_copies(problem: Problem, targets: Array, classes: int) -> Array:
 
 
 def _first_close_rows(problem: Problem) -> Array:
-    kernel, points, n = problem.kernel, problem.points, len(problem.points)
+    kernel = problem.kernel
+    points = problem.points
+    n = len(problem.points)
     like = points[:1].load_dense(kernel)
     directions = torch.from_numpy(np.random.default_rng(0).standard_normal((like.shape[1], _DIRECTIONS))).to(like)
     sketch = by_spans(lambda rows: points[rows].load_dense(kernel) @ directions, n, 64).nan_to_num().cpu().numpy()

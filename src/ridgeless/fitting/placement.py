@@ -19,11 +19,13 @@ from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.kernels.spans import by_spans
 
 # k-means takes so many steps, on a sample of so many rows for each centre.
-_STEPS, _ROWS_EACH = 5, 20
+_STEPS = 5
+_ROWS_EACH = 20
 # Up to this many columns a tree finds the nearest centre sooner than a matrix product does.
 _TREE_COLUMNS = 8
 # A made-up row moves by about this share of the way to some of so many neighbours.
-_SPREAD, _NEIGHBOURS = 0.35, 6
+_SPREAD = 0.35
+_NEIGHBOURS = 6
 
 
 def place_centres(x: Any, points: Points, kernel: ScaledKernel, count: int, context: Context) -> Array:
@@ -56,7 +58,8 @@ def cell_weights(
 
 def rows_around(x: Any, weights: Array, kernel: ScaledKernel, count: int, context: Context) -> Array:
     """Make up rows like those that x stands for: each is one of x, moved at random towards or from two neighbours."""
-    rng, n = replace(context).rng, len(weights)
+    rng = replace(context).rng
+    n = len(weights)
     rows = _coordinates(Points.of(x, kernel, context.device), kernel)
     nearest = by_spans(
         lambda part: squared_distances(rows[part], rows).topk(min(_NEIGHBOURS + 1, n), largest=False).indices, n, 256
@@ -64,14 +67,16 @@ def rows_around(x: Any, weights: Array, kernel: ScaledKernel, count: int, contex
     origins = rng.choice(n, count, p=weights / weights.sum())
     others = nearest.cpu().numpy()[origins[:, None], rng.integers(1, nearest.shape[1], (count, 2))]
     steps = rng.normal(0, _SPREAD, (count, 2))
-    shares, places = np.column_stack([1 - steps.sum(1), steps]), np.column_stack([origins, others])
+    shares = np.column_stack([1 - steps.sum(1), steps])
+    places = np.column_stack([origins, others])
     mixtures = sparse.csr_array((shares.ravel(), places.ravel(), 3 * np.arange(count + 1)), shape=(count, n))
     return mixtures @ x.astype(np.float64)
 
 
 def _sample(x: Any, points: Points, centres: int, context: Context) -> Array:
     """Draw rows in random order. If all are drawn, their own order does not matter."""
-    rng, n = replace(context).rng, len(points)
+    rng = replace(context).rng
+    n = len(points)
     size = max(min(_ROWS_EACH * centres, context.memory // (32 * points.width)), centres)
     return canonical_order(x)[rng.permutation(n)] if n <= size else rng.choice(n, size, replace=False)
 

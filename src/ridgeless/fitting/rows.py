@@ -124,7 +124,8 @@ def distinct_rows(x: Any) -> Array:
 def pool(group: Array, targets: Array, weights: Array) -> tuple[Array, Array, Array]:
     """Return the distinct groups, with the weighted mean target and the total weight of each."""
     groups, first, member = np.unique(group, return_index=True, return_inverse=True)
-    totals, means = np.bincount(member, weights), targets[first]
+    totals = np.bincount(member, weights)
+    means = targets[first]
     # Averaging the differences from the first copy keeps targets that agree exact.
     np.add.at(means, member, (targets - means[member]) * (weights / totals[member])[:, None])
     return groups, means, totals
@@ -147,7 +148,8 @@ def first_copies(x: Array) -> Array:
     blocks = (np.add(x[part], 0, order="C") for part in pieces(x, len(x)))
     checksums = np.concatenate([np.fromiter(map(zlib.crc32, block), np.uint32) for block in blocks])
     _, group, counts = np.unique(checksums, return_inverse=True, return_counts=True)
-    first, suspects = np.arange(len(x)), np.flatnonzero(counts[group] > 1)
+    first = np.arange(len(x))
+    suspects = np.flatnonzero(counts[group] > 1)
     if len(suspects):
         rows = take(x, suspects)
         first[suspects] = suspects[find_rows(rows, among=rows)]
@@ -161,7 +163,8 @@ def find_rows(x: Array, among: Array) -> Array:
         for position, row in enumerate(_sparse_bytes(among)):
             positions.setdefault(row, position)
         return np.array([positions.get(row, -1) for row in _sparse_bytes(x)])
-    wanted, known = _as_bytes(x), _as_bytes(among.astype(x.dtype, copy=False))
+    wanted = _as_bytes(x)
+    known = _as_bytes(among.astype(x.dtype, copy=False))
     order = np.argsort(known, kind="stable")
     start = np.searchsorted(known, wanted, sorter=order)
     if x is among:

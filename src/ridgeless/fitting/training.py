@@ -37,7 +37,8 @@ from ridgeless.model.posterior import Posterior
 Fitted = tuple[Expansion, FitReport, Posterior]
 
 # A fit of more seconds than this is long. No exact fit of fewer rows than the second number is.
-LONG_FIT, _LONG_FROM = 600, 10_000
+LONG_FIT = 600
+_LONG_FROM = 10_000
 AUTOMATIC_COUNTS = (16_000, 12_000, 8000, 6000, 4000, 3000, 2000, 1500, 1000, 500, 250, 100)
 
 
@@ -58,7 +59,8 @@ class Training:
     def of(cls, examples: Examples, settings: Settings) -> "Training":
         gram = Gram.of(examples) if isinstance(settings.kernel, Precomputed) else None
         examples, formula = (gram.numbered(examples), gram.kernel) if gram else (examples, settings.kernel)
-        rows, device = merge_repeats(examples), settings.context.device
+        rows = merge_repeats(examples)
+        device = settings.context.device
         with settings.context.computing():
             kernel = ScaledKernel(formula, settings.bandwidth or geometry.auto_bandwidth(rows.x, formula))
             problem = Problem(
@@ -93,7 +95,8 @@ class Training:
 
     def determined(self) -> "Training":
         """Refuse a trend that these rows alone cannot settle."""
-        (n, d), problem = self.rows.x.shape, self.problem
+        (n, d) = self.rows.x.shape
+        problem = self.problem
         if problem.linear and d + problem.fit_intercept > n:
             raise InputError(
                 f"A linear trend in {d:,} column(s) needs at least {d + problem.fit_intercept:,} distinct rows, and X "
@@ -128,7 +131,9 @@ class Training:
         """Place the centres, if there are to be any, in the kernel's present metric."""
         if self.centres is None:
             return self
-        centres, problem, context = self.centres, self.problem, self.settings.context
+        centres = self.centres
+        problem = self.problem
+        context = self.settings.context
         plan_centres(problem.shape, self.count or 0, context)  # Too many centres are refused before they are placed.
         if isinstance(centres, int):
             with context.computing():
@@ -151,7 +156,8 @@ class Training:
         return replace(self, problem=replace(self.problem, kernel=kernel))
 
     def plan(self) -> Plan:
-        settings, (_, first) = self.settings, next(split_by_ridge(self.problem, self.ridges))
+        settings = self.settings
+        (_, first) = next(split_by_ridge(self.problem, self.ridges))
         if self.count:
             return plan_centres(
                 first.shape_on(settings.context), self.count, settings.context.measured(), settings.dtype
@@ -160,7 +166,9 @@ class Training:
 
     def joined(self, more: Signature | None = None) -> "Training":
         """Make sure that the other processes and the checkpoint have this problem, before any heavy work."""
-        settings, group, checkpoint = self.settings, self.settings.context.group, None
+        settings = self.settings
+        group = self.settings.context.group
+        checkpoint = None
         if group.size == 1 and settings.checkpoint is None:
             return self
         with settings.context.computing():
@@ -194,8 +202,12 @@ class Training:
         return replace(self, centres=centres)._solve(last, check)  # noqa: SLF001 (it is of this class)
 
     def _solve(self, last: Expansion | None, check: Callable[[Any], Array]) -> Fitted:
-        settings, checkpoint, context = self.settings, self.checkpoint, self.settings.context.measured()
-        parts, started, callers_autograd = itertools.count(), time.perf_counter(), torch.is_grad_enabled()
+        settings = self.settings
+        checkpoint = self.checkpoint
+        context = self.settings.context.measured()
+        parts = itertools.count()
+        started = time.perf_counter()
+        callers_autograd = torch.is_grad_enabled()
 
         def solve_part(part: Problem) -> Fit:
             def observe(progress: Progress) -> bool:
@@ -210,7 +222,8 @@ class Training:
                 with torch.set_grad_enabled(callers_autograd):
                     return settings.callback is not None and bool(settings.callback(state))
 
-            monitor, number = Monitor(settings.max_iter, settings.max_time, started), next(parts)
+            monitor = Monitor(settings.max_iter, settings.max_time, started)
+            number = next(parts)
             watched = observe if settings.verbose or settings.callback or checkpoint else None
             saved = checkpoint.guess(number, part.guess_shape) if checkpoint else None
             guess = context.group.agree(self._guess(last) if saved is None else saved)

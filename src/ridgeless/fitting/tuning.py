@@ -32,7 +32,8 @@ from ridgeless.fitting.training import Training
 from ridgeless.kernels import RadialKernel
 
 # learn_features=True tries a full metric up to this many columns, and "full" is refused above the second.
-_FULL_BY_DEFAULT, _FULL_AT_MOST = 1024, 8192
+_FULL_BY_DEFAULT = 1024
+_FULL_AT_MOST = 8192
 # Many targets choose about so many distinct ridges from the automatic grid.
 _USUAL_RIDGES = 15
 _ROWS_EACH_CENTRE = 10
@@ -52,7 +53,9 @@ class Tuned:
         """Set the search's attributes. Return the known scores, their targets and weights, and the distinct rows."""
         for stale in ("metric_", "feature_importances_"):
             vars(estimator).pop(stale, None)
-        rows, examples, known = self.training.rows, self.training.rows.examples, ~np.isnan(self.scores[:, 0])
+        rows = self.training.rows
+        examples = self.training.rows.examples
+        known = ~np.isnan(self.scores[:, 0])
         predictions = np.full((len(examples.kept), *examples.score_shape), np.nan)
         predictions[examples.kept] = self.scores.reshape(-1, *examples.score_shape)
         vars(estimator).update(self.attributes, left_out_predictions_=predictions)
@@ -81,10 +84,14 @@ class Search:
         return self._plan(training.affordable(self._plan))
 
     def _plan(self, training: Training) -> Plan:
-        shape, context, learns = training.problem.shape, training.settings.context, bool(self.learn_features)
-        targets, grids = len(training.ridges), (grid_values(self.bandwidths), grid_values(self.ridges))
+        shape = training.problem.shape
+        context = training.settings.context
+        learns = bool(self.learn_features)
+        targets = len(training.ridges)
+        grids = (grid_values(self.bandwidths), grid_values(self.ridges))
         ridges = min(targets, len(grids[1]) if grids[1] else _USUAL_RIDGES) if self.per_target else 1
-        plan, room = training.plan(), dense_rows(shape.rows, shape.features + targets, context)
+        plan = training.plan()
+        room = dense_rows(shape.rows, shape.features + targets, context)
         plain = self.cv is None and not training.count
         if at_once := self.per_target and plain and shares_one_spectrum(room, shape.rows, targets):
             plan = spectrum_plan(shape, context, len(grids[1]) if grids[1] else len(RIDGES))
@@ -97,7 +104,8 @@ class Search:
     def run(self, training: Training, X: Any, y: Any, groups: Any) -> Tuned:
         """Choose the kernel and the ridges. X, y and `groups` are the caller's own, for the splitter."""
         training = training.affordable(self._plan)
-        group, rows = training.settings.context.group, training.rows
+        group = training.settings.context.group
+        rows = training.rows
         with group.together():
             if len(rows.weights) < 2:
                 raise InputError("Leaving rows out needs at least 2 distinct rows, but X has 1 sample or its copies.")
@@ -131,7 +139,9 @@ class Search:
 
     def _with_solution(self, training: Training, coef: Tensor | None, grid: Grid) -> Training:
         """Keep the search's own fit of all rows, unless the user has said how that fit must run."""
-        settings, problem, context = training.settings, training.problem, training.settings.context
+        settings = training.settings
+        problem = training.problem
+        context = training.settings.context
         prescribed = settings.solver or settings.checkpoint or settings.dtype == torch.float32 or context.group.size > 1
         if coef is None or prescribed:
             return training
@@ -143,8 +153,10 @@ class Search:
         self, training: Training, folds: Folds, context: Context
     ) -> tuple[float, Tensor | None, Tensor, Grid, Array, dict[str, Any], Tensor | None]:
         """Run the selection. All but the coefficients is on the CPU and holds no rows, for other processes to take."""
-        settings, rows = training.settings, training.rows
-        kernel, points = training.problem.kernel, training.problem.points
+        settings = training.settings
+        rows = training.rows
+        kernel = training.problem.kernel
+        points = training.problem.points
         offset, scale = self._target_units(training)
         # The ranks are random, yet the same for any order of the rows.
         rank = np.empty(len(points), dtype=np.int64)
@@ -186,7 +198,8 @@ class Search:
 
         scores = np.full((len(rows.group) if folds else len(points), len(scale)), np.nan)
         scores[choice.ids.numpy()] = choice.predictions.cpu().numpy() * scale + offset
-        best, ridges = choice.candidate.kernel, choice.candidate.ridges
+        best = choice.candidate.kernel
+        ridges = choice.candidate.ridges
         root = None if best.root is None else best.root.cpu()
         results = {name: np.array([entry[name] for entry in study.results]) for name in study.results[0]}
         attributes: dict[str, Any] = {"cv_results_": results}
@@ -211,7 +224,8 @@ class Search:
 
     def _target_units(self, training: Training) -> tuple[Array, Array]:
         """Return an offset and a scale for each target, after which the mean squared error is 1 − R²."""
-        rows, problem = training.rows, training.problem
+        rows = training.rows
+        problem = training.problem
         offset, norm = (part.cpu().numpy() for part in standardise(problem.targets, True))
         peak = np.where(norm > 0, norm, 1)
         unit = (rows.targets - offset) / peak
@@ -224,7 +238,8 @@ class Search:
     def _metrics(self, training: Training) -> list[str]:
         if not self.learn_features:
             return []
-        formula, points = training.settings.kernel, training.problem.points
+        formula = training.settings.kernel
+        points = training.problem.points
         if not (isinstance(formula, RadialKernel) and formula.common_scale()):
             raise InputError(
                 f"learn_features needs a radial kernel with one scale, such as 'laplace'; got {formula!r}."

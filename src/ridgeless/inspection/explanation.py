@@ -10,8 +10,12 @@ from ridgeless.kernels.spans import spans
 from ridgeless.model.expansion import Array
 
 # A row takes about so many predictions, along a number of paths within these bounds.
-_PREDICTIONS, _FEWEST_PATHS, _MOST_PATHS = 4096, 16, 256
-_CANDIDATES, _BATCH_ENTRIES, _SOLVED_TOGETHER = 2048, 2**22, 128
+_PREDICTIONS = 4096
+_FEWEST_PATHS = 16
+_MOST_PATHS = 256
+_CANDIDATES = 2048
+_BATCH_ENTRIES = 2**22
+_SOLVED_TOGETHER = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +47,16 @@ class Explanation:
 def explain_rows(subject: Subject, x: Array, target: int = 0, top: int = 5) -> Explanation:
     """Walk from training rows to each row of x, one whole column at a time, and credit each step to its column."""
     subject.require_narrow()
-    outputs, count = subject.predict(x), len(subject.columns)
+    outputs = subject.predict(x)
+    count = len(subject.columns)
     chosen = np.full(len(outputs), target) if subject.classes is None else outputs.argmax(axis=1)
     paths = int(np.clip(_PREDICTIONS // count, _FEWEST_PATHS, _MOST_PATHS)) // 2
     starts = _background(subject, 2 * paths, target)
     # Each order is also walked backwards, which cancels much of the sampling error.
     turns = np.random.default_rng(0).permuted(np.tile(np.arange(count), (paths, 1)), axis=1)
     turns = np.stack([turns, count - 1 - turns], axis=1).reshape(-1, count)
-    at_starts, parts = subject.predict(starts), np.zeros((len(outputs), count))
+    at_starts = subject.predict(starts)
+    parts = np.zeros((len(outputs), count))
     for place, output in enumerate(chosen):
         walks = _walk(subject, dense(x[[place]]), starts, turns, output)
         steps = np.diff(walks, axis=1, prepend=at_starts[:, [output]], append=outputs[place, output])
@@ -76,7 +82,8 @@ def _background(subject: Subject, count: int, target: int) -> Array:
 
 def _walk(subject: Subject, row: Array, starts: Array, turns: Array, output: int) -> Array:
     """Return the output after each step but the last. On path p, column j takes the row's value at step turns[p, j]."""
-    (paths, count), owners = turns.shape, subject.owners()
+    (paths, count) = turns.shape
+    owners = subject.owners()
     path, step = np.divmod(np.arange(paths * (count - 1)), max(count - 1, 1))
     found = np.empty(len(path))
     for part in spans(len(path), max(_BATCH_ENTRIES // len(owners), 1)) if len(path) else ():
@@ -90,12 +97,14 @@ def _influences(subject: Subject, x: Array, target: int, top: int) -> pd.DataFra
     if record is None or subject.smoother is None or not top:
         return None
     # The copies of a row share its weight.
-    shares, frames = record.weights / np.bincount(record.rows, record.weights)[record.rows], []
+    shares = record.weights / np.bincount(record.rows, record.weights)[record.rows]
+    frames = []
     labels = record.targets[:, target] if subject.classes is None else subject.classes[record.targets]
     for part in spans(x.shape[0], max(min(_SOLVED_TOGETHER, _BATCH_ENTRIES // len(shares)), 1)):
         weights = subject.smoother(x[part], target)[:, record.rows] * shares
         best = (-np.abs(weights)).argsort(axis=1, kind="stable")[:, :top]
-        query, flat = np.arange(len(best)).repeat(best.shape[1]), best.ravel()
+        query = np.arange(len(best)).repeat(best.shape[1])
+        flat = best.ravel()
         found = {"row": record.positions[flat], "weight": weights[query, flat], "label": labels[flat]}
         frames.append(pd.DataFrame({"query": query + part.start} | found))
     return pd.concat(frames, ignore_index=True)

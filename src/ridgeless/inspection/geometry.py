@@ -18,7 +18,8 @@ from ridgeless.kernels.spans import spans
 from ridgeless.model.expansion import Array
 
 # Rows within these shares of the radius are copies, and near copies.
-_COPY, _NEAR_COPY = 1e-6, 0.01
+_COPY = 1e-6
+_NEAR_COPY = 0.01
 # `isolation` looks among so many rows at most, so that it costs little beside a fit.
 _LANDMARKS = 5000
 _TILE = 512
@@ -50,7 +51,8 @@ class Geometry:
 
     def distances(self, x: Array, among: Array, skip: float = -1.0) -> Array:
         """Return the distance to the nearest row at the places `among`, past any within `skip` radii."""
-        least, floor = np.full(x.shape[0], np.inf), skip * abs(skip) * self.radius**2
+        least = np.full(x.shape[0], np.inf)
+        floor = skip * abs(skip) * self.radius**2
         with self.context.computing():
             for rows, squared in self._tiles(x, among):
                 nearest = squared.masked_fill_(squared <= floor, torch.inf).amin(1).cpu().numpy()

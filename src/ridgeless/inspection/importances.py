@@ -13,8 +13,12 @@ from ridgeless.inspection.subject import Predictor, Subject, dense
 from ridgeless.model.expansion import Array
 
 # A refit has so many rows at most, and a test so many. All shuffles together make about so many predictions.
-FITTED_ROWS, _TESTED_ROWS, PREDICTIONS = 8000, 2000, 200_000
-_FEWEST_ROWS, _FOLDS, _MOST_SHUFFLES = 200, 4, 5
+FITTED_ROWS = 8000
+_TESTED_ROWS = 2000
+PREDICTIONS = 200_000
+_FEWEST_ROWS = 200
+_FOLDS = 4
+_MOST_SHUFFLES = 5
 # Columns are near duplicates if each explains this share of the other's variance.
 _DUPLICATE = 0.9
 # A column has a share only if its importance exceeds so many standard errors.
@@ -59,15 +63,19 @@ def on_left_out_rows(subject: Subject, predictions: int = PREDICTIONS) -> Import
     record = subject.require_record("Left-out importances", ", or give rows with targets to measure them on")
     subject.require_narrow()
     assert subject.refit is not None
-    tests, fitted, room = [], 0, _room(subject, predictions)
+    tests = []
+    fitted = 0
+    room = _room(subject, predictions)
     clusters = record.rows if record.groups is None else record.groups
     for train, test in [record.split] if record.split else record.random_folds(record.tested, _FOLDS):
-        train, test = at_most(train, FITTED_ROWS), at_most(test, room)
+        train = at_most(train, FITTED_ROWS)
+        test = at_most(test, room)
         if len(train) and len(test):
             x, targets, weights = subject.examples(test)
             predict = subject.refit(*subject.examples(train))
             tests.append(_Test(predict, dense(x), subject.as_outputs(targets), weights, clusters[test]))
-            fitted, room = max(fitted, len(train)), room - len(test)
+            fitted = max(fitted, len(train))
+            room = room - len(test)
         if room < _FEWEST_ROWS / 2:
             break
     return _measure(subject, tests, fitted, predictions)
@@ -89,7 +97,8 @@ def _measure(subject: Subject, tests: list[_Test], fitted: int | None, predictio
     if sum(len(test.x) for test in tests) < 4:
         raise InputError("Importances need at least 4 rows to test on. Give more rows.")
     truth, weights, clusters = (np.concatenate([test[part] for test in tests]) for part in (2, 3, 4))
-    shares, (_, clusters) = weights / weights.sum(), np.unique(clusters, return_inverse=True)
+    shares = weights / weights.sum()
+    (_, clusters) = np.unique(clusters, return_inverse=True)
     variances = shares @ (truth - shares @ truth) ** 2
     if not variances.any():
         raise InputError("The tested rows all have one target, so no column can matter. Give rows that differ.")
@@ -97,20 +106,20 @@ def _measure(subject: Subject, tests: list[_Test], fitted: int | None, predictio
     factors = 1 / np.where(variances > 0, variances * np.count_nonzero(variances), np.inf)
     factors = factors if subject.classes is None else np.full(len(variances), 1 / variances.sum())
 
-    owners, rng = subject.owners(), np.random.default_rng(0)
+    owners = subject.owners()
+    rng = np.random.default_rng(0)
     family = near_duplicates(dense(subject.geometry.rows[subject.geometry.places(_TESTED_ROWS)]), owners)
     shuffles = int(np.clip(predictions // (len(truth) * len(family)), 1, _MOST_SHUFFLES))
 
     def losses(test: _Test, shuffled: Array) -> Array:
         repeats = shuffles if shuffled.any() else 1
-        x, donors = (
-            np.tile(test.x, (repeats, 1)),
-            np.concatenate([rng.permutation(len(test.x)) for _ in range(repeats)]),
-        )
+        x = np.tile(test.x, (repeats, 1))
+        donors = np.concatenate([rng.permutation(len(test.x)) for _ in range(repeats)])
         x[:, shuffled] = test.x[:, shuffled][donors]
         return ((test.predict(x).reshape(repeats, *test.truth.shape) - test.truth) ** 2 @ factors).mean(axis=0)
 
-    plain, found = np.concatenate([losses(test, owners < 0) for test in tests]), []
+    plain = np.concatenate([losses(test, owners < 0) for test in tests])
+    found = []
     for number in range(family.max() + 1):
         rises = np.concatenate([losses(test, family[owners] == number) for test in tests]) - plain
         found.append((shares @ rises, np.linalg.norm(np.bincount(clusters, shares * (rises - shares @ rises)))))
@@ -127,7 +136,8 @@ def _measure(subject: Subject, tests: list[_Test], fitted: int | None, predictio
 def near_duplicates(x: Array, owners: Array) -> Array:
     """Number the columns so that near duplicates share a number. `owners` gives each feature's column."""
     order = owners.argsort(kind="stable")
-    centred, starts = (x - x.mean(axis=0))[:, order], np.unique(owners[order], return_index=True)[1]
+    centred = (x - x.mean(axis=0))[:, order]
+    starts = np.unique(owners[order], return_index=True)[1]
     variances = (centred**2).sum(axis=0)
     unit = centred / np.sqrt(np.where(variances > 0, variances, np.inf))
     # For each feature and each column, this is the variance that the column's likest feature explains.

@@ -15,8 +15,12 @@ from ridgeless.fitting.selection.calibration import half_widths
 from ridgeless.model.expansion import Array
 
 # A scale is fitted to so many rows at most. With fewer rows or more targets than the next two, the noise is constant.
-MOST_ROWS, _FEWEST_ROWS, _MOST_TARGETS = 5000, 30, 16
-_MOST_FEATURES, _FOLDS, _STEPS = 32, 5, 12
+MOST_ROWS = 5000
+_FEWEST_ROWS = 30
+_MOST_TARGETS = 16
+_MOST_FEATURES = 32
+_FOLDS = 5
+_STEPS = 12
 # The terms of the prediction and of the distance bend at these quantiles, and level off beyond the outer ones.
 _KNOTS = (0.01, 0.15, 0.35, 0.65, 0.85, 0.99)
 # A candidate has these penalties, in rows, on the terms of the prediction and the distance, and on the features'.
@@ -48,8 +52,10 @@ class ErrorScale:
         cls, x: Array, predictions: Array, targets: Array, weights: Array, distances: Array, radius: float
     ) -> "ErrorScale":
         """Take left-out `predictions`, of shape (n, n_targets), with `Geometry`'s `isolation` and `radius`."""
-        errors, weights = np.abs(targets - predictions), weights / weights.max()
-        shares, tiny = weights / weights.sum(), np.finfo(np.float64).tiny
+        errors = np.abs(targets - predictions)
+        weights = weights / weights.max()
+        shares = weights / weights.sum()
+        tiny = np.finfo(np.float64).tiny
         units = shares @ errors
         relative = errors / units.clip(min=tiny)
         features = _telling_features(x)
@@ -67,7 +73,8 @@ class ErrorScale:
             (predictions > edges[:, None]).sum(axis=0, dtype=np.int8),
             edges,
         )
-        logs, slopes = np.zeros_like(errors), scale.slopes.copy()
+        logs = np.zeros_like(errors)
+        slopes = scale.slopes.copy()
         # Copies of a row have one prediction. They count as one row, and share a fold.
         distinct = np.unique(predictions, axis=0, return_inverse=True)[1].ravel()
         if (np.bincount(distinct, shares) ** 2).sum() * _FEWEST_ROWS <= 1 and len(units) <= _MOST_TARGETS:
@@ -122,7 +129,8 @@ def _fit_noise(terms: Array, errors: Array, weights: Array, distinct: Array) -> 
     """Return the slopes, and each row's log scale from the other folds. All are 0 if a constant does about as well."""
     # A few wild errors must not steer the scale, nor errors of exactly 0 take it to nothing.
     bounded = errors.clip(0.02, max(np.quantile(errors, 0.99), 1))
-    main, logs = 2 * len(_KNOTS) - 2, np.zeros((len(_PENALTIES), len(errors)))
+    main = 2 * len(_KNOTS) - 2
+    logs = np.zeros((len(_PENALTIES), len(errors)))
     penalties = np.array([[0, *[first] * main, *[rest] * (terms.shape[1] - 1 - main)] for first, rest in _PENALTIES])
     for fold in range(_FOLDS):
         out = distinct % _FOLDS == fold
@@ -138,7 +146,8 @@ def _fit_noise(terms: Array, errors: Array, weights: Array, distinct: Array) -> 
 
 def _gamma_slopes(terms: Array, errors: Array, weights: Array, penalties: Array) -> Array:
     """Fit a gamma regression with a log link for each row of penalties. Its Fisher matrix is the same at each step."""
-    weighted, ridges = terms * weights[:, None], penalties / 10
+    weighted = terms * weights[:, None]
+    ridges = penalties / 10
     inverses = np.linalg.inv(
         weighted.T @ terms + ridges[:, :, None] * np.eye(terms.shape[1]) + 1e-9 * np.eye(terms.shape[1])
     )
@@ -157,7 +166,8 @@ def _interval_losses(errors: Array, scales: Array, weights: Array) -> Array:
 
 def _ramps(values: Array, knots: Array) -> Array:
     """For each column and each gap between its knots, give a term that rises from 0 to 1 across the gap."""
-    low, gaps = knots[:-1], np.diff(knots, axis=0)
+    low = knots[:-1]
+    gaps = np.diff(knots, axis=0)
     ramps = (values[:, None].clip(low, knots[1:]) - low) / np.where(gaps > 0, gaps, 1)
     return ramps.reshape(len(values), -1)
 

@@ -18,8 +18,10 @@ from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.model.expansion import Array, Expansion
 
 # Leave-one-out takes blocks of at most so many rows, so that its time is linear in all of them.
-_BLOCK, _SMALLEST_BLOCK = 7000, 50
-_REFIT_TOL, _SMOOTHER_TOL = 1e-3, 1e-6
+_BLOCK = 7000
+_SMALLEST_BLOCK = 50
+_REFIT_TOL = 1e-3
+_SMOOTHER_TOL = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,8 @@ class Machine:
 
     def left_out(self, geometry: Geometry, targets: Array, wanted: Array) -> Array:
         """Return the scores of the rows that the mask `wanted` marks, each from the other rows of its block."""
-        scores, blocks = np.full(targets.shape, np.nan), [geometry.places()]
+        scores = np.full(targets.shape, np.nan)
+        blocks = [geometry.places()]
         with self.context.computing():
             while blocks:
                 block = blocks.pop()
@@ -68,9 +71,12 @@ class Machine:
         """Return w = A⁻¹(k(x) − Hμ) with Hᵀw = h(x), of shape (len(x), len(rows)). The score at x is w·targets."""
         with self.context.computing():
             problem = self._problem(rows, np.zeros((len(weights), 1)), weights, _SMOOTHER_TOL)
-            points, (tile, _) = problem.points, plan_prediction(problem.points.width, 1, self.context)
-            queries, basis = points.with_rows(x), problem.terms.at(points)
-            k, count = Operator(self.kernel, points, queries, tile).dense(), x.shape[0]
+            points = problem.points
+            (tile, _) = plan_prediction(problem.points.width, 1, self.context)
+            queries = points.with_rows(x)
+            basis = problem.terms.at(points)
+            k = Operator(self.kernel, points, queries, tile).dense()
+            count = x.shape[0]
             plain = replace(problem, targets=torch.cat([k, basis], dim=1), fit_intercept=False, linear=False)
             ridges = torch.full((count + basis.shape[1],), self.ridges[target], dtype=torch.float64, device="cpu")
             solved = fit_by_ridge(lambda part: part.solve(self.context), plain, ridges).coef

@@ -83,7 +83,8 @@ def subject_of(model: Any) -> Subject:
 @checking_input()
 def as_targets(subject: Subject, x: Array, y: Any) -> Array:
     """Check the y of these features, and return it as a `Record` would hold it."""
-    y, shape = np.asarray(y), (x.shape[0], subject.predict(x[:1]).shape[1])
+    y = np.asarray(y)
+    shape = (x.shape[0], subject.predict(x[:1]).shape[1])
     if y.size != (shape[0] * shape[1] if subject.classes is None else shape[0]):
         raise InputError(f"y has shape {y.shape}, which does not match the {shape[0]:,} rows and the model's targets.")
     if subject.classes is None:

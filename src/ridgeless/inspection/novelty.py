@@ -12,7 +12,8 @@ from ridgeless.inspection.subject import MOST_FEATURES, Subject, dense
 from ridgeless.model.expansion import Array
 
 # The usual distances are those of so many training rows, each from so many others at most.
-SAMPLE, _NEIGHBOURS = 2000, 20_000
+SAMPLE = 2000
+_NEIGHBOURS = 20_000
 # A row is outside if it is so many times as far from the data as the most isolated row of that sample.
 _TOO_FAR = 2.0
 
@@ -29,7 +30,8 @@ class Territory:
 
     def outside(self, x: Array) -> Array:
         """Say which rows are far from all training rows, or have a value far beyond its column's range."""
-        geometry, far = self.subject.geometry, np.ones(x.shape[0], dtype=bool)
+        geometry = self.subject.geometry
+        far = np.ones(x.shape[0], dtype=bool)
         for most in (256, 4096, None):  # A few training rows are enough to clear nearly every row.
             if far.any():
                 far[far] = geometry.distances(x[far], geometry.places(most)) > self._limit
@@ -37,7 +39,9 @@ class Territory:
 
     def culprit(self, row: Array) -> Any:
         """Return the column that alone puts a row of shape (1, n_features) outside, or None."""
-        geometry, names, owners = self.subject.geometry, list(self.subject.columns), self.subject.owners()
+        geometry = self.subject.geometry
+        names = list(self.subject.columns)
+        owners = self.subject.owners()
         if (overshoot := self._overshoot(row)[0]).max() > 1:
             return names[owners[overshoot.argmax()]]
         if len(owners) > MOST_FEATURES:
@@ -49,7 +53,8 @@ class Territory:
     @cached_property
     def _parts(self) -> tuple[Array, Array]:
         """Return the rows that are measured, and the rest. With groups or a time order, the fit's split parts them."""
-        record, geometry = self.subject.record, self.subject.geometry
+        record = self.subject.record
+        geometry = self.subject.geometry
         if record is None or record.split is None:
             return geometry.places(SAMPLE), geometry.places(_NEIGHBOURS)
         train, test = (np.unique(record.rows[part]) for part in record.split)
@@ -57,7 +62,8 @@ class Territory:
 
     @cached_property
     def _usual(self) -> Array:
-        geometry, (sample, others) = self.subject.geometry, self._parts
+        geometry = self.subject.geometry
+        (sample, others) = self._parts
         if geometry.centre_distances is not None:
             return geometry.centre_distances
         return np.sort(geometry.distances_to_others(geometry.rows[sample], others))

@@ -38,7 +38,8 @@ class Record:
     ) -> "Record":
         """`kept` says which of the caller's rows are examples, and `groups` is for all of the caller's rows."""
         everyone = np.arange(len(rows))
-        trained, tested = None, np.ones(len(rows), dtype=bool) if tested is None else tested
+        trained = None
+        tested = np.ones(len(rows), dtype=bool) if tested is None else tested
         if folds:  # No metric sees the last fold's test rows, and in time order it has the most training rows.
             trained, tested = (np.isin(everyone, part) for part in folds[-1])
         codes = None if np.shape(groups) != kept.shape else pd.factorize(np.asarray(groups)[kept])[0] + 1

@@ -17,11 +17,14 @@ _SAY = 2
 
 def find_suspects(subject: Subject) -> pd.DataFrame:
     record = subject.require_record("Suspects")
-    outputs, truth = left_out_outputs(subject), subject.as_outputs(record.targets)
-    outputs, each = _with_copies(outputs, truth, record), np.arange(len(truth))
+    outputs = left_out_outputs(subject)
+    truth = subject.as_outputs(record.targets)
+    outputs = _with_copies(outputs, truth, record)
+    each = np.arange(len(truth))
     if subject.classes is not None:
         margins = np.where(truth > 0, -np.inf, outputs).max(axis=1) - outputs[each, record.targets]
-        labels, suggested = subject.classes[record.targets], subject.classes[outputs.argmax(axis=1)]
+        labels = subject.classes[record.targets]
+        suggested = subject.classes[outputs.argmax(axis=1)]
         # An untuned classifier's scores may overshoot 0 and 1.
         found = {"label": labels, "suggested": suggested, "score": (1 + margins / max(np.abs(margins).max(), 1)) / 2}
     else:
@@ -49,7 +52,8 @@ def left_out_outputs(subject: Subject) -> Array:
 
 def _with_copies(outputs: Array, truth: Array, record: Record) -> Array:
     """Let a row's other copies vote if they disagree. Copies that agree may be one mistake, repeated."""
-    rows, totals = record.rows, np.zeros((record.rows.max() + 1, truth.shape[1]))
+    rows = record.rows
+    totals = np.zeros((record.rows.max() + 1, truth.shape[1]))
     np.add.at(totals, rows, truth)
     first = np.unique(rows, return_index=True)[1]
     conflicts = np.isin(rows, rows[(truth != truth[first[rows]]).any(axis=1)])
@@ -59,8 +63,10 @@ def _with_copies(outputs: Array, truth: Array, record: Record) -> Array:
 
 def _usual_errors(subject: Subject, record: Record, outputs: Array) -> Array:
     """Mix each row's own scale with the mean error, so that a slight miss in a quiet region does not come first."""
-    geometry, sample = subject.geometry, at_most(np.arange(len(outputs)), MOST_ROWS)
-    distances, (x, targets, weights) = geometry.isolation(geometry.rows)[record.rows], subject.examples(sample)
+    geometry = subject.geometry
+    sample = at_most(np.arange(len(outputs)), MOST_ROWS)
+    distances = geometry.isolation(geometry.rows)[record.rows]
+    (x, targets, weights) = subject.examples(sample)
     scale = ErrorScale.fit(x, outputs[sample], targets, weights, distances[sample], geometry.radius)
     scales = [
         scale(geometry.rows[record.rows[part]], outputs[part], distances[part])

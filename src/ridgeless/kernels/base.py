@@ -97,7 +97,8 @@ class Kernel(ABC):
     def __mul__(self, other: "Kernel | float") -> "Kernel":
         return operate(other, "*", self)
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__ = __add__
+    __rmul__ = __mul__
 
     def _require_known(self, changes: dict[str, Any]) -> None:
         if unknown := changes.keys() - self.arguments().keys():

@@ -120,7 +120,8 @@ _RULES = {
 
 
 def _checked(name: str, given: Any) -> Any:
-    (kinds, shapes, zero, expected), values = _RULES[name], np.asarray(given)
+    (kinds, shapes, zero, expected) = _RULES[name]
+    values = np.asarray(given)
     if values.ndim in shapes and values.size:
         if name == "columns" and all(isinstance(column, str) for column in given):
             return tuple(map(str, given))

@@ -106,7 +106,8 @@ class Combination(Kernel):
         return [part for part in (self.left, self.right) if isinstance(part, Kernel)]
 
     def _evaluate(self, value_of: Callable[[Any], Tensor]) -> Tensor:
-        left, right = value_of(self.left), value_of(self.right) if isinstance(self.right, Kernel) else self.right
+        left = value_of(self.left)
+        right = value_of(self.right) if isinstance(self.right, Kernel) else self.right
         return left.add_(right) if self.operator == "+" else left.mul_(right)
 
 

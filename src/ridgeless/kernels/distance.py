@@ -39,7 +39,8 @@ def squared_distances(x: Tensor, z: Tensor) -> Tensor:
 
     rows, cols = near.nonzero(as_tuple=True)
     for part in spans(len(rows), max(len(x), squared.numel() // (4 * x.shape[1]))):
-        i, j = suspects[rows[part]], cols[part]
+        i = suspects[rows[part]]
+        j = cols[part]
         squared[i, j] = x[i].sub_(z[j]).square_().sum(1)
     return squared
 

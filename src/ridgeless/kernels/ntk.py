@@ -37,7 +37,8 @@ class NTK(Kernel):
 
     def tile(self, x: Tensor, z: Tensor) -> Tensor:
         # arccos loses half the digits near θ = 0, so the layers carry gap = 1 − cos θ instead.
-        (x_unit, a), (z_unit, b) = _direction_and_variance(x), _direction_and_variance(z)
+        (x_unit, a) = _direction_and_variance(x)
+        (z_unit, b) = _direction_and_variance(z)
         b = b.T
         gap = squared_distances(x_unit, z_unit).div_(2)
         scale = a.sqrt() * b.sqrt()
@@ -49,7 +50,8 @@ class NTK(Kernel):
             tangent.addcmul_(tangent, angle, value=-1 / math.pi).add_(scale).add_(1).sub_(gap)
             # √((a + 1)(b + 1)) − √(ab) − 1, in a form that does not cancel
             excess = (a.sqrt() - b.sqrt()).square_()
-            a, b = a + 1, b + 1
+            a = a + 1
+            b = b + 1
             next_scale = a.sqrt() * b.sqrt()
             gap.addcdiv_(excess, scale.add_(next_scale).add_(1)).div_(next_scale)
             scale = next_scale

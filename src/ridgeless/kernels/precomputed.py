@@ -57,7 +57,8 @@ def as_numbers(digits: Any) -> Any:
 
 def block_of(matrix: Any, rows: Any, columns: Any) -> Any:
     """Copy the entries of an array or a CSR array at these rows and columns."""
-    i, j = as_slice(rows), as_slice(columns)
+    i = as_slice(rows)
+    j = as_slice(columns)
     block = matrix[i, j] if isinstance(i, slice) or isinstance(j, slice) else matrix[np.ix_(i, j)]
     return block.toarray() if sparse.issparse(block) else np.array(block)
 

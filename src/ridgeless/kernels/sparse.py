@@ -57,7 +57,8 @@ class SparseRows:
         squared = torch.from_numpy((x @ z.T).toarray()).mul_(-2).add_(x_norms).add_(other.squared_norms())
         rows, cols = (squared < near * x_norms).nonzero(as_tuple=True)
         for part in spans(len(rows), len(self)):
-            i, j = rows[part], cols[part]
+            i = rows[part]
+            j = cols[part]
             squared[i, j] = SparseRows(x[i.numpy()] - z[j.numpy()]).squared_norms()
         return squared.to(self.device, self.dtype)
 

@@ -89,7 +89,9 @@ class _Lowering:
         return f"v{len(self._steps)}"
 
     def _rules(self) -> dict[str, Callable[..., Operand]]:
-        step, power, mul = self._step, self._power, self._multiply
+        step = self._step
+        power = self._power
+        mul = self._multiply
 
         def div(a: Operand, b: Operand) -> Operand:
             return step("div", a, b) if isinstance(b, str) else mul(a, 1 / b)

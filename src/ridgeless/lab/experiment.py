@@ -64,7 +64,8 @@ class Experiment:
         return [claim.judge(table, self.conditions(table)) for claim in self.claims]
 
     def summary(self, table: pd.DataFrame) -> pd.DataFrame:
-        rows, conditions = select(table, self.where), self.conditions(table)
+        rows = select(table, self.where)
+        conditions = self.conditions(table)
         rows = rows if "n" in conditions else at_largest_n(rows)
         keys = list(dict.fromkeys(["dataset", "n", *conditions, *self.keys]))
         means = rows.groupby(keys, sort=False, dropna=False)[self.values].mean()

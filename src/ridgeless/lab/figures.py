@@ -23,7 +23,9 @@ _COLOURS = {"laplace": "#0072b2", "gaussian": "#d55e00", "matern32": "#56b4e9", 
 _OTHER_COLOURS = ["#8e44ad", "#cc79a7", "#7a5c2e", "#222222"]
 _DASHES: list[Any] = ["-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1))]
 _GREY = "#888888"
-_WIDTH, _HEIGHT, _PANELS_ACROSS = 4.4, 3.7, 3
+_WIDTH = 4.4
+_HEIGHT = 3.7
+_PANELS_ACROSS = 3
 
 Panel = tuple[Chart, str, pd.DataFrame]
 
@@ -96,7 +98,8 @@ def _colours(rows: pd.DataFrame) -> dict[str, str]:
 
 def _draw_bars(axes: Axes, chart: Chart, rows: pd.DataFrame) -> list[Any]:
     """Draw a group of bars for each value of x, and return the legend's entries."""
-    names, colours = list(rows[chart.x].unique()), _colours(rows)
+    names = list(rows[chart.x].unique())
+    colours = _colours(rows)
     width = 0.8 / len(colours)
     for position, (model, colour) in enumerate(colours.items()):
         heights = rows[rows["model"] == model].groupby(chart.x)[chart.y].mean().reindex(names).astype(float)

@@ -98,7 +98,8 @@ def overfit(task: Task, name: str, labellings: list[Array], epochs: int, seed: i
 def scores_with(model: KernelRegressor, coefs: list[Array], x: Array) -> list[Array]:
     """Evaluate many coefficient arrays on the model's rows, for the price of one K(x, rows)."""
     stacked = copy.copy(model)
-    stacked.dual_coef_, stacked.intercept_ = np.hstack(coefs), 0.0
+    stacked.dual_coef_ = np.hstack(coefs)
+    stacked.intercept_ = 0.0
     return np.hsplit(stacked.predict(x), len(coefs))
 
 
@@ -120,7 +121,8 @@ def _eigenpro(
     **settings: Any,
 ) -> KernelRegressor:
     """Train by the authors' method until `record` says stop. If that diverges, start again with the cautious step."""
-    least, diverged = 1.0, False
+    least = 1.0
+    diverged = False
 
     def watch(state: FitState) -> bool:
         nonlocal least, diverged

@@ -36,7 +36,8 @@ def as_numbers(data: Dataset) -> Dataset:
     parts = [(data.x_train, data.y_train)]
     if data.x_test is not None and data.y_test is not None:
         parts.append((data.x_test, data.y_test))
-    xs, notes = [x for x, _ in parts], [data.note] if data.note else []
+    xs = [x for x, _ in parts]
+    notes = [data.note] if data.note else []
     if hasattr(xs[0], "columns"):
         # Features made from the target would carry the clean labels past the added noise, so it is left out.
         features = TableFeatures()
@@ -47,12 +48,14 @@ def as_numbers(data: Dataset) -> Dataset:
 
     arrays: list[Array] = []
     for x, (_, y) in zip(xs, parts, strict=True):
-        x, y = _finite_rows(x, data.name), np.asarray(y)
+        x = _finite_rows(x, data.name)
+        y = np.asarray(y)
         if y.ndim not in (1, 2) or len(y) != len(x):
             raise InputError(f"{data.name}: there are {len(x):,} rows, but the targets have shape {y.shape}.")
         known = ~pd.DataFrame(y).isna().any(axis="columns").to_numpy()
         if not known.all():
-            x, y = x[known], y[known]
+            x = x[known]
+            y = y[known]
             notes.append(f"{np.sum(~known):,} row(s) with no target are skipped")
         arrays += [x, _plain_targets(y)]
     if arrays[0].shape[1] != arrays[-2].shape[1]:

@@ -16,7 +16,12 @@ from ridgeless.fitting.rows import Array
 from ridgeless.kernels.matmul import matmul
 from ridgeless.lab.task import Task
 
-WIDTH, DEPTH, BATCH, RATE, MOMENTUM, DECAY = 512, 3, 128, 0.01, 0.9, 0.95
+WIDTH = 512
+DEPTH = 3
+BATCH = 128
+RATE = 0.01
+MOMENTUM = 0.9
+DECAY = 0.95
 RECIPE = (
     f"A hidden layer has {WIDTH} units, and is trained by SGD with momentum {MOMENTUM} at the rate {RATE}, with which "
     "Zhang et al. (arXiv:1611.03530) memorise random labels. They shrink the rate by 5% after each epoch, and we "
@@ -39,7 +44,8 @@ def overfit_network(task: Task, labels: Array, depth: int, epochs: int, seed: in
         predict = torch.no_grad()(network.forward)
         optimiser = torch.optim.SGD(network.parameters(), RATE, MOMENTUM, fused=True)
         schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=DECAY, patience=0, threshold=0)
-        epoch, train_error = 0, 1.0
+        epoch = 0
+        train_error = 1.0
         while train_error > 0 and epoch < epochs:
             for batch in torch.randperm(len(x)).split(BATCH):
                 optimiser.zero_grad()
@@ -47,7 +53,8 @@ def overfit_network(task: Task, labels: Array, depth: int, epochs: int, seed: in
                 optimiser.step()
             scores = predict(x)
             schedule.step(float(loss(scores, targets)))
-            epoch, train_error = epoch + 1, task.error(scores.numpy(), labels)
+            epoch = epoch + 1
+            train_error = task.error(scores.numpy(), labels)
     test_error = task.error(predict(x_test).numpy(), task.test_labels)
     return {"epochs": epoch, "train_error": train_error, "test_error": test_error}
 

@@ -63,13 +63,15 @@ class Runner:
         """`data` replaces every experiment's own sets. Cells are kept in `finished`, and in the folder `cells`."""
         if scale not in SCALES:
             raise InputError(f"There is no scale {scale!r}. Choose from {', '.join(SCALES)}.")
-        limit, usual = options.max_epochs, SCALES[scale]
+        limit = options.max_epochs
+        usual = SCALES[scale]
         self.scale = replace(usual, max_epochs=limit, network_epochs=limit) if limit else usual
         self.options = options
         self.notes: list[str] = []  # whatever a reader should know of the tables made so far
         self.missing: dict[str, str] = {}  # the sets that could not be had, and why
         self.track: Callable[[list[Any]], Iterable[Any]] = iter  # may show progress through the cells
-        self._cells, self._finished = cells, {} if finished is None else finished
+        self._cells = cells
+        self._finished = {} if finished is None else finished
         self._loaded: dict[str, Task] = {}  # by the catalogue's name
         self._tasks: dict[str, Task] = {}  # by the name in the tables
         self.user_task = self._load(data) if isinstance(data, str) else data and Task.from_dataset(data)
@@ -90,7 +92,8 @@ class Runner:
         """
         found = [self.user_task] if self.user_task else [task for data in wanted if (task := self._find(data))]
         self._tasks |= {task.name: task for task in found}
-        own, chosen = self.options.own_kernels, bool(self.options.bandwidths)
+        own = self.options.own_kernels
+        chosen = bool(self.options.bandwidths)
         return [
             replace(task, bandwidths=pair, chosen_bandwidth=chosen, noise=noise, own_kernels=own)
             for task in found

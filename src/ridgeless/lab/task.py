@@ -56,13 +56,15 @@ class Task:
         if len(data.x_train) < MIN_ROWS:
             raise InputError(f"{data.name}: {_TOO_FEW}")
         data, kind, _ = prepare_task(data)
-        x, y = data.x_train, data.y_train
+        x = data.x_train
+        y = data.y_train
         if data.x_test is None or data.y_test is None:
             test = np.random.default_rng(0).permutation(len(x)) % 5 == 0
             x, y, x_test, y_test = x[~test], y[~test], x[test], y[test]
             notes.append("a random fifth is held out for testing")
         else:
-            x_test, y_test = data.x_test, data.y_test
+            x_test = data.x_test
+            y_test = data.y_test
 
         both = np.concatenate([y, y_test])
         if kind == "regression":

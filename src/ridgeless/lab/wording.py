@@ -8,7 +8,8 @@ import pandas as pd
 # The settings in which a claim is tested, nearest to the paper first.
 SETTINGS = {"paper": "the paper's setting", "sample": "a sample or stand-in", "extension": "an extension"}
 # The line under a noisy test error is the Bayes risk only where the clean data's is known.
-BAYES_RISK, ADDED_NOISE = "Bayes risk", "added-noise line"
+BAYES_RISK = "Bayes risk"
+ADDED_NOISE = "added-noise line"
 
 _LABELS = {
     "n": "training rows",

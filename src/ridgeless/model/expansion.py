@@ -23,7 +23,9 @@ from ridgeless.kernels.spans import spans
 Array = NDArray[Any]
 
 # `predict_few` takes up to so many rows and entries of the centres, and reads so many entries at a time.
-_FEW_ROWS, _FEW_ENTRIES, _PIECE_ENTRIES = 4, 10**8, 2**18
+_FEW_ROWS = 4
+_FEW_ENTRIES = 10**8
+_PIECE_ENTRIES = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,8 @@ class Expansion:
 
     def _predict_given(self, values: Array) -> Array:
         """Return f from the new rows' kernel `values`. Only a piece of them at a time is widened to float64."""
-        coef, pieces = self.centres.T @ self.coef, spans(values.shape[0], max(_PIECE_ENTRIES // values.shape[1], 1))
+        coef = self.centres.T @ self.coef
+        pieces = spans(values.shape[0], max(_PIECE_ENTRIES // values.shape[1], 1))
         return _finite(np.concatenate([values[rows] @ coef for rows in pieces]) + self.intercept)
 
     def is_quick_for(self, x: Array) -> bool:
@@ -89,7 +92,8 @@ class Expansion:
     def predict_few(self, x: Array) -> Array:
         """Return f(x) in float64 from the centres as they lie, with no plan, device or copy of them all."""
         formula: Any = self.kernel.formula
-        scores, scale = self.trend(x), self.kernel.common_scale() or 1.0
+        scores = self.trend(x)
+        scale = self.kernel.common_scale() or 1.0
         for part in spans(len(self.centres), max(_PIECE_ENTRIES // max(x.shape), 1)):
             squared = torch.from_numpy(cdist(x, self.centres[part], "sqeuclidean") / scale**2)
             scores = scores + np.einsum("ij,j...->i...", formula.profile(squared).numpy(force=True), self.coef[part])
@@ -128,7 +132,8 @@ class KernelUnits(nn.Module):
 
     def __init__(self, kernel: ScaledKernel, points: Points) -> None:
         super().__init__()
-        self.kernel, self.bandwidth = kernel.formula, kernel.bandwidth
+        self.kernel = kernel.formula
+        self.bandwidth = kernel.bandwidth
         self.register_buffer("rows", points.load(kernel))
         self.register_buffer("centre", points.centre)
         self.register_buffer("root", None if kernel.root is None else kernel.root.clone())

@@ -92,7 +92,8 @@ class Posterior:
     def predictive_std(self, expansion: Expansion, x: Array, context: Context) -> Array:
         """Return amplitude·√(k(x, x) − kᵀA⁻¹k + the trend's variance), of shape (len(x), n_targets)."""
         self.remaining(expansion, context)
-        variances, ridges = np.empty((x.shape[0], len(self.ridges))), np.unique(self.ridges).tolist()
+        variances = np.empty((x.shape[0], len(self.ridges)))
+        ridges = np.unique(self.ridges).tolist()
         with context.computing():
             for ridge in ridges:
                 process = self._kept.get(ridge) or self._condition(expansion, ridge, context)
@@ -108,7 +109,9 @@ class Posterior:
         self.remaining(expansion, context)
         with context.computing():
             process = self._kept[ridge] = self._kept.get(ridge) or self._condition(expansion, ridge, context)
-            kernel, centres, trend = process.problem.kernel, process.problem.points, process.trend
+            kernel = process.problem.kernel
+            centres = process.problem.points
+            trend = process.trend
             queries = centres.with_rows(x)
             k = Operator(kernel, centres, queries, process.tile).dense()
             unexplained = process.terms.at(queries) - k.T @ trend.solved
@@ -121,8 +124,10 @@ class Posterior:
 
     def _condition(self, expansion: Expansion, ridge: float, context: Context) -> _Conditioned:
         """Factor A if that fits, and otherwise prepare to iterate."""
-        kernel, inverse_weights = expansion.kernel, torch.tensor(self.inverse_weights, device=context.device)
-        points, n = Points.of(expansion.centres, kernel, context.device), len(inverse_weights)
+        kernel = expansion.kernel
+        inverse_weights = torch.tensor(self.inverse_weights, device=context.device)
+        points = Points.of(expansion.centres, kernel, context.device)
+        n = len(inverse_weights)
         unit = Problem(kernel, points, inverse_weights[:, None], inverse_weights, False, SOLVE_TOL)
         ((_, problem),) = split_by_ridge(unit, torch.tensor([ridge], dtype=torch.float64, device="cpu"))
         if attempt := plan_factor(problem.shape, context):
@@ -133,14 +138,17 @@ class Posterior:
             *_, attempt = plan_fit(replace(problem.shape, columns=batch), room, CG(), None)  # It is the most precise.
             order = attempt.solver.row_order(kernel, points, attempt.work.tile, room.rng)
             problem = replace(problem, points=points[order], ridges=problem.ridges[order])
-        inverse, terms = problem.invert(attempt), Terms.on(points, self.fit_intercept, self.linear)
-        tile, basis = attempt.work.tile, terms.at(problem.points)
+        inverse = problem.invert(attempt)
+        terms = Terms.on(points, self.fit_intercept, self.linear)
+        tile = attempt.work.tile
+        basis = terms.at(problem.points)
         kept = attempt.cost.bytes - scratch_bytes(tile, points.width, context.device)
         trend = Trend(basis, inverse.solve(basis) if len(terms) else basis)
         return _Conditioned(problem, inverse, terms, trend, tile, batch, kept)
 
     def _variance(self, process: _Conditioned, x: Array) -> Array:
-        kernel, centres = process.problem.kernel, process.problem.points
+        kernel = process.problem.kernel
+        centres = process.problem.points
         queries = centres.with_rows(x)
         k = Operator(kernel, centres, queries, process.tile).dense()
         prior = Operator(kernel, queries, queries, process.tile).diagonal()

@@ -39,11 +39,14 @@ def write_blend(blend: Blend) -> Tree:
 
 
 def read_blend(tree: Tree, shapes: dict[str, Shape]) -> Blend:
-    (count, size), (n, d), columns = tree["cells"]["members"].shape, shapes["rows"], shapes["columns"]
+    (count, size) = tree["cells"]["members"].shape
+    (n, d) = shapes["rows"]
+    columns = shapes["columns"]
     shapes = shapes | {"nodes": (2 * count - 1,), "cells": (count,), "members": (count, size)}
     shapes |= {"member scores": (count, size, *columns), "cell scores": (count, *columns)}
     shapes |= {"cell slopes": (count, d, *columns)}
-    values, stacks = read_fields(tree, _BLEND, **shapes), read_fields(tree["cells"], _CELLS | _SLOPES, **shapes)
+    values = read_fields(tree, _BLEND, **shapes)
+    stacks = read_fields(tree["cells"], _CELLS | _SLOPES, **shapes)
     partition = Partition(**read_fields(tree["partition"], _PARTITION, **shapes))
     kernels = [read_kernel(kernel, shapes) for kernel in tree["kernels"]]
 

@@ -65,7 +65,8 @@ def read_tree(path: str | Path) -> tuple[Tree, str]:
         file = safe_open(str(path), "numpy")
     with file:
         metadata = file.metadata() or {}
-        version, writer = metadata.get("ridgeless_format", ""), metadata.get("ridgeless_version", "unknown")
+        version = metadata.get("ridgeless_format", "")
+        writer = metadata.get("ridgeless_version", "unknown")
         if not version.isdecimal():
             raise _foreign(path)
         if int(version) > FORMAT:

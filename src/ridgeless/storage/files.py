@@ -62,7 +62,8 @@ class Parts:
     def whole(self) -> Any:
         if self.preset is not None and self.features is not None:
             model = copy.copy(self.preset)
-            model.features_, model.estimator_ = self.features, self.estimator
+            model.features_ = self.features
+            model.estimator_ = self.estimator
             return model
         if self.form == "table" and self.features is not None:
             return TableModel(self.features, self.estimator, self.origin)
@@ -103,7 +104,8 @@ def write_parts(parts: Parts, path: str | Path) -> None:
 def read_parts(path: str | Path) -> Parts:
     tree, writer = read_tree(path)
     with damage(path):
-        origin, last = read_origin(tree["origin"]), tree["estimator"]
+        origin = read_origin(tree["origin"])
+        last = tree["estimator"]
         steps = [read_step(step, origin.reading.style) for step in tree["steps"]]
         parts = Parts(steps, read_estimator(last), origin, tree["form"], last["name"], writer)
         if parts.form == "preset":

@@ -93,13 +93,15 @@ def write_estimator(model: Any) -> Tree:
 
 def read_estimator(tree: Tree) -> Any:
     kind, fields = _KINDS[tree["kind"].removesuffix(_WITH_TREND)]
-    model, shapes = build(kind, tree["parameters"]), _shapes(tree)
+    model = build(kind, tree["parameters"])
+    shapes = _shapes(tree)
     vars(model).update(read_fields(tree, INPUTS | fields, **shapes))
     if kind is KernelRidge:
         return model
     if kind in (LocalRegressor, LocalClassifier):
         require(tree["global"]["kind"].removesuffix(_WITH_TREND) in ("regressor", "regressor_cv"), "global")
-        model.blend_, model.global_ = read_blend(tree, shapes), read_estimator(tree["global"])
+        model.blend_ = read_blend(tree, shapes)
+        model.global_ = read_estimator(tree["global"])
         require(model.global_.n_features_in_ == model.n_features_in_, "global")
         require(model.global_.dual_coef_.shape[1:] == shapes["columns"], "global")
         model.report_ = read_report(tree)
@@ -120,7 +122,8 @@ def _shapes(tree: Tree) -> dict[str, tuple[int, ...]]:
     )
     d = tree["n_features"]
     require(n > 0 and len(score) <= 1, "coefficients")
-    columns, errors = int(np.prod(score)), len(tree.get("errors", ()))
+    columns = int(np.prod(score))
+    errors = len(tree.get("errors", ()))
     return {
         "scalar": (),
         "pair": (2,),

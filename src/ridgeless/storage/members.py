@@ -27,7 +27,8 @@ def write_members(members: list[Member], mixture: Mixture) -> Tree:
 
 
 def read_members(tree: Tree, shapes: dict[str, Shape], classes: bool) -> tuple[list[Member], Mixture]:
-    members, shares = [], [read_fields(own, _SHARE, **shapes) for own in tree["members"]]
+    members = []
+    shares = [read_fields(own, _SHARE, **shapes) for own in tree["members"]]
     for own in ({"rows": tree["rows"]} | own for own in tree["members"]):
         counted = {name: (len(own["rows"]), *shapes[name][1:]) for name in ("rows", "coefficients", "weights")}
         name, ridge = read_fields(own, _MEMBER).values()

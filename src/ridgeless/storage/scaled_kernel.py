@@ -23,7 +23,8 @@ def write_kernel(kernel: ScaledKernel) -> Tree:
 
 
 def read_kernel(tree: Tree, shapes: dict[str, Shape]) -> ScaledKernel:
-    formula, (bandwidth, root) = read_value(tree["kernel"]), read_fields(tree, _SCALING, **shapes).values()
+    formula = read_value(tree["kernel"])
+    (bandwidth, root) = read_fields(tree, _SCALING, **shapes).values()
     require(isinstance(formula, Kernel), "kernel")
     require(bandwidth > 0, "bandwidth")
     return ScaledKernel(formula, bandwidth, None if root is None else torch.tensor(root, device="cpu"))

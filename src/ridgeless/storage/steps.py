@@ -52,7 +52,8 @@ def write_step(name: str, step: Any) -> Tree:
     if type(step) is TableFeatures:
         # The first release would pass over a unit or a convention and misread cells. It refuses an unknown kind.
         plain = all(not column.type.unit and column.type.convention in (None, ".") for column in step.columns_)
-        columns, dropped = [*map(_write_column, step.columns_)], list(step.dropped_.items())
+        columns = [*map(_write_column, step.columns_)]
+        dropped = list(step.dropped_.items())
         state = {"kind": "table" if plain else "table_with_schema", "columns": columns, "dropped": dropped}
     elif not (state := _write_known(step, _SCALERS)):
         names = ", ".join(known.__name__ for known, _ in _SCALERS.values())
@@ -69,10 +70,8 @@ def read_step(tree: Tree, style: Style) -> tuple[str, Any]:
         return tree["name"], "passthrough"
     if tree["kind"] in ("table", "table_with_schema"):
         step = build(TableFeatures, tree["parameters"])
-        step.columns_, step.dropped_ = (
-            [_read_column(column, style) for column in tree["columns"]],
-            dict(tree["dropped"]),
-        )
+        step.columns_ = [_read_column(column, style) for column in tree["columns"]]
+        step.dropped_ = dict(tree["dropped"])
     else:
         kind, fields = _SCALERS[tree["kind"]]
         step = build(kind, tree["parameters"])
@@ -114,7 +113,8 @@ def _write_text(text: Text) -> Tree:
 def _read_text(tree: Tree) -> Text:
     for name in ("words", "pieces"):
         require(len({term for term in tree[name] if isinstance(term, str)}) == len(tree[name]) > 0, name)
-    terms, width = len(tree["words"]) + len(tree["pieces"]), len(tree["offsets"])
+    terms = len(tree["words"]) + len(tree["pieces"])
+    width = len(tree["offsets"])
     vocabulary = Vocabulary(**read_fields(tree, _VOCABULARY, terms=(terms,)))
     text = Text(vocabulary, **read_fields(tree, _TEXT, matrix=(terms, width), features=(width,)))
     require(0 < text.components <= width, "components")

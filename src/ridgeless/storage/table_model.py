@@ -39,7 +39,8 @@ class TableModel(OnTable):
 
     def fit(self, X: Any, y: Any, **parameters: Any) -> Self:
         """Fit again. The target's column, if X still has it, is left out."""
-        cells, style = as_cells(X), self.origin.reading.style
+        cells = as_cells(X)
+        style = self.origin.reading.style
         with suppress(InputError):
             cells = cells.drop(columns=find_name(self.target_ or "", cells.columns, "X"))
         trained = schema_of(self.features)
@@ -74,7 +75,8 @@ class TableModel(OnTable):
         cells = as_cells(y).iloc[:, 0].rename(self.target_)
         truth = self.origin.target_type(is_classifier(self)).read(cells)
         known = ~truth.missing
-        x, weights = self._encode(X)[known], np.asarray(sample_weight)[known] if np.ndim(sample_weight) else None
+        x = self._encode(X)[known]
+        weights = np.asarray(sample_weight)[known] if np.ndim(sample_weight) else None
         if not is_classifier(self):
             return self.estimator.score(x, truth.values[known], weights)
         names = [as_label(label) for label in self.estimator.classes_]

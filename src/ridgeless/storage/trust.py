@@ -18,7 +18,8 @@ _SCALE |= {"steepness": Field("steepness", "units"), "quarters": Field("quarters
 
 
 def write_trust(model: Any, n_rows: int) -> Tree:
-    tree, record = {}, getattr(model, "record_", None)
+    tree = {}
+    record = getattr(model, "record_", None)
     if record is not None and record.rows.max() + 1 == n_rows:  # The user may have set other rows.
         tree["record"] = write_fields(record, _RECORD)
     if hasattr(model, "error_scale_"):

@@ -72,7 +72,9 @@ class Column:
 
 def reason_to_drop(name: str, column: TypedColumn, kept: bool) -> str:
     """Return why the column is of no use, or "". A `kept` column may look like an identifier."""
-    present, kind, rows = column.values[~column.missing], column.type.kind, len(column.values)
+    present = column.values[~column.missing]
+    kind = column.type.kind
+    rows = len(column.values)
     distinct = _count_distinct(column)
     if distinct == 0 or (distinct == 1 and len(present) == rows):
         return "constant" if distinct else "empty"
@@ -136,7 +138,9 @@ def as_groups(column: TypedColumn) -> TypedColumn:
 
 def plan_column(name: str, column: TypedColumn, targets: Array | None) -> Column:
     """Choose the column's encoders. `targets` have shape (n_rows, n_targets), and are centred."""
-    kind, values, present = column.type.kind, column.values, column.values[~column.missing]
+    kind = column.type.kind
+    values = column.values
+    present = column.values[~column.missing]
     parts: list[tuple[str, Encoder]] = []
     by_target = ""
     if kind == "category":

@@ -15,7 +15,8 @@ from ridgeless.tables.splits import Folds, shuffled_folds
 # This many of a column's commonest categories get a feature each.
 MOST_LEVELS = 32
 # Tails are heavy above this kurtosis, a Laplace distribution's. They then bend at so many typical deviations.
-_HEAVY, _KNEE = 6, 2
+_HEAVY = 6
+_KNEE = 2
 # A level's mean target is shrunk as if it had this many more rows of the overall mean.
 _SMOOTHING = 2.0
 _FOLDS = 10
@@ -40,7 +41,8 @@ class Number:
         squares = (t / peak - (t / peak).mean()) ** 2
         if (squares**2).mean() > _HEAVY * squares.mean() ** 2:
             knee = _KNEE * float(np.median(np.abs(t[t != 0])))
-            t, peak = np.arcsinh(t / knee), 1
+            t = np.arcsinh(t / knee)
+            peak = 1
         return cls(median, knee, float((t / peak).mean() * peak), float((t / peak).std() * peak))
 
     def __call__(self, values: Array) -> Array:
@@ -67,7 +69,8 @@ class Cycle:
     @classmethod
     def all_in(cls, dates: Array) -> dict[str, Self]:
         """Return the cycles that come round at least once, and whose phase varies."""
-        times, days = _as_floats(dates), pd.DatetimeIndex(dates)
+        times = _as_floats(dates)
+        days = pd.DatetimeIndex(dates)
         phases = {"year": days.month, "week": days.day_of_week, "day": times % _CYCLE_SECONDS["day"]}
         shown = (name for name, phase in phases.items() if np.ptp(phase) and np.ptp(times) > _CYCLE_SECONDS[name])
         return {name: cls(_CYCLE_SECONDS[name]) for name in shown}

@@ -63,8 +63,13 @@ class TableMachine(OnTable):
         random_state: Seed = 0,
         verbose: bool = False,
     ) -> None:
-        self.time_limit, self.centers, self.cv = time_limit, centers, cv
-        self.device, self.memory, self.random_state, self.verbose = device, memory, random_state, verbose
+        self.time_limit = time_limit
+        self.centers = centers
+        self.cv = cv
+        self.device = device
+        self.memory = memory
+        self.random_state = random_state
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit a table. If the fit fails or is interrupted, the last one stays whole.
@@ -77,7 +82,8 @@ class TableMachine(OnTable):
         groups : array of shape (n_rows,), optional
             Rows of one group are held out together, and give each other no mean targets.
         """
-        started, classes = time.perf_counter(), is_classifier(self)
+        started = time.perf_counter()
+        classes = is_classifier(self)
         check_parameters(self)
         if not (self.centers is None or isinstance(self.centers, str | Integral)):
             raise InputError("centers must be None, 'auto' or a whole number here, since the features are yet unknown.")
@@ -93,7 +99,8 @@ class TableMachine(OnTable):
             parameters["time_limit"] = max(self.time_limit - (time.perf_counter() - started), 1e-3)
         machine = machine_for(features, x[weights > 0], classes, parameters)
         machine.fit(x, y, weights, groups if isinstance(cv, HonestSplit) else None)
-        self.features_, self.estimator_ = features, machine
+        self.features_ = features
+        self.estimator_ = machine
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns"):
             self.feature_names_in_ = cells.columns.to_numpy(dtype=object)
@@ -114,12 +121,14 @@ class TableMachine(OnTable):
     def _parts(self) -> tuple[TableFeatures, Any]:
         check_is_fitted(self)
         # A model may predict on another computer than the one that fitted it.
-        self.estimator_.device, self.estimator_.memory = self.device, self.memory
+        self.estimator_.device = self.device
+        self.estimator_.memory = self.memory
         return self.features_, self.estimator_
 
     @checking_input()
     def _checked(self, X: Any, y: Any, sample_weight: Any) -> tuple[pd.DataFrame, Array, Array]:
-        cells, unfitted = as_cells(_as_table(self, X, reset=True)), type(self)()
+        cells = as_cells(_as_table(self, X, reset=True))
+        unfitted = type(self)()
         y = validate_data(unfitted, y=plain_targets(y), multi_output=not is_classifier(self))
         check_consistent_length(cells, y)
         if is_classifier(self):

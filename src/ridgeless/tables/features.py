@@ -82,14 +82,17 @@ class TableFeatures(TransformerMixin, BaseEstimator):
         texts = {name for name, column in whole.items() if self.text and holds_text(name, column)}
         table, dropped = self._useful(whole, X.counters() if large else [], texts)
         rows = X.rows if large else len(next(iter(table.values())).values)
-        places, targets, folds = X.places if large else np.arange(rows), None, None
+        places = X.places if large else np.arange(rows)
+        targets = None
+        folds = None
         if y is not None:
             targets, classes = centred_targets(y, self.classes, _MOST_MEANS)
             if len(targets) != rows:
                 raise InputError(f"X has {rows:,} rows but y has {len(targets):,}. They must match.")
             folds = folds_for(cv, np.empty((rows, 0)) if isinstance(X, Table | LargeTable) else X, y, groups, classes)
 
-        planned, crossed = plan_vectors(table), {}
+        planned = plan_vectors(table)
+        crossed = {}
         scored = centred_targets(y, self.classes, MOST_SCORES, alike=True)[0] if texts and y is not None else None
         for name in texts:
             if scored is not None and np.isnan(scored).any():
@@ -101,13 +104,15 @@ class TableFeatures(TransformerMixin, BaseEstimator):
             columns, features = X.encode(columns, targets, folds, crossed)
         else:
             features = np.hstack(list(_training_features(table, columns, targets, folds, crossed)))
-        self.columns_, self.dropped_ = columns, dropped
+        self.columns_ = columns
+        self.dropped_ = dropped
         return features
 
     def transform(self, X: Any) -> Array:
         """Return features of shape (n_rows, n_features). Columns are found by name, and others are passed over."""
         check_is_fitted(self)
-        table, features = Table.of(X, schema_of(self)), []
+        table = Table.of(X, schema_of(self))
+        features = []
         for column in self.columns_:
             if isinstance(X, pd.DataFrame) and column.levels:
                 _warn_of_lost_levels(column, table[column.name])
@@ -164,7 +169,9 @@ def places_of(features: TableFeatures) -> dict[str, list[int]]:
 
 def blocks_of(features: TableFeatures) -> list[list[int]]:
     """Return the places of each set of features that keep one common scale, and so deserve a kernel of their own."""
-    places, families, texts = places_of(features), defaultdict[str, list[int]](list), []
+    places = places_of(features)
+    families = defaultdict[str, list[int]](list)
+    texts = []
     for column in features.columns_:
         if column.family is not None:
             families[column.family] += places[column.name]

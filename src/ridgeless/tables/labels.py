@@ -32,7 +32,8 @@ def retyped(label: Any) -> str:
 def spell(labels: Any, spellings: Iterable[str]) -> Array:
     """Write each label as the one of `spellings` that it stands for. A label that stands for none keeps its text."""
     codes, distinct = pd.factorize(np.asarray(labels, dtype=object))
-    texts, exact = [as_label(label) for label in distinct], set(spellings)
+    texts = [as_label(label) for label in distinct]
+    exact = set(spellings)
     for form in (label_key, retyped):
         if not exact.issuperset(texts):
             counts = Counter(map(form, exact))

@@ -38,7 +38,8 @@ class LargeTable:
         self, columns: list[Column], targets: Array | None, folds: Folds | None, texts: dict[str, Crossed]
     ) -> tuple[list[Column], Array]:
         """Return the columns with their mean targets taken from all rows, and the mapped features."""
-        means, crossed = {}, {}
+        means = {}
+        crossed = {}
         if targets is not None:
             by_target = [column for column in columns if any(isinstance(e, TargetMean) for e in column.encoders)]
             for name, levels in self._levels(by_target):

@@ -47,7 +47,8 @@ def find_names(wanted: Iterable[str], names: Collection[str], where: str, what: 
 def unique_names(header: list[str], notes: list[str]) -> list[str]:
     """Name empty and repeated headings as pandas does, so that a model also fits the frame that pandas reads."""
     names: dict[str, None] = {}
-    taken, repeats = set(header), dict.fromkeys(header, 0)
+    taken = set(header)
+    repeats = dict.fromkeys(header, 0)
     for place, heading in enumerate(header):
         name = heading or f"Unnamed: {place}"
         while name in names or (name != heading and name in taken):

@@ -91,7 +91,8 @@ def _read(text: str, mark: str) -> float:
     text = " ".join(text.translate(_TYPOGRAPHY).split())  # This makes every kind of space a plain one.
     if not (dressed := _DRESSED.fullmatch(text)):
         return np.inf if _INFINITY.fullmatch(text) else np.nan
-    digits, signs = _DIGITS[mark].fullmatch(dressed["digits"]), dressed["before"] + dressed["after"]
+    digits = _DIGITS[mark].fullmatch(dressed["digits"])
+    signs = dressed["before"] + dressed["after"]
     if not digits or not (digits["whole"] or digits["part"]):
         return np.nan
     if signs.count("(") != signs.count(")") or sum(map(signs.count, "+-(")) > 1:

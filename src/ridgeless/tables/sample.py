@@ -6,7 +6,8 @@ import pandas as pd
 from ridgeless.tables.cells import Array
 from ridgeless.tables.encoders import MOST_LEVELS
 
-_CELLS, _FEWEST_ROWS = 2_000_000, 1000
+_CELLS = 2_000_000
+_FEWEST_ROWS = 1000
 
 
 class Sample:
@@ -40,7 +41,8 @@ class Sample:
         if len(self._lots) > self._size:
             self._highest = np.partition(self._lots, self._size - 1)[self._size - 1]
         stay = self._lots <= self._highest
-        self._parts, self._lots = [pd.concat(self._parts)[stay]], self._lots[stay]
+        self._parts = [pd.concat(self._parts)[stay]]
+        self._lots = self._lots[stay]
         return self._parts[0]
 
     def _with_new_values(self, cells: pd.DataFrame) -> Array:

@@ -107,9 +107,11 @@ class ColumnType:
         )
 
     def _ambiguous_error(self, distinct: Values, unsure: Array, proven: str | None) -> CellError:
-        doubt, plain = "the day or the month may come first", "2025-12-31"
+        doubt = "the day or the month may come first"
+        plain = "2025-12-31"
         if self.kind == "number":
-            doubt, plain = "its mark may separate decimals or thousands", "1234.5"
+            doubt = "its mark may separate decimals or thousands"
+            plain = "1234.5"
         doubt += ", and the other cells are not written as in training" if proven else ""
         problem = f"{distinct.locate(unsure)} is ambiguous: {doubt}. Write the column as in {plain}."
         return AmbiguousError(problem, f"Or give {_OPTIONS[self.kind]}")
@@ -145,7 +147,8 @@ class Table(dict[str, TypedColumn]):
     @classmethod
     def read(cls, cells: pd.DataFrame, schema: Schema, **options: bool) -> Self:
         """Read the schema's columns, which are found by name. `options` are those of `ColumnType.read`."""
-        found, by_name = find_names(schema, cells.columns, "The table"), dict(cells.items())
+        found = find_names(schema, cells.columns, "The table")
+        by_name = dict(cells.items())
         if len(repeated := cells.columns[cells.columns.duplicated() & cells.columns.isin(found.values())]):
             raise InputError(f"Two columns are named {quote(repeated[0])}. Rename one.")
         return cls({name: schema[name].read(by_name[found[name]], **options) for name in schema})

@@ -15,7 +15,9 @@ from ridgeless.tables.schema import Table
 # Each pair has two masks over all rows: a source, and the rows whose features may use its targets.
 Folds = list[tuple[Array, Array]]
 
-_GROUP_FOLDS, _INNER_FOLDS, _MOST_SPLITS = 3, 10, 20
+_GROUP_FOLDS = 3
+_INNER_FOLDS = 10
+_MOST_SPLITS = 20
 _PAST = 0.75  # About this share of the rows comes before the cut in time.
 
 
@@ -108,7 +110,8 @@ def folds_for(cv: Any, X: Any, y: Any, groups: Any, classes: bool) -> Folds | No
     """Return the folds that suit any `cv`, or None for independent rows. `groups` alone means `HonestSplit()`."""
     if cv is None and groups is None:
         return None
-    rows, cv = len(y), HonestSplit() if cv is None else cv
+    rows = len(y)
+    cv = HonestSplit() if cv is None else cv
     if isinstance(cv, HonestSplit):
         return cv.folds(groups, rows)
     if isinstance(cv, Iterator):
@@ -118,7 +121,8 @@ def folds_for(cv: Any, X: Any, y: Any, groups: Any, classes: bool) -> Folds | No
         raise InputError(f"groups has {len(group):,} rows but y has {rows:,}. They must match.")
     splits = list(islice(check_cv(cv, y, classifier=classes).split(X, y, groups), _MOST_SPLITS + 1))
     forward = all(np.max(train, initial=-1) < np.min(test, initial=rows) for train, test in splits)
-    folds, waiting = [], np.ones(rows, dtype=bool)
+    folds = []
+    waiting = np.ones(rows, dtype=bool)
     for train, test in splits[::-1] if len(splits) <= _MOST_SPLITS else ():
         folds.append((_mask(train, rows), _mask(test, rows) & waiting))
         waiting &= ~folds[-1][1]
@@ -127,7 +131,8 @@ def folds_for(cv: Any, X: Any, y: Any, groups: Any, classes: bool) -> Folds | No
 
 def standard_error(losses: Array, units: Array, weights: Array) -> float:
     """Return that of the weighted mean loss, where only rows of different `units` are independent."""
-    shares, (codes, distinct) = weights / weights.sum(), pd.factorize(units)
+    shares = weights / weights.sum()
+    (codes, distinct) = pd.factorize(units)
     sums = np.bincount(codes, shares * (losses - shares @ losses))
     return float(np.sqrt(sums @ sums * len(distinct) / (len(distinct) - 1))) if len(distinct) > 1 else np.nan
 

@@ -13,8 +13,10 @@ from ridgeless.tables.splits import Folds, shuffled_folds
 from ridgeless.tables.words import Vocabulary
 
 MOST_SCORES = 128  # Scores are kept for this many targets or classes.
-_COMPONENTS, _FOLDS = 48, 5
-_LEARNING_ROWS, _BATCH_ROWS = 50_000, 5000
+_COMPONENTS = 48
+_FOLDS = 5
+_LEARNING_ROWS = 50_000
+_BATCH_ROWS = 5000
 _RIDGES = (64.0, 16.0, 4.0, 2.0, 1.0, 0.5, 0.25)
 _TOL, _MOST_PASSES = 0.02, 50  # The scores are features, and a closer solution makes them no better.
 
@@ -40,7 +42,8 @@ class Text:
         return [f":component_{i}" for i in range(self.components)] + [f":score_{i}" for i in range(self.scores)]
 
     def __call__(self, values: Array) -> Array:
-        weights, parts = self.weights.astype(np.float32), spans(len(values), _BATCH_ROWS)
+        weights = self.weights.astype(np.float32)
+        parts = spans(len(values), _BATCH_ROWS)
         features = [self.vocabulary(values[part]) @ weights - self.offsets for part in parts]
         return np.vstack([np.empty((0, len(self.offsets))), *features])
 
@@ -53,7 +56,8 @@ def fit_text(values: Array, places: Array, targets: Array | None, folds: Folds |
     if len(values) > _LEARNING_ROWS:
         lots = np.random.default_rng(0).random(len(values)) + np.equal(values, np.array(None))  # Gaps come last.
         chosen = np.sort(lots.argsort()[:_LEARNING_ROWS])
-        values, places = values[chosen], places[chosen]
+        values = values[chosen]
+        places = places[chosen]
     vocabulary, x = Vocabulary.fit(values)
     axes, centre = _components(x)
     if targets is None:
@@ -69,7 +73,8 @@ def fit_text(values: Array, places: Array, targets: Array | None, folds: Folds |
     known = x if len(values) == len(targets) else None
 
     def crossed(values: Array, rows: slice) -> Array:
-        vectors, scores = vocabulary(values) if known is None else known[rows], np.zeros((len(values), y.shape[1]))
+        vectors = vocabulary(values) if known is None else known[rows]
+        scores = np.zeros((len(values), y.shape[1]))
         for (_, served), (weights, offsets) in zip(folds, machines, strict=True):
             scores[served[rows]] = vectors[served[rows]] @ weights.astype(np.float32) - offsets
         return np.hstack([vectors @ axes.astype(np.float32) - centre, scores])
@@ -88,13 +93,17 @@ def _components(x: Any) -> tuple[Array, Array]:
 
 def _choose_ridge(x: Any, y: Array, source: Array, served: Array) -> float:
     """Lower the ridge for as long as the error on the `served` rows falls."""
-    best, least, train, test = _RIDGES[0], np.inf, x[source], x[served]
+    best = _RIDGES[0]
+    least = np.inf
+    train = x[source]
+    test = x[served]
     for ridge in _RIDGES if source.any() else ():
         weights, offsets = _ridge(train, y[source], ridge)
         error = np.square(test @ weights.astype(np.float32) - offsets + y[source].mean(axis=0) - y[served]).sum()
         if error >= least:
             break
-        best, least = ridge, error
+        best = ridge
+        least = error
     return best
 
 
@@ -103,7 +112,9 @@ def _ridge(x: Any, y: Array, ridge: float) -> tuple[Array, Array]:
     if not len(y):
         return np.zeros((x.shape[1], y.shape[1]), np.float16), np.zeros(y.shape[1])
     residual = y - y.mean(axis=0)
-    alpha, direction, squares = np.zeros_like(y), residual.copy(), np.square(residual).sum(axis=0)
+    alpha = np.zeros_like(y)
+    direction = residual.copy()
+    squares = np.square(residual).sum(axis=0)
     enough = _TOL**2 * squares.sum() + 1e-10
     for _ in range(_MOST_PASSES):
         if squares.sum() <= enough:

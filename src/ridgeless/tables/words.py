@@ -18,8 +18,10 @@ from ridgeless.tables.encoders import MOST_LEVELS, levels_of
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORD = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+|[^\w\s]"
 _UNSPACED_RUN = re.compile(rf"[{_UNSPACED}]{{1,3}}")
-_MOST_WORDS, _MOST_PIECES = 15_000, 20_000
-_JUDGED_VALUES, _JUDGED_CHARACTERS = 500, 300
+_MOST_WORDS = 15_000
+_MOST_PIECES = 20_000
+_JUDGED_VALUES = 500
+_JUDGED_CHARACTERS = 300
 
 
 def is_text(values: Array) -> bool:
@@ -46,7 +48,9 @@ class Vocabulary:
     @classmethod
     def fit(cls, values: Array) -> tuple[Self, Any]:
         """Return the vocabulary, and the values' vectors."""
-        texts, terms, parts = levels_of(values), [], []
+        texts = levels_of(values)
+        terms = []
+        parts = []
         for count, most in ((_words, _MOST_WORDS), (_pieces, _MOST_PIECES)):
             counts, found = count(texts, None)
             rows = np.bincount(counts.indices)

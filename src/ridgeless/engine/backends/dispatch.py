@@ -53,7 +53,8 @@ def fuses_on_gpu(kernel: ScaledKernel, points: Points) -> bool:
 
 def hold(kernel: ScaledKernel, points: Points, tile: int) -> Points:
     """Convert the points once, into the form from which tiles come quickest."""
-    scale, source = kernel.common_scale(), points.source
+    scale = kernel.common_scale()
+    source = points.source
     plain = points.device.type == "cpu" and points.dtype == torch.float32 and len(points) >= jit.FEWEST_ROWS
     if plain and scale and isinstance(source, Tensor) and kernel.program:
         points = replace(points, integers=IntegerRows.of(source, points.index, scale, tile))
@@ -82,7 +83,8 @@ def fused_works(kernel: ScaledKernel, device: torch.device) -> bool:
         found = import_module(_FUSED).product(kernel, single[:130], single[112:], picks, 128)
         expected = tiled.product(kernel, double[:130], double[112:], picks.double(), 128)
         plain = tiled.product(kernel, single[:130], single[112:], picks, 128)
-        error, allowed = (found - expected).abs().max(), 2 * (plain - expected).abs().max()
+        error = (found - expected).abs().max()
+        allowed = 2 * (plain - expected).abs().max()
         if not error <= max(allowed, 2e-6 * expected.abs().max()):
             raise ArithmeticError(f"an entry of K is off by {float(error):.1e}")
         return True

@@ -45,7 +45,8 @@ def product(kernel: ScaledKernel, x: Points, z: Points, v: Tensor, tile: int) ->
             x_parts = _split(x[rows].load(kernel))
             for targets in spans(v.shape[1], BLOCKS["TARGETS"]):
                 weights = v[cols, targets].contiguous()
-                (m, d), (n, c) = x_parts[0].shape, weights.shape
+                (m, d) = x_parts[0].shape
+                (n, c) = weights.shape
                 # One partial sum for each tile of columns: more programs, and short float32 sums.
                 partial = v.new_empty(triton.cdiv(n, tile), m, c)
                 grid = (triton.cdiv(m, BLOCKS["ROWS"]), len(partial))
@@ -83,7 +84,8 @@ def _profile(program: Program) -> Any:
     """Write a program out as a Triton function. Triton compiles from source, which it looks up in `linecache`."""
     lines = [f"    v{n} = {_SOURCE[name].format(*operands)}\n" for n, (name, operands) in enumerate(program, 1)]
     lines = ["def profile(v0):\n", *lines, f"    return v{len(program)}\n"]
-    file, names = f"<profile {hash(program)}>", {"tl": tl, "__name__": __name__}
+    file = f"<profile {hash(program)}>"
+    names = {"tl": tl, "__name__": __name__}
     linecache.cache[file] = (0, None, lines, file)
     exec(compile("".join(lines), file, "exec"), names)
     return triton.jit(names["profile"])
@@ -142,8 +144,10 @@ def product_kernel(
             inner = tl.zeros((ROWS, COLS), tl.float32)
             for offset in range(0, d, DEPTH):
                 k = offset + tl.arange(0, DEPTH)
-                at_x, in_x = rows[:, None] * d + k[None, :], k[None, :] < d
-                at_z, in_z = cols[None, :] * d + k[:, None], k[:, None] < d
+                at_x = rows[:, None] * d + k[None, :]
+                in_x = k[None, :] < d
+                at_z = cols[None, :] * d + k[:, None]
+                in_z = k[:, None] < d
                 left = tl.load(x_high + at_x, in_x, 0.0)
                 right = tl.load(z_high + at_z, in_z, 0.0)
                 # Tensor cores truncate as they add, so a long sum would drift. Each step's sum starts from zero.

@@ -19,7 +19,9 @@ from ridgeless.kernels.tracing import Program
 # With fewer columns the product is too small a part of an entry's cost.
 _FEWEST_FEATURES = 32
 # A block of results in registers is _ROWS × _PANEL. A job's rows stay in the second-level cache.
-_ROWS, _PANEL, _JOB_ROWS = 8 if jit.WIDE else 4, 16, 128
+_ROWS = 8 if jit.WIDE else 4
+_PANEL = 16
+_JOB_ROWS = 128
 # How far a value may lie off the grid, as a share of the range and of the kernel's scale: float32's own rounding.
 _SLACK = 2.0**-22
 
@@ -37,7 +39,8 @@ class IntegerRows:
     @classmethod
     def of(cls, source: Tensor, index: Tensor | None, scale: float, tile: int) -> "IntegerRows | None":
         """Convert the rows source[index]/scale, if they lie on a grid whose squared distances fit 31 bits."""
-        n, d = len(source if index is None else index), source.shape[1]
+        n = len(source if index is None else index)
+        d = source.shape[1]
         if d < _FEWEST_FEATURES or not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
             return None
         origin = source[0].double()
@@ -56,7 +59,8 @@ class IntegerRows:
             squares = whole.norm(dim=1).square_().round_()
             if not (values.sub_(whole).abs_().max() <= slack and squares.max() < 2**29):
                 return None
-            rows[part, :d], norms[part] = whole, squares
+            rows[part, :d] = whole
+            norms[part] = squares
         panels = rows.view(torch.int32).view(-1, _PANEL, rows.shape[1] // 2).mT.contiguous()
         return cls(rows, panels, norms, step / scale, n)
 
@@ -72,9 +76,11 @@ class IntegerRows:
 
     def tile(self, program: Program, other: "IntegerRows", offset: float, out: Tensor) -> Tensor:
         """Write K(self, other) − offset into `out`, which is contiguous and in float32."""
-        m, n = self.count + -self.count % _ROWS, other.count + -other.count % _PANEL
+        m = self.count + -self.count % _ROWS
+        n = other.count + -other.count % _PANEL
         padded = out if (m, n) == out.shape else out.new_empty(m, n)
-        loop, numbers = _loop(program, self.rows.shape[1]), out.new_tensor([self.step**2, offset])
+        loop = _loop(program, self.rows.shape[1])
+        numbers = out.new_tensor([self.step**2, offset])
         shared = other.panels.data_ptr(), other.norms.data_ptr(), numbers.data_ptr(), n
         step = min(_JOB_ROWS, max(m // (8 * _ROWS), 1) * _ROWS)
         own = (jit.row_addresses(array[:m], step) for array in (self.rows, self.norms, padded))
@@ -85,11 +91,13 @@ class IntegerRows:
 @lru_cache(jit.KEPT_LOOPS)
 def _loop(program: Program, d: int) -> jit.Loop:
     """Compile a loop (x, x_norms, out, m, panels, z_norms, (step², offset), n) that fills m × n entries."""
-    code, number = jit.Code(), jit.FLOATS[torch.float32]
+    code = jit.Code()
+    number = jit.FLOATS[torch.float32]
     x, x_norms, out, m, panels, z_norms, numbers, n = code.arguments(
         jit.INT32, jit.INT32, number, None, jit.INT32, jit.INT32, number, None
     )
-    pairs, shorts = d // 2, ir.VectorType(jit.INT16, 2 * _PANEL)
+    pairs = d // 2
+    shorts = ir.VectorType(jit.INT16, 2 * _PANEL)
 
     def widened(vector: jit.Value) -> jit.Value:
         return code.emit("bitcast", vector.raw, shorts).to("sext", jit.INT32)

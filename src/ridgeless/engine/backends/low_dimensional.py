@@ -16,7 +16,8 @@ from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.kernels.spans import length, spans
 from ridgeless.kernels.tracing import Program
 
-MOST_FEATURES, _MOST_COLUMNS = 16, 8
+MOST_FEATURES = 16
+_MOST_COLUMNS = 8
 # With fewer rows, compiling the loop takes longer than it saves.
 _FEWEST_ROWS = 1000
 # Rows of x in the vector lanes.
@@ -34,7 +35,8 @@ def suits(kernel: ScaledKernel, rows: int, features: int, columns: int, device: 
 
 def product(kernel: ScaledKernel, x: Points, z: Points, v: Tensor, tile: int) -> Tensor:
     """Return K(x, z) @ v in float64."""
-    c, lanes = v.shape[1], _LANES
+    c = v.shape[1]
+    lanes = _LANES
     out = v.new_zeros(len(x), c, dtype=torch.float64)
     for cols in spans(len(z), _LAUNCH_TILES * tile):
         # A row of z lies beside its weights. Rows of padding have weight 0.
@@ -52,11 +54,13 @@ def product(kernel: ScaledKernel, x: Points, z: Points, v: Tensor, tile: int) ->
 def folded(kernel: ScaledKernel, strips: list[tuple[Points, Tensor]], z: Points) -> Tensor:
     """Return the sum of weights·K(rows, z) over the strips, in float64. Each has its rows and a column of weights."""
     columns = z.load(kernel)
-    d, height = columns.shape[1], max(len(rows) for rows, _ in strips)
+    d = columns.shape[1]
+    height = max(len(rows) for rows, _ in strips)
     # The rows that are added together lie side by side, as those of z do in `product`.
     others = columns.new_zeros(height, len(strips) + -len(strips) % _SHORT_SUM, d + 1)
     for position, (rows, weights) in enumerate(strips):
-        others[: len(rows), position, :d], others[: len(rows), position, d:] = rows.load(kernel), weights
+        others[: len(rows), position, :d] = rows.load(kernel)
+        others[: len(rows), position, d:] = weights
     groups = _padded(columns, _LANES).view(-1, _LANES, d).mT.contiguous()
     out = columns.new_empty(height, len(groups) * _LANES, dtype=torch.float64)
     places = jit.row_addresses(groups), jit.row_addresses(out.view(-1, _LANES)).reshape(height, -1)
@@ -72,13 +76,17 @@ def _padded(rows: Tensor, multiple: int) -> Tensor:
 @lru_cache(jit.KEPT_LOOPS)
 def _loop(program: Program, d: int, c: int, dtype: torch.dtype) -> jit.Loop:
     """Compile a loop (x, out, z, n) that writes (K(xᵀ, z) @ v)ᵀ, for x (d × lanes) and n rows of z beside v."""
-    code, number, double, lanes = jit.Code(), jit.FLOATS[dtype], jit.FLOATS[torch.float64], _LANES
+    code = jit.Code()
+    number = jit.FLOATS[dtype]
+    double = jit.FLOATS[torch.float64]
+    lanes = _LANES
     x, out, z, n = code.arguments(number, double, number, None)
     totals = [code.variable(double, lanes) for _ in range(c)]
     with code.loop(n, _SHORT_SUM) as first:
         sums = [code.variable(number, lanes) for _ in range(c)]
         with code.loop(_SHORT_SUM) as offset:
-            row, squared = z + (first + offset) * (d + c), code.variable(number, lanes)
+            row = z + (first + offset) * (d + c)
+            squared = code.variable(number, lanes)
             for k in range(d):
                 difference = (x + k * lanes).load(lanes) - (row + k).load().broadcast(lanes)
                 squared.add(difference * difference)

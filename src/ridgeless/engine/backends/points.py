@@ -34,7 +34,8 @@ class Points:
     @classmethod
     def of(cls, x: Any, kernel: ScaledKernel, device: torch.device) -> "Points":
         """Wrap an array or a CSR array. For a stationary kernel the rows are centred, which keeps their norms small."""
-        source, index = SparseRows(x), None
+        source = SparseRows(x)
+        index = None
         if not sparse.issparse(x):
             with warnings.catch_warnings():  # Points are only ever read.
                 warnings.filterwarnings("ignore", "The given NumPy array is not writable")

@@ -10,7 +10,9 @@ from ridgeless.kernels.tracing import Program, run
 
 
 def profile(program: Program, squared: Value) -> Value:
-    select, zero, one = squared.code.select, squared.constant(0.0), squared.constant(1.0)
+    select = squared.code.select
+    zero = squared.constant(0.0)
+    one = squared.constant(1.0)
     operations = {
         "add": operator.add,
         "sub": operator.sub,

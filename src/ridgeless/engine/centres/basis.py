@@ -13,7 +13,8 @@ from ridgeless.engine.solvers.terms import Terms
 from ridgeless.kernels.scaled import ScaledKernel
 
 # A float32 product is off by about this much of an entry, and may spoil this share of any direction.
-_ROUNDING, _SPOILED = 3e-8, 0.02
+_ROUNDING = 3e-8
+_SPOILED = 0.02
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from ridgeless.engine.solvers.iteration import is_rough
 from ridgeless.errors import InputError
 
 # So many float64 matrices of centres × centres are alive at once, and so many strips of a tile of rows.
-_SQUARES, _STRIPS = 4, 4
+_SQUARES = 4
+_STRIPS = 4
 # A sketch has one of these numbers of rows for each direction. Each pass then divides the residual by about its root.
 _SKETCH_SIZES = (4, 8, 16)
 # With fewer operations in K than this, everything is in float64.
@@ -44,7 +45,9 @@ def is_small(shape: Shape, centres: int) -> bool:
 
 def plan_centres(shape: Shape, centres: int, context: Context, dtype: torch.dtype | None = None) -> Scheme:
     """Return the quickest scheme that fits. Without a `dtype`, guess the one that the centres will allow."""
-    n, d, hardware = -(-shape.rows // context.group.size), shape.features, context.hardware
+    n = -(-shape.rows // context.group.size)
+    d = shape.features
+    hardware = context.hardware
     # Where the centres are nearly dependent, a ridge leaves fewer directions to find.
     benign = is_rough(shape.kernel.matern_order()) or d > _FEW_COLUMNS
     rank = centres if benign or shape.interpolates else centres / 2
@@ -55,7 +58,8 @@ def plan_centres(shape: Shape, centres: int, context: Context, dtype: torch.dtyp
             raise InputError(_refusal(shape, centres, context))
         tile //= 2
 
-    size, matrix = _bytes(shape, centres, tile, context), n * centres * dtype.itemsize
+    size = _bytes(shape, centres, tile, context)
+    matrix = n * centres * dtype.itemsize
     fused = shape.fuses_on_gpu or low_dimensional.suits(shape.kernel, n, d, shape.columns, context.device)
     double = hardware.flops / hardware.float64_slowdown
     rate = double if dtype == torch.float64 else hardware.flops
@@ -82,7 +86,8 @@ def _folds(rows: int, rank: float) -> list[int]:
 
 
 def _bytes(shape: Shape, centres: int, tile: int, context: Context) -> int:
-    rows, width = min(tile, shape.rows), shape.features + shape.columns
+    rows = min(tile, shape.rows)
+    width = shape.features + shape.columns
     batch = (
         4
         * min(BATCH_TILES * tile, shape.rows)

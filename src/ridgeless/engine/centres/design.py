@@ -30,8 +30,12 @@ class Design:
         self, basis: Basis, points: Points, weights: Tensor, targets: Tensor, scheme: Scheme, context: Context
     ) -> None:
         own = context.group.own_span(slice(0, len(points)))
-        self._basis, self._scheme, self._context = basis, scheme, context
-        self._points, self._weights, self._targets = points[own], weights[own, None], targets[own]
+        self._basis = basis
+        self._scheme = scheme
+        self._context = context
+        self._points = points[own]
+        self._weights = weights[own, None]
+        self._targets = targets[own]
         self._centres = {dtype: basis.held(dtype, scheme.tile) for dtype in {scheme.dtype, torch.float64}}
         self._stored: Tensor | None = None
         if scheme.stored:
@@ -48,9 +52,13 @@ class Design:
         S adds up `fold` random strips at a time, each row with a random sign (after Díaz et al., arXiv:2304.12465).
         So BᵀB is near AᵀWA at a `fold`th of the cost, and equal to it when nothing is folded.
         """
-        size, fold, strips = len(self._basis), self._scheme.fold, spans(len(self._points), self._scheme.tile)
-        gram, rhs = self._targets.new_zeros(size, size), self._targets.new_zeros(size, self._targets.shape[1])
-        order, parts = self._context.rng.permutation(len(strips)), -(-len(strips) // fold)
+        size = len(self._basis)
+        fold = self._scheme.fold
+        strips = spans(len(self._points), self._scheme.tile)
+        gram = self._targets.new_zeros(size, size)
+        rhs = self._targets.new_zeros(size, self._targets.shape[1])
+        order = self._context.rng.permutation(len(strips))
+        parts = -(-len(strips) // fold)
         for part in range(parts):
             folded, targets = self._fold([strips[position] for position in order[part::parts]])
             rhs.addmm_(folded.T, targets)
@@ -60,10 +68,17 @@ class Design:
 
     def product(self, theta: Tensor, dtype: torch.dtype, less_targets: bool) -> tuple[Tensor, Tensor]:
         """Return AᵀW e and each column's eᵀW e, for e = A θ, or A θ − y. That is one pass over the rows."""
-        basis, tile, centres = self._basis, self._scheme.tile, self._centres[dtype]
-        fused, (coef, trend) = self._fuses(dtype, theta.shape[1]), basis.split(theta)
-        image, totals, squares = torch.zeros_like(coef), torch.zeros_like(trend), coef.new_zeros(coef.shape[1])
-        working, room, is_zero = coef.to(dtype), self._room(dtype), not coef.any()
+        basis = self._basis
+        tile = self._scheme.tile
+        centres = self._centres[dtype]
+        fused = self._fuses(dtype, theta.shape[1])
+        (coef, trend) = basis.split(theta)
+        image = torch.zeros_like(coef)
+        totals = torch.zeros_like(trend)
+        squares = coef.new_zeros(coef.shape[1])
+        working = coef.to(dtype)
+        room = self._room(dtype)
+        is_zero = not coef.any()
         for rows in spans(len(self._points), tile * (BATCH_TILES if fused else 1)):
             terms = basis.terms.at(self._points[rows])
             if fused:
@@ -88,18 +103,20 @@ class Design:
 
     def _fold(self, strips: list[slice]) -> tuple[Tensor, Tensor]:
         """Add up the strips of √W A, and those of √W y, with a random sign for each row."""
-        basis, dtype, m = self._basis, self._scheme.dtype, len(self._basis.centres)
-        height, fused = max(map(length, strips)), len(strips) >= _FUSED_FOLD and self._fuses_on_cpu(1)
-        folded, targets = (
-            self._targets.new_zeros(height, len(basis)),
-            self._targets.new_zeros(height, self._targets.shape[1]),
-        )
+        basis = self._basis
+        dtype = self._scheme.dtype
+        m = len(self._basis.centres)
+        height = max(map(length, strips))
+        fused = len(strips) >= _FUSED_FOLD and self._fuses_on_cpu(1)
+        folded = self._targets.new_zeros(height, len(basis))
+        targets = self._targets.new_zeros(height, self._targets.shape[1])
         room = self._room(dtype)
         for batch in spans(len(strips), BATCH_TILES):
             pending = []
             for rows in strips[batch]:
                 signs = torch.from_numpy(self._context.rng.choice([-1.0, 1.0], (length(rows), 1)))
-                factors, top = signs.to(folded.device) * self._weights[rows].sqrt(), slice(length(rows))
+                factors = signs.to(folded.device) * self._weights[rows].sqrt()
+                top = slice(length(rows))
                 targets[top].addcmul_(self._targets[rows], factors)
                 folded[top, m:] += factors * basis.terms.at(self._points[rows])
                 if fused:
@@ -117,7 +134,9 @@ class Design:
         """Return K[rows] less the shift. It is written into `room`, unless it is stored."""
         if self._stored is not None and self._stored.dtype == dtype:
             return self._stored[rows]
-        kernel, tile, strip = self._basis.kernel, self._scheme.tile, room[: length(rows)]
+        kernel = self._basis.kernel
+        tile = self._scheme.tile
+        strip = room[: length(rows)]
         x = replace(self._points[rows], dtype=dtype).held(kernel, tile)
         for cols in spans(strip.shape[1], tile):
             block = dispatch.tile(kernel, x, self._centres[dtype][cols])

@@ -21,9 +21,11 @@ from ridgeless.engine.solvers.monitor import Monitor
 Product = Callable[[Tensor, torch.dtype, bool], tuple[Tensor, Tensor]]
 
 # A run of steps aims this far under `tol`. It must bring the true residual this far down, or round-off has won.
-_MARGIN, _PROGRESS = 0.8, 0.7
+_MARGIN = 0.8
+_PROGRESS = 0.7
 # A run is verified after so many steps, or once it has gained as many digits as its precision can be trusted for.
-_LONGEST_RUN, _DRIFT = 50, {torch.float32: 1e-4, torch.float64: 1e-9}
+_LONGEST_RUN = 50
+_DRIFT = {torch.float32: 1e-4, torch.float64: 1e-9}
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,11 @@ class NormalEquations:
             theta, status = self._run(best, residual, dtype, monitor)
             latest, image = self._measure(theta, torch.float64 if self.verifies else dtype)
             if not latest.error < _PROGRESS * best.error:
-                status, dtype = status or (Status.STALLED if dtype == torch.float64 else None), torch.float64
+                status = status or (Status.STALLED if dtype == torch.float64 else None)
+                dtype = torch.float64
             if latest.error <= best.error:
-                best, residual = latest, image
+                best = latest
+                residual = image
             elif best.misfit is None:
                 best, residual = self._measure(best.coef, torch.float64)
         if not monitor.passes:
@@ -87,13 +91,16 @@ class NormalEquations:
         self, start: Solution, residual: Tensor, dtype: torch.dtype, monitor: Monitor
     ) -> tuple[Tensor, Status | None]:
         """Take steps of conjugate gradients, for each target its own."""
-        theta, direction = start.coef, self.precondition(residual)
-        energy, goal = (residual * direction).sum(0), max(_MARGIN * self.tol, _DRIFT[dtype] * start.error)
+        theta = start.coef
+        direction = self.precondition(residual)
+        energy = (residual * direction).sum(0)
+        goal = max(_MARGIN * self.tol, _DRIFT[dtype] * start.error)
         for _ in range(_LONGEST_RUN):
             direction = self.group.broadcast(direction.contiguous())
             image = self.product(direction, dtype, False)[0] + self.ridge * self.basis.penalty(direction)
             step = (energy / (direction * image).sum(0)).nan_to_num(0, 0, 0).clamp(min=0)
-            theta, residual = theta + step * direction, residual - step * image
+            theta = theta + step * direction
+            residual = residual - step * image
             preconditioned = self.precondition(residual)
             energy, last = (residual * preconditioned).sum(0), energy
             direction = preconditioned + (energy / last).nan_to_num(0, 0, 0) * direction

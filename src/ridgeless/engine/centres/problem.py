@@ -49,7 +49,8 @@ class Units:
 
     def theta(self, basis: Basis, guess: Tensor) -> Tensor:
         """Undo `guess`. The terms' weights may be missing."""
-        m, whole = len(basis.centres), guess.new_zeros(len(basis), guess.shape[1])
+        m = len(basis.centres)
+        whole = guess.new_zeros(len(basis), guess.shape[1])
         whole[: len(guess)] = guess[: len(whole)]
         whole[m : min(len(guess), m + 1)] -= self.offset
         return basis.join(whole[:m] / self.divisor, whole[m:] / self.divisor)
@@ -116,10 +117,8 @@ class CentredProblem(Problem):
         return Units(offset, scale, float(weights.mean()))
 
     def design(self, basis: Basis, units: Units, scheme: Scheme, context: Context) -> Design:
-        weights, targets = (
-            self.ridges.reciprocal().div_(units.weight),
-            (self.targets - units.offset).div_(units.divisor),
-        )
+        weights = self.ridges.reciprocal().div_(units.weight)
+        targets = (self.targets - units.offset).div_(units.divisor)
         return Design(basis, self.points, weights, targets, scheme, context)
 
     def solve(
@@ -132,8 +131,11 @@ class CentredProblem(Problem):
         observe: Observer | None = None,
     ) -> Fit:
         """Sketch the normal matrix in one pass, and iterate with its factor. The `solver` has no part in this."""
-        context, monitor, units = replace(context), monitor or Monitor(), self.units()
-        rows, ridge = len(self.points), self.ridge / units.weight
+        context = replace(context)
+        monitor = monitor or Monitor()
+        units = self.units()
+        rows = len(self.points)
+        ridge = self.ridge / units.weight
         if self.trials is None:
             basis, scheme, design, gram, rhs = self._sketch(units, context, dtype)
         else:
@@ -183,12 +185,15 @@ def finish(
     equations: NormalEquations, solution: Solution, status: Status, units: Units, passes: int, rows: int, plan: Plan
 ) -> Fit:
     """Return the fit in the user's units."""
-    basis, ridge, theta = equations.basis, equations.ridge, solution.coef
+    basis = equations.basis
+    ridge = equations.ridge
+    theta = solution.coef
     squared_norms = (theta * basis.penalty(theta)).sum(0).clamp(min=0)
     assert solution.misfit is not None
     energy = squared_norms + (solution.misfit.clamp(min=0) / ridge if ridge else 0)
     # The rounding errors of a prediction's terms add in quadrature. A target's entries are about 1/√rows.
-    level, (coef, _) = basis.root.square().sum(1).max(), basis.split(theta)
+    level = basis.root.square().sum(1).max()
+    (coef, _) = basis.split(theta)
     rounding = torch.finfo(torch.float32).eps * float(level * coef.norm(dim=0).max())
     single = plan.dtype == "float32" and rounding * math.sqrt(rows) <= equations.tol
     jitter = max(basis.jitter, equations.precondition.jitter)

@@ -40,35 +40,39 @@ def add_batch(totals: Totals | None, batch: CentredProblem, context: Context) ->
         terms = Terms.plain(batch.points, batch.fit_intercept, batch.linear)
         basis = Basis.of(batch.kernel, batch.centres, batch.gram(scheme.tile), terms)
     else:
-        units, basis = totals.units, totals.basis
+        units = totals.units
+        basis = totals.basis
     # The points are read about the basis's own origin.
     batch = replace(batch, points=replace(batch.points, centre=basis.centres.centre))
     gram, rhs = batch.design(basis, units, scheme, context).sketch()
     gram = gram.tril_().add_(gram.tril(-1).T)
-    squares, rows = (
-        batch.ridges.reciprocal() @ ((batch.targets - units.offset) / units.scale).square(),
-        len(batch.points),
-    )
+    squares = batch.ridges.reciprocal() @ ((batch.targets - units.offset) / units.scale).square()
+    rows = len(batch.points)
     if totals is not None:
         gram += totals.gram
-        rhs, squares, rows = rhs + totals.rhs, squares + totals.squares, rows + totals.rows
+        rhs = rhs + totals.rhs
+        squares = squares + totals.squares
+        rows = rows + totals.rows
     factor = basis.terms.factor(batch.points, totals.factor if totals else None)
     totals = Totals(basis, units, gram, rhs, squares, rows, factor)
     if batch.linear:
         basis = replace(basis, terms=basis.terms.orthogonal(factor, batch.points, _COLLINEAR))
-        m, mixing = len(basis.centres), basis.terms.mixing[int(not batch.fit_intercept) :]
+        m = len(basis.centres)
+        mixing = basis.terms.mixing[int(not batch.fit_intercept) :]
         rhs, half = (torch.cat([sums[:m], mixing.T @ sums[m:]]) for sums in (rhs, gram))
         gram = torch.cat([half[:, :m], half[:, m:] @ mixing], dim=1)
 
     # The equations want targets of norm 1.
     norms = squares.sqrt().where(squares > 0, 1)
-    units, rhs = replace(units, scale=units.scale * norms), rhs / norms
+    units = replace(units, scale=units.scale * norms)
+    rhs = rhs / norms
 
     def product(theta: Tensor, _: torch.dtype, less_targets: bool) -> tuple[Tensor, Tensor]:
         image = gram @ theta - less_targets * rhs
         return image, (theta * (image - rhs)).sum(0) + (squares > 0)
 
-    precondition, monitor = Preconditioner(gram.clone(), basis, batch.ridge), Monitor()
+    precondition = Preconditioner(gram.clone(), basis, batch.ridge)
+    monitor = Monitor()
     equations = NormalEquations(product, basis, batch.ridge, precondition, batch.tol, context.group)
     solution, status = equations.solve(precondition(rhs), torch.float64, monitor)
     return totals, finish(equations, solution, status, units, 1, rows, scheme.plan)

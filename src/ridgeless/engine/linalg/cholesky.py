@@ -79,7 +79,9 @@ class Cholesky:
 
     def diagonal(self, first: int = 0) -> Tensor:
         """Return the diagonal of (L Lᵀ)⁻¹ from row `first` on: the squared norms of L⁻¹'s columns, by strips."""
-        norms, like, skipped = [], self._tiles[0, 0], first // self._matrix.tile
+        norms = []
+        like = self._tiles[0, 0]
+        skipped = first // self._matrix.tile
         for position, strip in enumerate(self._done[skipped:], skipped):
             identity = like.new_zeros(self._done[-1].stop, length(strip))
             identity[strip].fill_diagonal_(1)

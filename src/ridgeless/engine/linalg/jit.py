@@ -16,7 +16,9 @@ import torch
 from llvmlite import binding, ir
 from numpy.typing import NDArray
 
-INDEX, INT32, INT16 = ir.IntType(64), ir.IntType(32), ir.IntType(16)
+INDEX = ir.IntType(64)
+INT32 = ir.IntType(32)
+INT16 = ir.IntType(16)
 FLOATS = {torch.float32: ir.FloatType(), torch.float64: ir.DoubleType()}
 # AVX-512 has four times the room in its registers, so a loop can hold a larger block of results.
 WIDE = torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -135,13 +137,15 @@ class Code:
     def loop(self, stop: Value | int, step: int = 1) -> Iterator[Value]:
         """Emit `for index in range(0, stop, step)`. The range must not be empty."""
         builder = self.builder
-        before, body = builder.block, builder.append_basic_block()
+        before = builder.block
+        body = builder.append_basic_block()
         builder.branch(body)
         builder.position_at_end(body)
         index = builder.phi(INDEX)
         index.add_incoming(INDEX(0), before)
         yield Value(self, index)
-        following, after = builder.add(index, INDEX(step)), builder.append_basic_block()
+        following = builder.add(index, INDEX(step))
+        after = builder.append_basic_block()
         index.add_incoming(following, builder.block)
         limit = stop.raw if isinstance(stop, Value) else INDEX(stop)
         builder.cbranch(builder.icmp_unsigned("<", following, limit), body, after)
@@ -205,7 +209,8 @@ def run(jobs: Sequence[Sequence[int]] | NDArray[np.int64]) -> None:
 def _worker() -> Loop:
     """Take jobs until none is left. The table begins with the next job's number, their count and their length."""
     code = Code()
-    builder, table = code.builder, Value(code, code.function.args[0])
+    builder = code.builder
+    table = Value(code, code.function.args[0])
     take, work, done = (builder.append_basic_block() for _ in range(3))
     builder.branch(take)
     builder.position_at_end(take)
@@ -225,7 +230,8 @@ def _launcher() -> Callable[[int, int, int, int], None]:
     launch = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)  # noqa: SLF001 (the library has no other name)
     if launch is None:
         return _launch_own_threads
-    launch.argtypes, launch.restype = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint], None
+    launch.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
+    launch.restype = None
     return launch
 
 

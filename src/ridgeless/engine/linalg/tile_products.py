@@ -18,7 +18,8 @@ from ridgeless.kernels.matmul import matmul
 from ridgeless.kernels.spans import spans
 
 # The compiled loops serve up to this many columns, and tiles from this size.
-_MOST_COLUMNS, _COMPILED_FROM = 16, 256
+_MOST_COLUMNS = 16
+_COMPILED_FROM = 256
 _LANES = 16 if jit.WIDE else 8
 # So many rows of a transposed tile are read side by side.
 _STRIP = 8
@@ -60,7 +61,8 @@ def _is_whole(tile: Tensor, size: int) -> bool:
 
 
 def _add_compiled(out: Tensor, terms: list[Term], v: Tensor, size: int, offset: float) -> None:
-    columns, (used, block_of) = v.shape[1], np.unique([term.col // size for term in terms], return_inverse=True)
+    columns = v.shape[1]
+    (used, block_of) = np.unique([term.col // size for term in terms], return_inverse=True)
     blocks = v.new_empty(len(used), columns, size + _GAP)
     blocks[:, :, :size] = v.unfold(0, size, size).index_select(0, torch.from_numpy(used))
     # Each term has its own result, so the sum does not depend on the threads.
@@ -83,8 +85,11 @@ def _in_groups(columns: int, most: int) -> list[list[int]]:
 @lru_cache(jit.KEPT_LOOPS)
 def _product(size: int, columns: int) -> jit.Loop:
     """Compile a loop (a, v, out) that writes A @ V to `out`. Each entry is a dot product with a row of A."""
-    code, number, rows = jit.Code(), jit.FLOATS[torch.float32], 4
-    (a, v, out), step = code.arguments(number, number, number), size + _GAP
+    code = jit.Code()
+    number = jit.FLOATS[torch.float32]
+    rows = 4
+    (a, v, out) = code.arguments(number, number, number)
+    step = size + _GAP
     groups = _in_groups(columns, 6 if jit.WIDE else 3)
     with code.loop(size, rows) as first:
         strip = a + first * size
@@ -103,8 +108,11 @@ def _product(size: int, columns: int) -> jit.Loop:
 @lru_cache(jit.KEPT_LOOPS)
 def _transposed_product(size: int, columns: int) -> jit.Loop:
     """Compile a loop (a, v, out) that adds Aᵀ @ V to `out`. Each column gains multiples of the rows of A."""
-    code, number, width = jit.Code(), jit.FLOATS[torch.float32], 2 * _LANES
-    (a, v, out), step = code.arguments(number, number, number), size + _GAP
+    code = jit.Code()
+    number = jit.FLOATS[torch.float32]
+    width = 2 * _LANES
+    (a, v, out) = code.arguments(number, number, number)
+    step = size + _GAP
     with code.loop(size, _STRIP) as first, code.loop(size, width) as j:
         strip = a + first * size
         for line in range(0, _STRIP * width, 16):

@@ -11,8 +11,12 @@ class Operator:
     """The matrix K(x, z), square or not, which is computed `tile` rows and columns at a time."""
 
     def __init__(self, kernel: ScaledKernel, x: Points, z: Points, tile: int) -> None:
-        self.kernel, self.x, self.z, self.tile = kernel, x, z, tile
-        self.dtype, self.device = x.dtype, x.device
+        self.kernel = kernel
+        self.x = x
+        self.z = z
+        self.tile = tile
+        self.dtype = x.dtype
+        self.device = x.device
 
     def __len__(self) -> int:
         return len(self.x)

@@ -73,7 +73,9 @@ class Workload:
     @property
     def bytes(self) -> int:
         """What each process needs for the operator and the vectors, whichever the solver."""
-        n, tile, layout = self.shape.rows, self.tile, self.layout
+        n = self.shape.rows
+        tile = self.tile
+        layout = self.layout
         entries = self.share(triangle_entries(n, tile, layout.stored), -(-layout.stored // tile))
         entries += layout.hold_points * n * self.shape.features
         entries += layout.keep_strip * self.share((n - layout.stored + -n % tile) * tile, 1)
@@ -89,7 +91,8 @@ class Workload:
     @property
     def build_seconds(self) -> float:
         """The time to compute one triangle of K."""
-        n, call = self.shape.rows, self.context.hardware.call_seconds
+        n = self.shape.rows
+        call = self.context.hardware.call_seconds
         return n * n * (self.shape.features + _ENTRY_FLOPS / 2) / self.rate + 5 * (n / self.layout.tile) ** 2 * call
 
     @property
@@ -100,14 +103,16 @@ class Workload:
     @property
     def is_fused(self) -> bool:
         """Whether products never form tiles of K."""
-        shape, device = self.shape, self.context.device
+        shape = self.shape
+        device = self.context.device
         if device.type == "cuda":
             return self.layout.fused_on_gpu
         return low_dimensional.suits(shape.kernel, shape.rows, shape.features, shape.columns, device)
 
     def pass_seconds(self, builds: int = 1) -> float:
         """Estimate the time for one pass over K, which computes each tile that is not stored `builds` times."""
-        shape, read = self.shape, self.read_seconds(self.shape.rows)
+        shape = self.shape
+        read = self.read_seconds(self.shape.rows)
         streamed = read + builds * self.build_seconds
         if self.is_fused:
             distance = 2 * shape.features / (_TENSOR_CORES if self.context.device.type == "cuda" else 1)
@@ -128,7 +133,8 @@ class Workload:
 
     @property
     def _stored_share(self) -> float:
-        n, tile = self.shape.rows, self.layout.tile
+        n = self.shape.rows
+        tile = self.layout.tile
         return triangle_entries(n, tile, self.layout.stored) / triangle_entries(n, tile, n)
 
 

@@ -27,10 +27,13 @@ class SymmetricOperator(Operator):
     """
 
     def __init__(self, kernel: ScaledKernel, points: Points, layout: Layout, context: Context) -> None:
-        tile, working = layout.tile, replace(points, dtype=layout.dtype, rounded=layout.rounded)
+        tile = layout.tile
+        working = replace(points, dtype=layout.dtype, rounded=layout.rounded)
         held = dispatch.hold(kernel, working, tile) if layout.hold_points else working
         super().__init__(kernel, held, held, tile)
-        self.layout, self.context, self.group = layout, context, context.group
+        self.layout = layout
+        self.context = context
+        self.group = context.group
         self.ridges = torch.zeros(1, dtype=torch.float64, device=self.device).expand(len(self))
         self._points = points
         sample = working[: min(tile, 256)].load(kernel)
@@ -100,7 +103,8 @@ class SymmetricOperator(Operator):
             self.add_products(out, terms, working)
 
         streamed = slice(self.layout.stored, len(self))
-        i, j = self.group.own_span(_overlap(rows, streamed)), _overlap(cols, streamed)
+        i = self.group.own_span(_overlap(rows, streamed))
+        j = _overlap(cols, streamed)
         if fused and length(i) and length(j):
             part = working[_within(j, cols)]
             out[_within(i, rows)] += dispatch.product(self.kernel, self.x[i], self.x[j], part, self.tile)
@@ -139,7 +143,8 @@ class SymmetricOperator(Operator):
 
     def _terms(self, rows: slice, cols: slice, streamed_too: bool) -> Iterator[list[Term]]:
         """Yield this process's tiles of K[rows, cols]: each streamed one by itself, and then all the stored ones."""
-        symmetric, stored = rows == cols, []
+        symmetric = rows == cols
+        stored = []
         for i in spans(rows.stop, self.tile, rows.start):
             x = None
             for j in spans(i.stop if symmetric else cols.stop, self.tile, cols.start):

@@ -60,10 +60,13 @@ class LandmarkBlocks:
 
         Gauss–Seidel: each block sees the updates of those before it. A fixed order would lose the gain.
         """
-        matrix, group, landmarks = self._matrix, self._matrix.group, self._landmarks
+        matrix = self._matrix
+        group = self._matrix.group
+        landmarks = self._landmarks
         z = r.new_zeros(r.shape, dtype=matrix.dtype)
         az = r.new_zeros(r.shape)  # This is the process's own share, without the ridges.
-        visited, seen = spans(landmarks.stop, matrix.tile), []
+        visited = spans(landmarks.stop, matrix.tile)
+        seen = []
 
         def solve_landmarks() -> None:
             z[landmarks] = self._coarse.solve(r[landmarks] - group.sum(az[landmarks].clone()))

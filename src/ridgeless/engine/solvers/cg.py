@@ -33,7 +33,9 @@ class CG(Solver):
         Rows that are eliminated exactly, rounded to whole tiles. More cost more set-up and save passes.
     """
 
-    name, direct, reads_strips = "cg", False, True
+    name = "cg"
+    direct = False
+    reads_strips = True
     landmarks: int | None = None
 
     def __post_init__(self) -> None:
@@ -49,12 +51,16 @@ class CG(Solver):
         return [(replace(self, landmarks=min(count * tile, rows)), tile) for count in counts]
 
     def cost(self, work: Workload) -> Cost:
-        n, m, columns, tile = work.shape.rows, self.landmarks or work.tile, work.shape.columns, work.tile
+        n = work.shape.rows
+        m = self.landmarks or work.tile
+        columns = work.shape.columns
+        tile = work.tile
         entries = (
             triangle_entries(m, tile, m) + work.share(n * tile, 1) + n * max(6 * ordering.SKETCH_COLUMNS - tile, 0)
         )
         entries += n * m // tile * columns  # A sweep keeps the landmarks' solution as each block saw it.
-        processes, blocks = work.context.group.size, n / tile
+        processes = work.context.group.size
+        blocks = n / tile
         set_up = (m**3 / 2 + n * (1.5 * m * m + 4 * m * tile + tile**2) / processes) / work.rate
         # Every process solves with the landmarks after each block, and their columns are used once more.
         sweep = (1 + m / n) * work.pass_seconds(1 if work.layout.keep_strip else 2) + blocks * work.read_seconds(m)
@@ -63,10 +69,12 @@ class CG(Solver):
         return Cost(work.layout.dtype.itemsize * entries + 48 * columns**2, seconds, sweep)
 
     def row_order(self, kernel: Kernel, points: Points, tile: int, rng: np.random.Generator) -> Tensor:
-        order, landmarks = super().row_order(kernel, points, tile, rng), self.landmarks or tile
+        order = super().row_order(kernel, points, tile, rng)
+        landmarks = self.landmarks or tile
         if len(order) <= landmarks + tile:
             return order
-        shuffled, arrange = points[order], ordering.clustered_order
+        shuffled = points[order]
+        arrange = ordering.clustered_order
         rough = is_rough(kernel.matern_order())
         if rough and ordering.intrinsic_dimension(shuffled[:tile].load_dense(kernel)) > _SCATTER_ABOVE:
             arrange = ordering.scattered_order

@@ -24,7 +24,8 @@ class Direct(Solver):
     name = "direct"
 
     def cost(self, work: Workload) -> Cost:
-        n, tile = work.shape.rows, work.layout.tile
+        n = work.shape.rows
+        tile = work.layout.tile
         factoring = n * n * (n / 3 + 2 * tile + 4 * work.shape.columns) / work.rate
         calls = (n / tile) ** 3 / 3 * work.context.hardware.call_seconds
         size = work.layout.dtype.itemsize * triangle_entries(n, work.tile, n)

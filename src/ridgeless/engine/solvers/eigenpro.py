@@ -35,7 +35,9 @@ class EigenPro(Solver):
         code, 0.95 EigenPro 2.
     """
 
-    name, direct, restarts = "eigenpro", False, False
+    name = "eigenpro"
+    direct = False
+    restarts = False
     batch_size: int = 256
     n_components: int = 160
     n_subsamples: int = 5000
@@ -56,15 +58,18 @@ class EigenPro(Solver):
         return [(self, max(tile // self.batch_size, 1) * self.batch_size)]  # A tile holds whole batches.
 
     def cost(self, work: Workload) -> Cost:
-        (s, q), epoch = self.sizes(work.shape.rows), work.pass_seconds(builds=2)
+        (s, q) = self.sizes(work.shape.rows)
+        epoch = work.pass_seconds(builds=2)
         seconds = 3 * expected_passes(work.shape) * epoch + last_check_seconds(work)
         return Cost(8 * (2 * work.shape.rows + 10 * s) * (q + 1), seconds, epoch)
 
     def prepare(self, operator: SymmetricOperator, ridge: Tensor) -> Inverse:
-        matrix, rng = operator.plus_ridge(ridge), operator.context.rng
+        matrix = operator.plus_ridge(ridge)
+        rng = operator.context.rng
         n = len(matrix)
         values, vectors = self._eigenpairs(matrix, rng)
-        s, q = len(vectors), len(values) - 1
+        s = len(vectors)
+        q = len(values) - 1
         kept = (values[q] / values) ** self.damping
         gains = ((1 - kept) / values)[:q, None]
         features = _times_first_columns(matrix, vectors, n)[:, :q]
@@ -78,7 +83,8 @@ class EigenPro(Solver):
             damped = residual.new_zeros(q, residual.shape[1])  # This is the correction, in the eigenbasis.
             for position in rng.permutation(len(groups)):
                 rows = groups[position]
-                block, left = matrix.block(rows, rows), residual[rows] - image[rows]
+                block = matrix.block(rows, rows)
+                left = residual[rows] - image[rows]
                 change = torch.zeros_like(left, dtype=matrix.dtype)
                 for batch in torch.from_numpy(rng.permutation(len(block))).split(self.batch_size):
                     basis = features[rows][batch]
@@ -107,7 +113,8 @@ class AuthorsEigenPro(EigenPro):
 
     def _eigenpairs(self, matrix: SymmetricOperator, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Take a randomised SVD of the subsample's rows against all columns, with no power iteration."""
-        n, (s, q) = len(matrix), self.sizes(len(matrix))
+        n = len(matrix)
+        (s, q) = self.sizes(len(matrix))
         rows = slice(0, min(s + -s % matrix.tile, n))
         probes = torch.from_numpy(rng.standard_normal((n, min(2 * (q + 1), s)))).to(matrix.device)
         basis = torch.linalg.qr(matrix.matmul(probes, rows)[:s]).Q

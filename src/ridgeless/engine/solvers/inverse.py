@@ -37,9 +37,11 @@ class Inverse(ABC):
             step = self.solve(iterate.residual).to(torch.float64)
             return system.verify(system.advance(iterate, step, iterate.residual), exactly=system.tol < LOOSE_TOL)
 
-        previous, best = start, refine(start)
+        previous = start
+        best = refine(start)
         while system.tol < best.error < previous.error / 2:
-            previous, best = best, refine(best)
+            previous = best
+            best = refine(best)
         best = min(best, previous)
 
         stop = monitor.record(best, system.matrix.group)

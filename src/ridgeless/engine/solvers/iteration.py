@@ -48,7 +48,8 @@ class IterativeInverse(Inverse):
         Between verifications the residual follows a recurrence. Each verification replaces it with the
         true one, which makes the loop an iterative refinement.
         """
-        step, drift = self.new_step(), 100 * torch.finfo(self.matrix.dtype).eps
+        step = self.new_step()
+        drift = 100 * torch.finfo(self.matrix.dtype).eps
         drift = torch.finfo(torch.float16).eps if self.matrix.layout.rounded else drift
         current = best = verified = start
         errors: list[float] = []
@@ -103,5 +104,6 @@ def _too_slow(errors: list[float], tol: float, patience: float) -> bool:
     if math.isinf(patience) or len(errors) < min(max(patience / 4, 6), 30):
         return False
     half = len(errors) // 2
-    now, before = min(errors), min(errors[:half])
+    now = min(errors)
+    before = min(errors[:half])
     return now > tol and math.log(now / tol) > patience * math.log(before / now) / (len(errors) - half)

@@ -16,7 +16,8 @@ CHEAP_PASS = 2e10
 LOOSE_TOL = 1e-3
 # A twentieth of the rows, within these limits, are computed again in float64 to audit a float32 pass. An eighth of
 # them have the largest coefficients, where rounding bites hardest, and the others are drawn at random.
-_FEWEST_AUDITED, _MOST_AUDITED = 96, 256
+_FEWEST_AUDITED = 96
+_MOST_AUDITED = 256
 # Against extended precision, a float64 product is off by up to this many roundings of each entry.
 _ROUNDINGS = 3
 
@@ -66,7 +67,8 @@ class System:
     def advance(self, iterate: Iterate, step: Tensor, image: Tensor) -> Iterate:
         """Add `step` to the coefficients, given its `image` A·step, and restore Hᵀα = 0."""
         c = self.targets.shape[1]
-        coef, residual = iterate.coef + step, iterate.residual - image
+        coef = iterate.coef + step
+        residual = iterate.residual - image
         if len(trend := iterate.trend):
             coef[:, :c], change = Trend(self.basis, coef[:, c:]).eliminate(coef[:, :c])
             residual[:, :c] -= residual[:, c:] @ change
@@ -110,10 +112,12 @@ class System:
             residual = self._rhs(group.broadcast(best)) - image
             return Iterate(coef, best, residual, self._norm(residual), dtype)
 
-        n, d = len(coef), self.matrix.x.width
+        n = len(coef)
+        d = self.matrix.x.width
         if not exactly and self.matrix.dtype == torch.float32 and verifies_in_float32(n, d, self.tol):
             image = self.matrix.unrounded().matmul(coef)
-            result, rounding = measure(image, torch.float32), self._rounding_error(coef, image)
+            result = measure(image, torch.float32)
+            rounding = self._rounding_error(coef, image)
             is_small = rounding <= result.error / 4 or (self.tol >= LOOSE_TOL and rounding <= self.tol / 20)
             if is_small and rounding < abs(result.error - self.tol):
                 # The solver never saw the rounding error, so the two add in quadrature.
@@ -124,7 +128,8 @@ class System:
     def _rounding_error(self, coef: Tensor, image: Tensor) -> float:
         by_size = coef.square().sum(1).argsort(descending=True, stable=True).cpu()
         count = min(max(len(coef) // 20, _FEWEST_AUDITED), _MOST_AUDITED)
-        largest, others = by_size[: count // 8], by_size[count // 8 :]
+        largest = by_size[: count // 8]
+        others = by_size[count // 8 :]
         drawn = others[torch.from_numpy(self.matrix.context.rng.permutation(len(others))[: count - len(largest)])]
         index = torch.cat([largest, drawn])
         difference = self._exact.sampled_matmul(coef, index) - image[index]

@@ -65,7 +65,8 @@ class Terms:
     def orthogonal(self, factor: Tensor, like: Points, least: float = _COLLINEAR) -> "Terms":
         """Mix the columns for the rows of `factor`. Drop what is within the rounding of rows `like` these."""
         factor = factor / factor[0, 0]
-        means, spread = factor[0, 1:] * self.constant, factor[int(self.constant) :, 1:]
+        means = factor[0, 1:] * self.constant
+        spread = factor[int(self.constant) :, 1:]
         sizes = _norms(spread)
         single = str(getattr(like.source, "matrix", like.source).dtype).endswith("float32")
         rounding = torch.finfo(torch.float32 if single else torch.float64).eps * ((self.origin + means).abs() + sizes)

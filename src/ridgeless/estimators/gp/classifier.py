@@ -28,7 +28,8 @@ from ridgeless.kernels import Kernel
 from ridgeless.kernels.scaled import ScaledKernel
 
 # These are the variances of an intercept's prior, and of the scores when learning starts.
-_INTERCEPT_VARIANCE, _FIRST_VARIANCE = 100.0, 4.0
+_INTERCEPT_VARIANCE = 100.0
+_FIRST_VARIANCE = 4.0
 # Newton's method takes about so many steps to the mode.
 _USUAL_STEPS = 10
 
@@ -60,7 +61,10 @@ class GPClassifier(GaussianProcess, KernelClassifier):
     ) -> None:
         super().__init__(kernel, bandwidth=1.0, centers=centers, fit_intercept=fit_intercept, solver=solver, tol=tol)
         self.optimize = optimize
-        self.device, self.memory, self.random_state, self.verbose = device, memory, random_state, verbose
+        self.device = device
+        self.memory = memory
+        self.random_state = random_state
+        self.verbose = verbose
 
     def latent_mean_and_variance(self, X: Any) -> tuple[Array, Array]:
         """Return the latent scores' posterior mean and variance, each (n_rows, n_classes), or (n_rows,) for two.
@@ -88,7 +92,8 @@ class GPClassifier(GaussianProcess, KernelClassifier):
 
     def _subject(self) -> Subject:
         """The logistic likelihood has no left-out scores in closed form, so they come from refits."""
-        subject, count = super()._subject(), len(self.classes_)
+        subject = super()._subject()
+        count = len(self.classes_)
 
         def predict(x: Array) -> Array:
             return self._outputs(averaged_logits(*self._latent(x)).reshape(x.shape[0], -1))
@@ -101,14 +106,16 @@ class GPClassifier(GaussianProcess, KernelClassifier):
             return lambda new: model.predict_proba(new) @ np.eye(count)[seen]
 
         # The posterior's weights are those of Newton's last step, and not the rows' own.
-        record, geometry = subject.record, subject.geometry
+        record = subject.record
+        geometry = subject.geometry
         geometry = replace(geometry, weights=np.bincount(record.rows, record.weights)) if record else geometry
         return replace(subject, predict=predict, geometry=geometry, refit=refit, left_out=None, calibrated=True)
 
     def _plan(self, training: Training) -> Plan:
         """Each of Newton's steps is a ridge fit in float64, and with centres it forms the whole normal matrix."""
         plan = replace(training, settings=replace(training.settings, dtype=torch.float64)).plan()
-        hardware, centres = training.settings.context.hardware, training.count or 0
+        hardware = training.settings.context.hardware
+        centres = training.count or 0
         normal = 3 * len(training.rows.weights) * centres**2 * hardware.float64_slowdown / hardware.flops
         return replace(plan, seconds=_USUAL_STEPS * max(plan.seconds, normal))
 
@@ -116,14 +123,17 @@ class GPClassifier(GaussianProcess, KernelClassifier):
         return super()._encode(column_or_1d(y, warn=True), classes)
 
     def _learned(self, training: Training, evidence: Evidence, show: Callable[[str], None]) -> Training:
-        rows, kernel, constant = training.rows, self._start(training, evidence), self._constant
+        rows = training.rows
+        kernel = self._start(training, evidence)
+        constant = self._constant
         shares = (rows.targets + 1) / 2 if len(self.classes_) == 2 else rows.targets
 
         def labels(index: Array | slice) -> Labels:
             return Labels(evidence.tensor(shares[index]), evidence.tensor(rows.weights[index, None]))
 
         if self.optimize:
-            parameters, coef = Parameters(kernel, evidence.sample, _FIRST_VARIANCE, self.fit_intercept), None
+            parameters = Parameters(kernel, evidence.sample, _FIRST_VARIANCE, self.fit_intercept)
+            coef = None
 
             def step(logs: Tensor, index: Array) -> Tensor:
                 nonlocal coef
@@ -142,7 +152,8 @@ class GPClassifier(GaussianProcess, KernelClassifier):
         self.log_marginal_likelihood_ = -evidence.total(whole)
         self.likelihood_is_exact_ &= len(self.classes_) == 2
         training = replace(training, problem=replace(training.problem, fit_intercept=False))
-        training, everything = self._with(training, kernel + constant, 1.0).placed(), labels(slice(None))
+        training = self._with(training, kernel + constant, 1.0).placed()
+        everything = labels(slice(None))
         alpha, scores, converged = find_mode(prior_of(training, evidence), everything)
         if not converged:
             message = "Newton's method stopped short of the posterior's mode. Give the kernel a smaller amplitude."
@@ -156,7 +167,8 @@ class GPClassifier(GaussianProcess, KernelClassifier):
     def _solve(self, training: Training) -> None:
         """The fit's kernel has the intercept's prior as a last term, which becomes the intercept."""
         super()._solve(training)
-        function, kernel = self.expansion_, training.problem.kernel.formula.arguments()["left"]
+        function = self.expansion_
+        kernel = training.problem.kernel.formula.arguments()["left"]
         intercept = self._constant * function.coef.sum(0)
         kept = {name: value for name, value in vars(self).items() if name in ("record_", "centre_distances_")}
         self.expansion_ = replace(function, kernel=ScaledKernel(kernel), intercept=intercept)

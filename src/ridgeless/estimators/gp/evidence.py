@@ -19,9 +19,12 @@ from ridgeless.fitting.training import Training
 # The likelihood is computed whole for up to so many rows.
 _WHOLE_ROWS = 5000
 # A batch has so many rows, half of them neighbours within a pool of so many. Adam takes so many steps.
-_BATCH, _POOL, _STEPS = 512, 20_000, 150
+_BATCH = 512
+_POOL = 20_000
+_STEPS = 150
 # So many float64 matrices are held for a value of the likelihood, and about so many for its gradient.
-_FOR_VALUE, _FOR_GRADIENT = 6, 32
+_FOR_VALUE = 6
+_FOR_GRADIENT = 32
 
 
 class Evidence:
@@ -31,9 +34,11 @@ class Evidence:
                 f"A Gaussian process takes dense rows, and sparse rows of more than {MOST_DENSE_COLUMNS} columns "
                 "are never made dense. Pass X.toarray(), or use KernelRegressorCV or KernelClassifierCV."
             )
-        self._rows, self._context = training.rows, training.settings.context
+        self._rows = training.rows
+        self._context = training.settings.context
         self.order = canonical_order(self._rows.x)  # What is learned then does not depend on the rows' own order.
-        n, room = len(self.order), math.isqrt(self._context.memory // (8 * _FOR_GRADIENT))
+        n = len(self.order)
+        room = math.isqrt(self._context.memory // (8 * _FOR_GRADIENT))
         self.learns_exactly = n <= min(most_exact, room)
         self.is_whole = n <= min(_WHOLE_ROWS, math.isqrt(self._context.memory // (8 * _FOR_VALUE)))
         self._size = min(_BATCH, max(room, 32), n)
@@ -67,7 +72,9 @@ class Evidence:
 
     def _batches(self) -> Iterator[Array]:
         """Neighbours tell the noise from fine detail, and rows from everywhere show the broad shape."""
-        rng, spreads, n = self._context.rng, self.spreads(), len(self.order)
+        rng = self._context.rng
+        spreads = self.spreads()
+        n = len(self.order)
         pool = np.sort(self.order[rng.choice(n, min(n, _POOL), replace=False)])
         points = self.x(pool).div_(spreads)
         points = points.sub_(points.mean(0)).float()

@@ -18,7 +18,8 @@ from ridgeless.kernels.spans import by_spans, spans
 
 
 def prior_of(training: Training, evidence: Evidence) -> Prior:
-    problem, context = training.problem, training.settings.context
+    problem = training.problem
+    context = training.settings.context
     tile, _ = plan_prediction(problem.points.width, problem.targets.shape[1], context)
     if training.count:
         return _of_centres(training)
@@ -37,8 +38,10 @@ def prior_of(training: Training, evidence: Evidence) -> Prior:
 
 def _of_centres(training: Training) -> Prior:
     """K = ΦΦᵀ, with Φ = Kₙₘ L⁻ᵀ and Kₘₘ = L Lᵀ. Φ is kept if the memory allows, and otherwise made in strips."""
-    problem, context = training.centred(), training.settings.context
-    n, m = len(problem.points), len(problem.centres)
+    problem = training.centred()
+    context = training.settings.context
+    n = len(problem.points)
+    m = len(problem.centres)
     scheme = plan_centres(problem.shape, m, context, torch.float64)
     root = factor(problem.gram(scheme.tile))
 
@@ -46,7 +49,8 @@ def _of_centres(training: Training) -> Prior:
         cross = Operator(problem.kernel, problem.centres, problem.points[rows], scheme.tile).dense()
         return solve_triangular(root, cross, upper=False).T
 
-    strips, kept = spans(n, scheme.tile), None
+    strips = spans(n, scheme.tile)
+    kept = None
     if scheme.plan.memory + 8 * n * m * (not scheme.stored) <= context.memory:
         kept = by_spans(features, n, scheme.tile)
 

@@ -55,8 +55,13 @@ class GPRegressor(GaussianProcess, KernelRegressor):
         verbose: bool = False,
     ) -> None:
         super().__init__(kernel, bandwidth=1.0, centers=centers, fit_intercept=fit_intercept, solver=solver, tol=tol)
-        self.noise, self.optimize, self.trend = noise, optimize, trend
-        self.device, self.memory, self.random_state, self.verbose = device, memory, random_state, verbose
+        self.noise = noise
+        self.optimize = optimize
+        self.trend = trend
+        self.device = device
+        self.memory = memory
+        self.random_state = random_state
+        self.verbose = verbose
 
     @property
     def noise_(self) -> float:
@@ -76,24 +81,29 @@ class GPRegressor(GaussianProcess, KernelRegressor):
             raise InputError("Ask for return_std or return_cov, not both. The covariance's diagonal is std².")
         if not return_cov:
             return super().predict(X, return_std)
-        mean, covariance = self._scores(X), self._covariance(X)
+        mean = self._scores(X)
+        covariance = self._covariance(X)
         return mean, covariance if mean.ndim == 1 else np.repeat(covariance[..., None], mean.shape[1], axis=2)
 
     def _learned(self, training: Training, evidence: Evidence, show: Callable[[str], None]) -> Training:
         automatic = isinstance(self.noise, str) and self.noise == "auto"
         if not (automatic or (isinstance(self.noise, Real) and 0 <= float(self.noise) < math.inf)):
             raise InputError(f"noise must be 'auto' or a variance: a finite number from 0 up; got {self.noise!r}.")
-        rows, kernel, problem = training.rows, self._start(training, evidence), training.problem
+        rows = training.rows
+        kernel = self._start(training, evidence)
+        problem = training.problem
         n, c = rows.targets.shape
         targets = rows.targets - rows.targets[evidence.order].mean(0) * self.fit_intercept
-        basis, inverse_weights = problem.terms.at(problem.points), 1 / rows.weights
+        basis = problem.terms.at(problem.points)
+        inverse_weights = 1 / rows.weights
         variance = float(np.mean(targets[evidence.order] ** 2)) or 1.0
         noise = _FIRST_NOISE * variance / inverse_weights[evidence.order].mean() if automatic else float(self.noise)
         scatter = float(np.sum(rows.scatter**2))
 
         def loss(gram: Tensor, noise: Tensor, index: Array, copies: int) -> Tensor:
             """The copies of a row have their own say on the noise, by their scatter about its mean."""
-            noises, share = noise * evidence.tensor(inverse_weights[index]), len(index) / n
+            noises = noise * evidence.tensor(inverse_weights[index])
+            share = len(index) / n
             terms = basis[torch.from_numpy(index)]
             if len(index) < n and terms.shape[1] > 1:  # A batch may not tell all the trend's terms apart.
                 vectors, sizes, _ = torch.linalg.svd(terms, full_matrices=False)
@@ -118,7 +128,8 @@ class GPRegressor(GaussianProcess, KernelRegressor):
 
             # A start far below the noise would explain it by the kernel's fine detail, and stay there.
             first = evidence.tensor(np.log([max(noise, 1e6 * floor * variance)]))
-            start, steps = torch.cat([parameters.start, first]), torch.cat([parameters.steps, torch.ones_like(first)])
+            start = torch.cat([parameters.start, first])
+            steps = torch.cat([parameters.steps, torch.ones_like(first)])
             logs = evidence.minimise(step, start, steps)
             kernel = parameters.kernel(logs[:-1])
             noise = float(logs[-1].exp() + floor * kernel.diagonal(kernel.to_coordinates(evidence.sample)).mean())

@@ -22,7 +22,8 @@ _STEP_FLOPS = 25
 
 def plan_average(training: Training) -> Plan:
     """Return the plan of one member's last fit, with the time of the whole average."""
-    plan, rows = _plan_member(training), min(len(training.rows.weights), BATCH)
+    plan = _plan_member(training)
+    rows = min(len(training.rows.weights), BATCH)
     learning = STEPS * _STEP_FLOPS * rows**3 / training.settings.context.hardware.flops
     reason = f"{plan.reason}; the time includes learning and fitting {len(NAMES)} members"
     return replace(plan, seconds=len(NAMES) * (learning + plan.seconds), reason=reason)

@@ -15,11 +15,15 @@ from ridgeless.fitting.learning.optimisers import adam
 from ridgeless.fitting.rows import Array
 from ridgeless.kernels import Kernel
 
-STEPS, BATCH, _RATE = 60, 512, 0.15
+STEPS = 60
+BATCH = 512
+_RATE = 0.15
 # The noise's variance begins at this share of the target's, and its logarithm has a prior of this deviation.
-_FIRST_NOISE, _NOISE_DEVIATION = 0.1, 3.0
+_FIRST_NOISE = 0.1
+_NOISE_DEVIATION = 3.0
 # A batch of neighbours gathers around so many rows, in a metric that is taken anew after so many steps.
-_NEIGHBOURHOODS, _METRIC_STEPS = 4, 15
+_NEIGHBOURHOODS = 4
+_METRIC_STEPS = 15
 # The noise is at least this share of k(x, x), so that float32 can factor the matrix.
 _LEAST_NOISE = 2e-5
 # A site keeps this share of its last value.
@@ -55,12 +59,15 @@ class Observations:
         floor = _LEAST_NOISE * gram.diagonal().mean().item()
         counts = torch.full_like(self.weights[rows], self.values.shape[1])
         for _ in range(1 if self.signs is None else 2):
-            spreads, matrix = 1 / (self.precisions[rows] * self.weights[rows]), gram.clone()
+            spreads = 1 / (self.precisions[rows] * self.weights[rows])
+            matrix = gram.clone()
             matrix.diagonal().add_(noise * spreads[:, 0] + floor)
             inverse = inverse_of(factor(matrix.detach()))
-            coef, pivots = inverse @ self.values[rows], inverse.diagonal()[:, None]
+            coef = inverse @ self.values[rows]
+            pivots = inverse.diagonal()[:, None]
             if self.signs is not None and coef.isfinite().all():
-                means, variances = self.values[rows] - coef / pivots, (1 / pivots - spreads).clamp(min=1e-4)
+                means = self.values[rows] - coef / pivots
+                variances = (1 / pivots - spreads).clamp(min=1e-4)
                 values, precisions, counts = propagated(means, variances, self.signs[rows])
                 self._refresh(rows, values, precisions)
         # The gradient in the matrix is (c·A⁻¹ − ααᵀ)/2 for c targets. Here each row has a count of its own.
@@ -68,8 +75,10 @@ class Observations:
         return WithGradient.apply(matrix, gradient.trace(), gradient)
 
     def _refresh(self, rows: Tensor, values: Tensor, precisions: Tensor) -> None:
-        old, new = _DAMPING * self.precisions[rows], (1 - _DAMPING) * precisions
-        self.values[rows], self.precisions[rows] = (old * self.values[rows] + new * values) / (old + new), old + new
+        old = _DAMPING * self.precisions[rows]
+        new = (1 - _DAMPING) * precisions
+        self.values[rows] = (old * self.values[rows] + new * values) / (old + new)
+        self.precisions[rows] = old + new
 
 
 def learn(
@@ -82,7 +91,8 @@ def learn(
     show: Callable[[float], None],
 ) -> tuple[Kernel, float]:
     """Return the learned kernel, and the noise's variance. It stops early at the `deadline`."""
-    chances, deviations = observed.chances(), torch.cat([kernel.deviations, x.new_tensor([_NOISE_DEVIATION])])
+    chances = observed.chances()
+    deviations = torch.cat([kernel.deviations, x.new_tensor([_NOISE_DEVIATION])])
 
     gathered: list[Array] = []
 
@@ -97,7 +107,8 @@ def learn(
         rows = torch.from_numpy(drawn).to(x.device)
         return observed.loss(kernel.matrix(logs[:-1], x[rows]), _FIRST_NOISE * logs[-1].exp(), rows)
 
-    start, steps = torch.zeros_like(deviations), torch.ones_like(deviations)
+    start = torch.zeros_like(deviations)
+    steps = torch.ones_like(deviations)
     logs = adam(loss, start, steps, count(), STEPS, _RATE, deviations**-2, deadline)
     learned = kernel.frozen(logs[:-1])
     level = learned.diagonal(learned.to_coordinates(x[:BATCH])).mean() + 1

@@ -36,7 +36,8 @@ def subject_of_average(subject: Subject, members: list[Member], mixture: Mixture
 
     def left_out_scores(member: Member) -> torch.Tensor:
         # The member's own targets, which for a logistic one are a Newton step's, are y = f(x) + ridge·α/w.
-        function, weights = member.expansion, 1 / member.posterior.inverse_weights
+        function = member.expansion
+        weights = 1 / member.posterior.inverse_weights
         targets = function.predict(workshop.x, context) + member.ridge * (function.coef.T / weights).T
         geometry = replace(subject.geometry, weights=weights)
         return torch.from_numpy(machine(member).left_out(geometry, targets.reshape(len(weights), -1), weights > 0))

@@ -9,10 +9,14 @@ from ridgeless.fitting.rows import Array
 from ridgeless.kernels.ramps import Ramps
 
 # A column has so many ramps, and all columns together about so many at most.
-_EACH, _MOST_RAMPS = 10, 500
+_EACH = 10
+_MOST_RAMPS = 500
 # So many thresholds get a steep ramp of their own.
 _THRESHOLDS = 24
-_TREES, _LEAVES, _TREE_ROWS, _TREE_TARGETS = 12, 64, 4000, 8
+_TREES = 12
+_LEAVES = 64
+_TREE_ROWS = 4000
+_TREE_TARGETS = 8
 # Float32 could not follow a narrower ramp in a column of unit scale.
 _NARROWEST = 1e-4
 # A ramp that no tree uses keeps this share of the mean gain.
@@ -31,9 +35,11 @@ def steep_ramps(x: Array, targets: Array, columns: Array, rng: np.random.Generat
     """Return ramps that also follow the trees' thresholds, and first weights that follow the trees' gains."""
     columns = _most_telling(x, targets, columns)
     places, thresholds, gains = _splits(x[:, columns], targets, rng) if len(columns) else np.empty((3, 0))
-    places, knots = columns[places.astype(int)], {place: _quantiles(x[:, place], len(columns)) for place in columns}
+    places = columns[places.astype(int)]
+    knots = {place: _quantiles(x[:, place], len(columns)) for place in columns}
     for place in np.unique(places):
-        own, values = places == place, np.unique(x[:, place])
+        own = places == place
+        values = np.unique(x[:, place])
         if count := round(_THRESHOLDS * gains[own].sum() / gains.sum()):
             levels = (np.arange(count) + 0.5) / count
             chosen = np.quantile(thresholds[own], levels, weights=gains[own], method="inverted_cdf")
@@ -55,7 +61,8 @@ def _most_telling(x: Array, targets: Array, columns: Array) -> Array:
 
 
 def _quantiles(column: Array, columns: int) -> Array:
-    values, count = np.unique(column), int(np.clip(2 * _MOST_RAMPS // columns, 1, _EACH))
+    values = np.unique(column)
+    count = int(np.clip(2 * _MOST_RAMPS // columns, 1, _EACH))
     if len(values) <= count + 1:
         return values
     knots = np.unique(np.quantile(column, np.linspace(0, 1, count + 1), method="nearest"))
@@ -80,7 +87,8 @@ def _splits(x: Array, targets: Array, rng: np.random.Generator) -> Array:
         targets = targets @ rng.standard_normal((targets.shape[1], _TREE_TARGETS))
     found = []
     for _ in range(_TREES):
-        rows, seed = rng.integers(len(x), size=min(len(x), _TREE_ROWS)), rng.integers(2**31)
+        rows = rng.integers(len(x), size=min(len(x), _TREE_ROWS))
+        seed = rng.integers(2**31)
         grower = DecisionTreeRegressor(max_leaf_nodes=_LEAVES, min_samples_leaf=4, max_features=0.5, random_state=seed)
         tree = grower.fit(x[rows], targets[rows]).tree_
         error = tree.impurity * tree.n_node_samples

@@ -46,12 +46,14 @@ class EnsembleMachine(KernelMachine):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn, weigh and fit the members, for arguments as `KernelRegressorCV.fit` takes them."""
-        deadline, classes = time.perf_counter() + (self.time_limit or math.inf), is_classifier(self)
+        deadline = time.perf_counter() + (self.time_limit or math.inf)
+        classes = is_classifier(self)
         with self._all_or_nothing(), status_line(bool(self.verbose)) as announce:
             training = self._affordable(X, y, sample_weight)
             training.warn_if_long(plan_average)
             training.plan()  # What does not fit in memory is refused before the learning.
-            rows, context = training.rows, training.settings.context
+            rows = training.rows
+            context = training.settings.context
             folds = make_folds(self.cv, X, y, groups, rows.examples.kept, classes)
             holdout = Holdout.of(training, folds, classes, replace(context).rng)
             settings = replace(training.settings, centres=training.centres, verbose=False)
@@ -63,7 +65,8 @@ class EnsembleMachine(KernelMachine):
 
             by_row = np.full(rows.targets.shape, np.nan)
             by_row[holdout.test.index] = self._as_scores(found.left_out)
-            scores, tested = np.full(rows.examples.targets.shape, np.nan), holdout.examples[1]
+            scores = np.full(rows.examples.targets.shape, np.nan)
+            tested = holdout.examples[1]
             scores[tested] = by_row[rows.group[tested]]
             attributes = self._of_tuning(found.tuner, rows.x[holdout.train.index[:1000]])
             self._calibrate(Tuned(training, scores, attributes, [holdout.examples] if folds else (), groups))
@@ -112,9 +115,13 @@ class EnsembleMachine(KernelMachine):
         return affordable(training, self.time_limit)
 
     def _take(self, found: Average, merged: int) -> None:
-        heaviest, worst = found.members[0], max((one.report for one in found.members), key=lambda own: own.residual)
-        self.members_, self.mixture_, self.ridge_ = found.members, found.mixture, heaviest.ridge
-        self.expansion_, self.posterior_ = heaviest.expansion, heaviest.posterior
+        heaviest = found.members[0]
+        worst = max((one.report for one in found.members), key=lambda own: own.residual)
+        self.members_ = found.members
+        self.mixture_ = found.mixture
+        self.ridge_ = heaviest.ridge
+        self.expansion_ = heaviest.expansion
+        self.posterior_ = heaviest.posterior
         self.report_ = replace(heaviest.report, residual=worst.residual, status=worst.status, merged_rows=merged)
 
     def _of_tuning(self, tuner: Any, sample: Array) -> dict[str, Any]:
@@ -144,7 +151,8 @@ class EnsembleMachine(KernelMachine):
         return then(self._mixed(self._member_scores(x)).numpy().reshape(-1, *self.dual_coef_.shape[1:]))
 
     def _geometry(self) -> Geometry:
-        geometry, record = super()._geometry(), getattr(self, "record_", None)
+        geometry = super()._geometry()
+        record = getattr(self, "record_", None)
         weights = geometry.weights if record is None else np.bincount(record.rows, record.weights)
         return replace(geometry, kernel=self.members_[0].metric, weights=weights)
 
@@ -158,7 +166,8 @@ class EnsembleMachine(KernelMachine):
 class _Average(nn.Module):
     def __init__(self, members: list[nn.Sequential], mix: Callable[[list[Tensor]], Tensor]) -> None:
         super().__init__()
-        self.members, self.mix = nn.ModuleList(members), mix
+        self.members = nn.ModuleList(members)
+        self.mix = mix
 
     def forward(self, x: Tensor) -> Tensor:
         return self.mix([member(x) for member in self.members])
@@ -181,13 +190,16 @@ class EnsembleRegressor(EnsembleMachine, KernelRegressorCV):
         verbose: bool = False,
     ) -> None:
         super().__init__(centers=centers, cv=cv, tol=tol, device=device, memory=memory, random_state=random_state)
-        self.time_limit, self.blocks, self.verbose = time_limit, blocks, verbose
+        self.time_limit = time_limit
+        self.blocks = blocks
+        self.verbose = verbose
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return the average, and with `return_std` the heaviest member's standard deviation, in the target's units."""
         if not return_std:
             return super().predict(X)
-        (values, std), transform = super().predict(X, return_std=True), self.mixture_.transform
+        (values, std) = super().predict(X, return_std=True)
+        transform = self.mixture_.transform
         assert transform is not None
         return values, std * transform.slope(values)
 
@@ -214,7 +226,10 @@ class EnsembleClassifier(EnsembleMachine, KernelClassifierCV):
         verbose: bool = False,
     ) -> None:
         super().__init__(centers=centers, cv=cv, tol=tol, device=device, memory=memory, random_state=random_state)
-        self.time_limit, self.blocks, self.class_weight, self.verbose = time_limit, blocks, class_weight, verbose
+        self.time_limit = time_limit
+        self.blocks = blocks
+        self.class_weight = class_weight
+        self.verbose = verbose
 
     def _outputs(self, scores: Array) -> Array:
         return self._by_class(scores)  # They are probabilities already, and need no link.

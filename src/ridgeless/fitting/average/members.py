@@ -27,9 +27,11 @@ from ridgeless.model.posterior import Posterior
 # A trial fit need only be good enough to weigh the members.
 TRIAL_TOL = 1e-2
 # A kernel is learned from so many rows at most, and so many entries of them.
-_LEARNING_ROWS, _LEARNING_ENTRIES = 20_000, 20_000_000
+_LEARNING_ROWS = 20_000
+_LEARNING_ENTRIES = 20_000_000
 # A logistic fit takes its first steps on so many rows, and the tuned machine is tuned on so many.
-SAMPLE_ROWS, SEARCH_ROWS = 2000, 500
+SAMPLE_ROWS = 2000
+SEARCH_ROWS = 500
 _NEWTON_STEPS = 4
 
 
@@ -91,7 +93,8 @@ class Workshop:
             logits = np.zeros_like(part.targets) if last is None else self.scores(last, part)
             targets, precisions = sites.linearised(torch.from_numpy(logits), torch.from_numpy(_signs(part.targets)))
             part = Part(part.index, targets.numpy(), part.weights * precisions.numpy()[:, 0])
-        kernel, shape = recipe.kernel, () if self.flat and part.targets.shape[1] == 1 else part.targets.shape[1:]
+        kernel = recipe.kernel
+        shape = () if self.flat and part.targets.shape[1] == 1 else part.targets.shape[1:]
         examples = Examples(self.rows(part), part.targets, part.weights, part.weights > 0, shape)
         settings = replace(
             self.settings, kernel=kernel.formula, bandwidth=kernel.bandwidth, ridge=recipe.ridge, tol=tol
@@ -100,7 +103,8 @@ class Workshop:
 
     def refit(self, member: Member, link: Array | None, part: Part) -> Expansion:
         """Fit other rows with the choices that a member made."""
-        recipe, last = Recipe(member.name, member.expansion.kernel, member.ridge, self.classes and link is None), None
+        recipe = Recipe(member.name, member.expansion.kernel, member.ridge, self.classes and link is None)
+        last = None
         for _ in range(_NEWTON_STEPS * recipe.logistic):
             last = self.fit(recipe, part[:: -(-len(part) // SAMPLE_ROWS)], last)[0]
         return self.fit(recipe, part, last)[0]
@@ -110,20 +114,23 @@ class Workshop:
     ) -> tuple[Recipe, Expansion | None]:
         """Learn a "smooth" or a "steep" kernel. For classes, also return a first fit of a sample."""
         part = part[: max(min(_LEARNING_ROWS, _LEARNING_ENTRIES // self.x.shape[1]), SEARCH_ROWS)]
-        x, context = self.rows(part).astype(np.float32), self.settings.context
+        x = self.rows(part).astype(np.float32)
+        context = self.settings.context
         if self.classes:  # Where a row's copies disagree, one of their labels is drawn.
             targets = np.where(_signs(part.targets) > rng.uniform(-1, 1, (len(x), 1)), 1.0, -1.0)
         else:
             targets = standardised(part.targets, part.weights)
         apart = np.setdiff1d(np.arange(x.shape[1]), [place for block in self.blocks for place in block])
-        smooth, unit = name == "smooth", part.weights.mean()
+        smooth = name == "smooth"
+        unit = part.weights.mean()
         ramps, reaches = even_ramps(x, targets, apart) if smooth else steep_ramps(x, targets, apart, rng)
 
         rows, weights, values, shares = (
             torch.tensor(array, dtype=torch.float32, device=context.device)
             for array in (x, reaches, targets, (part.weights[:, None] / unit).clip(min=1e-6))
         )
-        radial, amplitude = Laplace() if smooth else Matern32(), 1.0 if self.classes else 0.3
+        radial = Laplace() if smooth else Matern32()
+        amplitude = 1.0 if self.classes else 0.3
         kernel = TableKernel.of(rows, radial, ramps, weights, self.blocks, amplitude)
         observed = Observations.of(values, shares, self.classes)
         with context.computing():
@@ -143,7 +150,8 @@ class Workshop:
 
     def tuned(self, holdout: Holdout, growth: int = 1) -> tuple[Recipe, Any]:
         """Tune a Laplace machine on a sample, by leave-one-out or on the caller's split. Return the tuner too."""
-        sample, judges = holdout.train[: growth * SAMPLE_ROWS], holdout.test[: SAMPLE_ROWS * holdout.given]
+        sample = holdout.train[: growth * SAMPLE_ROWS]
+        judges = holdout.test[: SAMPLE_ROWS * holdout.given]
         cv: Any = [np.split(np.arange(len(sample) + len(judges)), [len(sample)])] if holdout.given else None
         both = Part(*map(np.concatenate, zip(vars(sample).values(), vars(judges).values(), strict=True)))
         context = self.settings.context

@@ -36,7 +36,8 @@ class Mixture:
 
     def loss(self, scores: Sequence[Tensor], targets: Tensor, weights: Tensor, shares: Tensor | None = None) -> Tensor:
         """Return the mean negative log likelihood, up to a constant. For classes the `targets` are probabilities."""
-        total, weights = self._total(scores, shares), weights / weights.sum()
+        total = self._total(scores, shares)
+        weights = weights / weights.sum()
         if self.transform is None:
             return -weights @ (targets * total.log_softmax(-1)).sum(1)
         spread = (targets - targets.mean(0)).abs().amax(0)
@@ -49,7 +50,8 @@ class Mixture:
 
     def fitted(self, scores: Sequence[Tensor], targets: Tensor, weights: Tensor) -> Self:
         """Find the weights from left-out scores. A member that is not worth keeping gets 0."""
-        start, rows = self.unbiased(scores, targets, weights), float(weights.sum() ** 2 / (weights @ weights))
+        start = self.unbiased(scores, targets, weights)
+        rows = float(weights.sum() ** 2 / (weights @ weights))
 
         if start.transform is not None:  # A few large errors hold most of the loss, and then the rows count for less.
             squares = torch.from_numpy(standardised((start(scores) - targets).numpy(), weights.numpy())).square()

@@ -12,7 +12,8 @@ from ridgeless.fitting.rows import Array, Rows, pool
 from ridgeless.fitting.training import Training
 
 # One row in so many is held out, and so many rows at most.
-_EVERY, _MOST_HELD_OUT = 5, 4000
+_EVERY = 5
+_MOST_HELD_OUT = 4000
 # The test rows of the caller's last folds are joined until they make up this share.
 _ENOUGH = 0.15
 # More rows than these get centres, which have nothing to gain from a near copy.
@@ -66,7 +67,8 @@ def _joined(folds: Folds, count: int) -> tuple[Array, Array]:
         shared = np.intersect1d(train, other_train)
         if len(test) >= min(_ENOUGH * count, _MOST_HELD_OUT) or len(shared) < count / 2:
             break
-        train, test = shared, np.union1d(test, other_test)
+        train = shared
+        test = np.union1d(test, other_test)
     return train, test
 
 
@@ -79,6 +81,7 @@ def _stratified(training: Training, rank: Array, classes: bool) -> tuple[Array, 
         first = first_near_copies(training.problem, targets, classes * targets.shape[1])
     units = np.unique(first)
     level = rows.targets.argmax(1) if classes and targets.shape[1] > 1 else rows.targets[:, 0]
-    ordered, step = units[np.lexsort([rank[units], level[units]])], max(_EVERY, len(units) // _MOST_HELD_OUT)
+    ordered = units[np.lexsort([rank[units], level[units]])]
+    step = max(_EVERY, len(units) // _MOST_HELD_OUT)
     held = np.isin(first, ordered[min(step // 2, len(units) - 1) :: step])[rows.group]
     return np.flatnonzero(~held), np.flatnonzero(held)

@@ -24,7 +24,8 @@ _LEARNING_SHARE = 0.35
 # A member's fit of all rows takes at most so many times as long as its trial fit.
 _LAST_FIT = 2
 # A second tuning has so many times the rows of the first, and takes at most so many times as long as a member.
-_GROWTH, _SECOND_TUNING = 4, 8
+_GROWTH = 4
+_SECOND_TUNING = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +49,20 @@ def average(
     workshop: Workshop, holdout: Holdout, everything: Part, deadline: float, announce: Callable[[str], None]
 ) -> Average:
     """The first member is always made. The others are, as long as all can be fitted before the `deadline`."""
-    rng, trials, tuner, longest = replace(workshop.settings.context).rng, list[_Trial](), None, 0.0
+    rng = replace(workshop.settings.context).rng
+    trials = list[_Trial]()
+    tuner = None
+    longest = 0.0
     options = [Transform()] if workshop.classes else Transform.candidates(everything.targets, everything.weights)
     doubts: list[warnings.WarningMessage] = []
     for number, name in enumerate(NAMES, 1):
-        started, stage, left = time.perf_counter(), f"member {number} of {len(NAMES)}", _time_left(deadline, trials)
+        started = time.perf_counter()
+        stage = f"member {number} of {len(NAMES)}"
+        left = _time_left(deadline, trials)
         if trials and left < 1.2 * longest:
             break
-        seen, first = holdout.under(_most_symmetric(options, holdout.train)), None
+        seen = holdout.under(_most_symmetric(options, holdout.train))
+        first = None
         if name == "tuned":
             announce(f"{stage}: tuning")
             with warnings.catch_warnings(record=True, action="always") as doubts:
@@ -65,7 +72,8 @@ def average(
             recipe, first = workshop.learned(name, seen.train, rng, started + _LEARNING_SHARE * left, show)
         announce(f"{stage}: fitting {len(holdout.train):,} rows")
         trials.append(_try(workshop, recipe, holdout, options, first))
-        options, longest = [trials[0].transform], max(longest, time.perf_counter() - started)
+        options = [trials[0].transform]
+        longest = max(longest, time.perf_counter() - started)
 
     mixture = _weighed(workshop, trials, holdout.test)
     leads = trials[mixture.weights.argmax()].recipe.name == "tuned"
@@ -80,7 +88,8 @@ def average(
     if any(trials[place].recipe.name == "tuned" for place in order):  # Doubts about a dropped member would mislead.
         for doubt in doubts:
             warnings.warn(doubt.message, stacklevel=3)
-    members, everything = [], replace(everything, targets=options[0](everything.targets))
+    members = []
+    everything = replace(everything, targets=options[0](everything.targets))
     for number, trial in enumerate((trials[place] for place in order), 1):
         announce(f"fitting member {number} of {len(order)} to all {len(everything):,} rows")
         fitted = workshop.fit(trial.recipe, everything, trial.function, workshop.settings.tol)
@@ -94,7 +103,8 @@ def _time_left(deadline: float, trials: list[_Trial]) -> float:
 
 
 def _weighed(workshop: Workshop, trials: list[_Trial], held_out: Part) -> Mixture:
-    links, transform = [trial.recipe.link for trial in trials], None if workshop.classes else trials[0].transform
+    links = [trial.recipe.link for trial in trials]
+    transform = None if workshop.classes else trials[0].transform
     equal = Mixture(np.full(len(trials), 1 / len(trials)), links, transform)
     return equal.fitted([trial.scores for trial in trials], *_truth(workshop, held_out))
 
@@ -103,10 +113,12 @@ def _try(
     workshop: Workshop, recipe: Recipe, holdout: Holdout, options: list[Transform], first: Expansion | None
 ) -> _Trial:
     """One fit serves all the transforms, and the held-out error, in the target's own units, chooses among them."""
-    started, truth = time.perf_counter(), _truth(workshop, holdout.test)
+    started = time.perf_counter()
+    truth = _truth(workshop, holdout.test)
     targets = np.hstack([option(holdout.train.targets) for option in options])
     function = workshop.fit(recipe, replace(holdout.train, targets=targets), first)[0]
-    scores, best = torch.from_numpy(workshop.scores(function, holdout.test)), 0
+    scores = torch.from_numpy(workshop.scores(function, holdout.test))
+    best = 0
     if len(options) > 1:
         alone = zip((Mixture(np.ones(1), [None], option) for option in options), scores.split(1, 1), strict=True)
         best = int(np.argmin([one.unbiased([own], *truth).loss([own], *truth) for one, own in alone]))

@@ -47,7 +47,8 @@ class TableKernel:
         cls, x: Tensor, radial: ColumnKernel, ramps: Ramps, weights: Tensor, blocks: list[list[int]], amplitude: float
     ) -> Self:
         """Begin with the ramps' `weights`, and with lengths at which typical rows of x are 1 apart."""
-        owners, places = np.arange(x.shape[1]), x.new_tensor(ramps.columns, dtype=torch.int64)
+        owners = np.arange(x.shape[1])
+        places = x.new_tensor(ramps.columns, dtype=torch.int64)
         for block in blocks:
             owners[block] = block[0]
         reach = x.new_zeros(x.shape[1]).index_add_(0, places, weights**4) ** 0.25
@@ -63,7 +64,8 @@ class TableKernel:
 
     def terms(self, logs: Tensor) -> list[Term]:
         by_column, by_ramp, by_term, amplitudes = logs.exp().split(self._sizes)
-        by_column, amplitudes = by_column.view(3, -1), self.amplitude * amplitudes
+        by_column = by_column.view(3, -1)
+        amplitudes = self.amplitude * amplitudes
         own = self.first[0] * by_term[0] * by_column[0, self.owners]
         found = [Term(self.radial, list(range(len(own))), own, amplitudes[0])]
         if self.ramps.columns:
@@ -92,7 +94,8 @@ class TableKernel:
 
     def frozen(self, logs: Tensor) -> Kernel:
         """Return the kernel at these logarithms, made of the public ones."""
-        of_columns, of_ramps = list[Kernel](), list[Kernel]()
+        of_columns = list[Kernel]()
+        of_ramps = list[Kernel]()
         for formula, columns, weights, amplitude in self.terms(logs):
             part = formula.with_arguments(scale=weights.reciprocal().tolist(), columns=columns)
             (of_ramps if columns is None else of_columns).append(part if amplitude == 1 else part * amplitude.item())

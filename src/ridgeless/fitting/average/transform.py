@@ -38,7 +38,8 @@ class Transform:
         """Return no transform, and for a single skewed target the others too."""
         if targets.shape[1] > 1 or np.average(standardised(targets, weights) ** 3, 0, weights) < _SKEWED:
             return [cls()]
-        least, mean = float(targets.min()), float(np.average(targets[:, 0], weights=weights))
+        least = float(targets.min())
+        mean = float(np.average(targets[:, 0], weights=weights))
         shift = 0.0 if least > 0 else (mean - least) / 10 - least
         ends = np.array([(least + shift) / _REACH, (targets.max() + shift) * _REACH])
         return [cls(), *(cls(name, shift, *t(ends).tolist()) for name, (t, _) in list(POWERS.items())[1:])]

@@ -38,12 +38,16 @@ def inverse_of(root: Tensor) -> Tensor:
     if (n := len(root)) <= 128 or root.dtype == torch.float64:
         return torch.cholesky_inverse(root).T
     # With L = [A 0; B C], W = B A⁻¹ and S = (C Cᵀ)⁻¹, the inverse is [(A Aᵀ)⁻¹ + WᵀSW, −WᵀS; −SW, S].
-    inverse, half = root.new_empty(n, n), n // 2
-    first, last = root[:half, :half], inverse_of(root[half:, half:])
+    inverse = root.new_empty(n, n)
+    half = n // 2
+    first = root[:half, :half]
+    last = inverse_of(root[half:, half:])
     ratio = torch.linalg.solve_triangular(first, root[half:, :half], upper=False, left=False)
     cross = matmul(last, ratio).neg_()
     inverse[:half, :half] = inverse_of(first).sub_(matmul(ratio.T, cross))
-    inverse[half:, :half], inverse[:half, half:], inverse[half:, half:] = cross, cross.T, last
+    inverse[half:, :half] = cross
+    inverse[:half, half:] = cross.T
+    inverse[half:, half:] = last
     return inverse
 
 
@@ -53,7 +57,8 @@ def gaussian_loss(gram: Tensor, noise: Tensor, targets: Tensor, basis: Tensor) -
     The c columns of `targets` share A = gram + diag(noise). The columns of `basis` (n, p), such as one of ones,
     have weights with a flat prior. With P the inverse of A without their part, and α = P y, G = (c·P − ααᵀ)/2.
     """
-    (n, p), c = basis.shape, targets.shape[1]
+    (n, p) = basis.shape
+    c = targets.shape[1]
     with torch.no_grad():
         # One copy becomes the factor and then the gradient, since fresh memory costs as much as the arithmetic.
         root = gram.clone().T  # It is symmetric, and LAPACK reads by columns.

@@ -44,13 +44,15 @@ class RadialGram(torch.autograd.Function):
         squared = squared_distances(z[first:], z)
         # The Gaussian's slope needs no distances. Beyond the limit it is 1e-30, and subnormal numbers are slow.
         values = kernel.profile(squared.clamp_(max=138) if type(kernel) is Gaussian else squared.clone())
-        ctx.kernel, ctx.first = kernel, first
+        ctx.kernel = kernel
+        ctx.first = first
         ctx.save_for_backward(z, squared, values)
         return values
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> tuple[Tensor, None, None]:
-        (z, squared, values), first = ctx.saved_tensors, ctx.first
+        (z, squared, values) = ctx.saved_tensors
+        first = ctx.first
         constant, slope = _SLOPES.get(type(ctx.kernel), (1, None))
         pairs = slope(squared, values, weights) if slope else ctx.kernel.slope(squared).mul_(weights)
         pairs.diagonal(first).zero_()
@@ -70,7 +72,8 @@ class Mirrored(torch.autograd.Function):
         ctx.rows = [slice(strip.shape[1] - len(strip), strip.shape[1]) for strip in strips]
         whole = strips[0].new_empty(ctx.rows[-1].stop, ctx.rows[-1].stop)
         for rows, strip in zip(ctx.rows, strips, strict=True):
-            whole[rows, : rows.stop], whole[: rows.start, rows] = strip, strip[:, : rows.start].T
+            whole[rows, : rows.stop] = strip
+            whole[: rows.start, rows] = strip[:, : rows.start].T
         return whole
 
     @staticmethod

@@ -15,7 +15,8 @@ from ridgeless.fitting.learning.gaussian import WithGradient, factor, inverse_of
 
 Map = Callable[[Tensor], Tensor]
 
-_NEWTON_STEPS, _CG_STEPS = 100, 50
+_NEWTON_STEPS = 100
+_CG_STEPS = 50
 # A ridge fit's weights are at least this share of the rows' own, so that its targets stay moderate.
 _LEAST_CURVATURE = 1e-6
 
@@ -75,26 +76,32 @@ def find_mode(prior: Prior, labels: Labels, start: Tensor | None = None) -> tupl
     def objective(coef: Tensor, scores: Tensor) -> float:
         return float(labels.loss(scores) + (coef * scores).sum() / 2)
 
-    zero, small = torch.zeros_like(labels.shares), torch.finfo(labels.shares.dtype).eps ** 0.6
+    zero = torch.zeros_like(labels.shares)
+    small = torch.finfo(labels.shares.dtype).eps ** 0.6
     starts = [(zero, zero)] if start is None else [(zero, zero), (start, prior.times(start))]
     coef, scores = min(starts, key=lambda pair: objective(*pair))
     for _ in range(_NEWTON_STEPS):
         slope = labels.weights * (labels.shares - labels.chances(scores)) - coef
         step, image = _newton_step(prior, labels, scores, slope, 1e-4)
-        value, gain, length = objective(coef, scores), float((slope * image).sum()), 1.0
+        value = objective(coef, scores)
+        gain = float((slope * image).sum())
+        length = 1.0
         if gain <= small * value:
             return coef + step, scores + image, True
         while not objective(coef + length * step, scores + length * image) < value:
             if (length := length / 2) < 1e-6:
                 return coef, scores, gain <= small**0.5 * value
-        coef, scores = coef + length * step, scores + length * image
+        coef = coef + length * step
+        scores = scores + length * image
     return coef, scores, False
 
 
 def _newton_step(prior: Prior, labels: Labels, scores: Tensor, rhs: Tensor, share: float) -> tuple[Tensor, Tensor]:
     """Solve (K⁻¹ + Hessian) Kδ = rhs for δ and Kδ, by conjugate gradients with a ridge fit as the preconditioner."""
-    weights, hessian = labels.ridge_weights(scores), labels.hessian(scores)
-    solve, sizes = prior.solver(weights), []
+    weights = labels.ridge_weights(scores)
+    hessian = labels.hessian(scores)
+    solve = prior.solver(weights)
+    sizes = []
     step = image = direction = moved = torch.zeros_like(rhs)
     for _ in range(_CG_STEPS):
         smoothed = prior.times(coef := solve(rhs / weights))
@@ -102,10 +109,13 @@ def _newton_step(prior: Prior, labels: Labels, scores: Tensor, rhs: Tensor, shar
         if not size > max(share * sizes[0], 0):
             break
         memory = size / sizes[-2] if len(sizes) > 1 else 0.0
-        direction, moved = coef + memory * direction, smoothed + memory * moved
+        direction = coef + memory * direction
+        moved = smoothed + memory * moved
         change = direction + hessian(moved)
         length = size / (moved * change).sum()
-        step, image, rhs = step + length * direction, image + length * moved, rhs - length * change
+        step = step + length * direction
+        image = image + length * moved
+        rhs = rhs - length * change
     return step, image
 
 
@@ -123,7 +133,8 @@ def laplace_loss(gram: Tensor, labels: Labels, start: Tensor | None = None) -> t
     if not gram.requires_grad or not value.isfinite():
         return value, coef
     # The mode moves with K, and the determinant with the mode, by each row's posterior variance.
-    inverse, at = inverse_of(root), scores.clone().requires_grad_()
+    inverse = inverse_of(root)
+    at = scores.clone().requires_grad_()
     variances = (1 - inverse.diagonal()[:, None]) / weights
     (pull,) = torch.autograd.grad((labels.curvature(at) * variances).sum() * (labels.freedom / 2), at)
     cross = (_newton_step(prior, labels, scores, pull, 1e-10)[0] - coef / 2) @ coef.T

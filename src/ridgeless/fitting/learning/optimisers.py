@@ -11,9 +11,11 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 REACH = 12.0
-_MOST_ITERATIONS, _SETTLED = 200, 1e-8
+_MOST_ITERATIONS = 200
+_SETTLED = 1e-8
 # L-BFGS also stops once so many iterations together have gained less log likelihood than this.
-_PATIENCE, _LEAST_GAIN = 3, 1e-3
+_PATIENCE = 3
+_LEAST_GAIN = 1e-3
 
 
 def _slope(loss: Callable[..., Tensor], logs: Tensor, *batch: Any) -> tuple[float, Tensor | None]:

@@ -34,7 +34,8 @@ class _Leaf:
 
     def coordinates(self, values: Tensor, x: Tensor) -> Tensor:
         """Return the rows as the kernel's `tile` takes them, or a periodic one's as the Gaussian's does."""
-        x, scale = _seen(self.kernel, x), values[self.places["scale"]]
+        x = _seen(self.kernel, x)
+        scale = values[self.places["scale"]]
         if type(self.kernel) is not Periodic:
             return x * scale.reciprocal()
         angles = (x - x.mean(0)) * (2 * math.pi / values[self.places["period"]])
@@ -67,7 +68,8 @@ class _Term:
 
     def strips(self, values: Tensor, x: Tensor) -> Strips:
         """Return the factors' product, without the amplitude. Gaussians multiply as one on all their coordinates."""
-        bells, parts = [], []
+        bells = []
+        parts = []
         for part in self.factors:
             if isinstance(part, _Leaf) and type(part.kernel) in (Gaussian, Periodic):
                 bells.append(part.coordinates(values, x))
@@ -103,7 +105,8 @@ class Parameters:
     """
 
     def __init__(self, kernel: Kernel, sample: Tensor, variance: float = 1.0, centred: bool = True) -> None:
-        self._sample, self._centred = sample.double(), centred
+        self._sample = sample.double()
+        self._centred = centred
         self._values: list[float] = []
         self._steps: list[float] = []
         self._root = self._sum(kernel, variance)
@@ -118,13 +121,15 @@ class Parameters:
         return self._root.frozen(logs.detach().exp())
 
     def _add(self, value: Any, step: Any = 1.0) -> Any:
-        first, values = len(self._values), np.atleast_1d(value).tolist()
+        first = len(self._values)
+        values = np.atleast_1d(value).tolist()
         self._values += values
         self._steps += np.broadcast_to(step, len(values)).tolist()
         return slice(first, len(self._values)) if np.ndim(value) else first
 
     def _sum(self, kernel: Kernel, variance: float | None) -> _Sum:
-        terms, parts = [], _operands(kernel, "+")
+        terms = []
+        parts = _operands(kernel, "+")
         for part in parts:
             operands = _operands(part, "*")
             numbers = [item for item in operands if not isinstance(item, Kernel)]
@@ -143,7 +148,8 @@ class Parameters:
         plain = type(kernel).to_coordinates is ColumnKernel.to_coordinates and is_profile_only(kernel)
         if not (plain or type(kernel) in (Linear, Periodic, Polynomial, Tanimoto)):
             return _Leaf(kernel, {})
-        x, scale = _seen(kernel, self._sample), kernel.arguments()["scale"]
+        x = _seen(kernel, self._sample)
+        scale = kernel.arguments()["scale"]
         if type(kernel) is Periodic:
             # A small change of the period moves the phase of the farthest rows by a whole turn.
             turns = kernel.to_coordinates(self._sample).std(0, correction=0).cpu().numpy()

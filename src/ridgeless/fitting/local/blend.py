@@ -54,7 +54,8 @@ class Blend:
         """Blend the deviations themselves, since fits that share rows err together."""
 
         def std(cell: Cell, rows: Array) -> Array:
-            inverse_weights, linear = 1 / self.weights[cell.members], cell.slopes is not None
+            inverse_weights = 1 / self.weights[cell.members]
+            linear = cell.slopes is not None
             process = Posterior(cell.amplitudes, cell.ridges, inverse_weights, self.fit_intercept, linear)
             return process.predictive_std(self._expansion(cell), rows, context)
 
@@ -65,13 +66,17 @@ class Blend:
     ) -> Array:
         if len(x) > _BATCH:
             return np.concatenate([self._mix(near, far, x[part], context) for part in spans(len(x), _BATCH)])
-        z, (size, columns) = coordinates(x, self.x[0], self.scales), self.cells[0].coef.shape
+        z = coordinates(x, self.x[0], self.scales)
+        (size, columns) = self.cells[0].coef.shape
 
         def of_cell(job: tuple[int, Array, Array]) -> tuple[Array, Array]:
-            cell, rows = self.cells[job[0]], job[1]
+            cell = self.cells[job[0]]
+            rows = job[1]
             return self._trust(cell, z[rows]), near(cell, x[rows])
 
-        jobs, mixed, left = self.partition.weights(z), np.zeros((len(x), columns)), np.zeros(len(x))
+        jobs = self.partition.weights(z)
+        mixed = np.zeros((len(x), columns))
+        left = np.zeros(len(x))
         results = share(of_cell, jobs, context, cell_bytes(size, x.shape[1] + columns))
         for (_, rows, weights), (trust, values) in zip(jobs, results, strict=True):
             mixed[rows] += (weights * trust)[:, None] * values

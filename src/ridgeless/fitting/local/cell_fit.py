@@ -42,7 +42,8 @@ class CellFitter:
 
     def by_estimator(self, members: Array, radius: float) -> FittedCell:
         model = self.estimator(members)
-        function, process = model.expansion_, model.posterior_
+        function = model.expansion_
+        process = model.posterior_
         intercept = np.asarray(function.intercept)
         cell = Cell(
             members,
@@ -74,9 +75,11 @@ class CellFitter:
         kernel = ScaledKernel(resolve_kernel(model.kernel), float(model.bandwidth))
         gram, given, weights = self._tensors(kernel, members)
         unit = (given - given[0]).abs().amax(0).clamp(min=torch.finfo(torch.float64).tiny)  # This avoids overflow.
-        targets, noise = (given - given[0]) / unit, model.ridge / weights
+        targets = (given - given[0]) / unit
+        noise = model.ridge / weights
         coef, intercept, left_out = fit_dense(gram, noise, targets, True)
-        image, centred = gram @ coef, targets - targets.mean(0)
+        image = gram @ coef
+        centred = targets - targets.mean(0)
         errors = targets - image - intercept - noise[:, None] * coef
         residual = float((errors.norm(dim=0) / centred.norm(dim=0).clamp(min=1e-12)).max())
         if len(members) == 1 or not residual <= model.tol:

@@ -25,14 +25,18 @@ def fit_dense(
     The `basis` is H, if that has more than the constant.
     """
     gram = gram + noise.clamp(min=_LEAST_NOISE * gram.diagonal().max().item()).diag()
-    factor, offset = torch.linalg.cholesky(gram.detach()), targets[0] * fit_intercept
+    factor = torch.linalg.cholesky(gram.detach())
+    offset = targets[0] * fit_intercept
     basis = intercept_basis(targets, fit_intercept) if basis is None else basis
-    trend, inverse = Trend(basis, torch.cholesky_solve(basis, factor)), torch.cholesky_inverse(factor)
+    trend = Trend(basis, torch.cholesky_solve(basis, factor))
+    inverse = torch.cholesky_inverse(factor)
     coef, weights = trend.eliminate(torch.cholesky_solve(targets - offset, factor))
-    inverse, intercept = trend.eliminate(inverse)[0], offset + weights[: int(fit_intercept)].sum(0)
+    inverse = trend.eliminate(inverse)[0]
+    intercept = offset + weights[: int(fit_intercept)].sum(0)
     pivots = inverse.diagonal()
     if gram.requires_grad:
         # This adds zero with the gradient of dP = −P·dA·P, which is cheaper than a backward pass through the factor.
         change = inverse @ (gram - gram.detach())
-        coef, pivots = coef - change @ coef, pivots - (change * inverse).sum(1)
+        coef = coef - change @ coef
+        pivots = pivots - (change * inverse).sum(1)
     return DenseFit(coef, intercept, coef / pivots[:, None])

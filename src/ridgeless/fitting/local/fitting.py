@@ -26,9 +26,12 @@ from ridgeless.kernels import Kernel, Laplace
 from ridgeless.kernels.names import resolve_kernel
 
 # The global fit has so many rows, and searches on so many of them. Up to the first number, "auto" makes one cell.
-_GLOBAL_ROWS, _GLOBAL_SEARCH = 2000, 400
+_GLOBAL_ROWS = 2000
+_GLOBAL_SEARCH = 400
 # In few columns, near rows screen off the others, so small cells lose little.
-_FEW_COLUMNS, _SMALL_CELL, _LARGE_CELL = 4, 400, 1500
+_FEW_COLUMNS = 4
+_SMALL_CELL = 400
+_LARGE_CELL = 1500
 # Checking and planning one fit takes about so many seconds.
 _SETUP_SECONDS = 0.01
 
@@ -55,29 +58,37 @@ class LocalFit:
         return rows if rows <= _GLOBAL_ROWS else _SMALL_CELL if columns <= _FEW_COLUMNS else _LARGE_CELL
 
     def plan(self) -> Plan:
-        rows, context, size = self.training.rows, self.training.settings.context, self.size
+        rows = self.training.rows
+        context = self.training.settings.context
+        size = self.size
         if self._bytes > context.memory:
             raise InputError(
                 f"A cell of {size:,} rows needs {format_bytes(self._bytes)}, and there is only "
                 f"{format_bytes(context.memory)}. Lower cell_size, or allow more memory."
             )
-        n, threads = len(rows.weights), thread_count(context, self._bytes)
+        n = len(rows.weights)
+        threads = thread_count(context, self._bytes)
         count = 1 if n == size else math.ceil(OVERLAP * n / size)
 
         def seconds(rows: int) -> float:
             flops = rows**2 * (rows + 4 * self._width + 1000)
             return flops * context.hardware.float64_slowdown / context.hardware.flops
 
-        each, tuning = seconds(size), search.search_cells(n, size) * seconds(search.patch_rows(n, size))
+        each = seconds(size)
+        tuning = search.search_cells(n, size) * seconds(search.patch_rows(n, size))
         if self.template is not None:
-            each, tuning = each + _SETUP_SECONDS + self.template.plan(rows.x[:size], rows.targets[:size]).seconds, 0
+            each = each + _SETUP_SECONDS + self.template.plan(rows.x[:size], rows.targets[:size]).seconds
+            tuning = 0
         total = (count * each + tuning) / context.group.size + seconds(min(n, _GLOBAL_ROWS))
         reason = f"about {count:,} cell(s) of {size:,} rows, {threads} at a time"
         return Plan("direct", "stored", "float64", str(context.device), threads * self._bytes, total, reason)
 
     def run(self, announce: Callable[[str], None]) -> Fitted:
-        plan, rows, context = self.plan(), self.training.rows, self.training.settings.context
-        seed, order = context.group.agree(int(context.rng.integers(2**31))), canonical_order(rows.x)
+        plan = self.plan()
+        rows = self.training.rows
+        context = self.training.settings.context
+        seed = context.group.agree(int(context.rng.integers(2**31)))
+        order = canonical_order(rows.x)
         announce("choosing the settings")
         template = self.template or self._choose(order, seed)
         scales = _column_scales(resolve_kernel(template.kernel), rows.x)
@@ -118,7 +129,8 @@ class LocalFit:
         return cell_bytes(self.size, self._width)
 
     def _choose(self, order: Array, seed: int) -> KernelRegressor:
-        rows, context = self.training.rows, self.training.settings.context
+        rows = self.training.rows
+        context = self.training.settings.context
         targets = rows.targets[order] if self.classifies else search.standardised(rows.targets[order])
         choice = search.choose(rows.x[order], targets, rows.weights[order], self.size, context, seed)
         choice = context.group.agree(choice)

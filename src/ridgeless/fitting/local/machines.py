@@ -75,7 +75,8 @@ class LocalMachine(KernelMachine):
         """Fit the cells, for arguments as `KernelRegressor.fit` takes them, with a dense X."""
         with self._all_or_nothing():
             local = self._local_fit(X, y, sample_weight)
-            training, template = local.training, local.template
+            training = local.training
+            template = local.template
             training.joined({"cell_size": local.size, "estimator": str(template and template.get_params())})
             if type(template) is KernelRegressor:
                 training.warn_of_doubts(interpolates=template.ridge == 0, bandwidth_given=False)
@@ -125,14 +126,16 @@ class LocalMachine(KernelMachine):
         return tags
 
     def _local_fit(self, X: Any, y: Any, sample_weight: Any) -> LocalFit:
-        size, template = self.cell_size, self._template()
+        size = self.cell_size
+        template = self._template()
         if not (isinstance(size, Integral) and int(size) >= _SMALLEST_CELL) and str(size) != "auto":
             raise InputError(f"cell_size must be 'auto' or a whole number from {_SMALLEST_CELL} up; got {size!r}.")
         settings = Settings.of(SimpleNamespace(**vars(template or KernelRegressor()) | self.get_params(deep=False)))
         with settings.context.group.together():
             examples = self._examples(_dense(X), y, sample_weight, None, True)
             if template and (kernel := self._placed(settings.kernel)) is not settings.kernel:
-                template, settings = template.set_params(kernel=kernel), replace(settings, kernel=kernel)
+                template = template.set_params(kernel=kernel)
+                settings = replace(settings, kernel=kernel)
             training = Training.of(examples, settings)
         n, d = training.rows.x.shape
         size = LocalFit.automatic_size(n, d) if isinstance(size, str) else min(int(size), n)
@@ -170,8 +173,10 @@ class LocalMachine(KernelMachine):
 
     def _inspection(self) -> Inspection:
         """One machine with the cells' median settings stands for them all."""
-        geometry, cells = self._geometry(), self.blend_.cells
-        ridges, linear = np.median([cell.ridges for cell in cells], axis=0), self.global_.posterior_.linear
+        geometry = self._geometry()
+        cells = self.blend_.cells
+        ridges = np.median([cell.ridges for cell in cells], axis=0)
+        linear = self.global_.posterior_.linear
         machine = Machine(geometry.kernel, ridges, self.blend_.fit_intercept, linear, geometry.context)
         return Inspection(self, geometry, machine, getattr(self, "record_", None), len(cells[0].members))
 
@@ -207,15 +212,22 @@ class LocalRegressor(LocalMachine, KernelRegressorCV):  # type: ignore[misc]
         random_state: Seed = 0,
         verbose: bool = False,
     ) -> None:
-        self.estimator, self.cell_size, self.verbose = estimator, cell_size, verbose
-        self.device, self.memory, self.distributed, self.random_state = device, memory, distributed, random_state
+        self.estimator = estimator
+        self.cell_size = cell_size
+        self.verbose = verbose
+        self.device = device
+        self.memory = memory
+        self.distributed = distributed
+        self.random_state = random_state
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return the blend of the cells' predictions, and with `return_std` that of their standard deviations.
 
         X has shape (n_rows, n_features), and each result (n_rows,) or (n_rows, n_targets).
         """
-        scores, far, context = self._scores(X), self.global_, self._context()
+        scores = self._scores(X)
+        far = self.global_
+        context = self._context()
         if not return_std:
             return scores
         std = self.blend_.predictive_std(
@@ -254,5 +266,11 @@ class LocalClassifier(LocalMachine, KernelClassifierCV):  # type: ignore[misc]
         random_state: Seed = 0,
         verbose: bool = False,
     ) -> None:
-        self.estimator, self.cell_size, self.class_weight, self.verbose = estimator, cell_size, class_weight, verbose
-        self.device, self.memory, self.distributed, self.random_state = device, memory, distributed, random_state
+        self.estimator = estimator
+        self.cell_size = cell_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.device = device
+        self.memory = memory
+        self.distributed = distributed
+        self.random_state = random_state

@@ -39,15 +39,18 @@ class Partition:
         if len(z) <= size:
             return cls(np.zeros(1, int), np.zeros(1, int), np.zeros(1), np.ones(1)), np.arange(len(z))[None]
         loose = _cut(z, size)
-        members, reaches = np.empty((len(loose.reaches), size), int), np.empty(len(loose.reaches))
+        members = np.empty((len(loose.reaches), size), int)
+        reaches = np.empty(len(loose.reaches))
         for cell, rows, distances in loose.within(z, 1 + 1e-9):  # The margin covers round-off.
             nearest = distances.argsort(kind="stable")[:size]
-            members[cell], reaches[cell] = np.sort(rows[nearest]), distances[nearest[-1]]
+            members[cell] = np.sort(rows[nearest])
+            reaches[cell] = distances[nearest[-1]]
         return replace(loose, reaches=reaches.clip(min=np.finfo(np.float64).tiny)), members
 
     def weights(self, z: Array) -> list[tuple[int, Array, Array]]:
         """List the cells that have a say at z, with their rows and weights. Each row's weights sum to 1."""
-        found, totals = [], np.zeros(len(z))
+        found = []
+        totals = np.zeros(len(z))
         for cell, rows, distances in self.within(z, _BLENDED):
             weights = fade(distances / (_BLENDED * self.reaches[cell]))
             totals[rows] += weights
@@ -107,9 +110,13 @@ def fade(t: Array) -> Array:
 def _cut(z: Array, size: int) -> Partition:
     """Cut until the boxes are small. The reaches are upper bounds, from the rows of a box's near relatives."""
     everything = np.arange(len(z))
-    level, nodes, reaches, count = [(everything, everything, Box())], [], [], 1
+    level = [(everything, everything, Box())]
+    nodes = []
+    reaches = []
+    count = 1
     while level:
-        parents, level = level, []
+        parents = level
+        level = []
         for rows, relatives, box in parents:
             boxes = max(round(len(rows) * OVERLAP / size), 1)
             if boxes == 1:
@@ -119,7 +126,8 @@ def _cut(z: Array, size: int) -> Partition:
                 continue
             column, threshold, halves = _halve(z, rows, boxes // 2 / boxes)
             nodes.append((count, column, threshold))
-            count, relatives = count + 2, rows if len(rows) >= 2 * size else relatives
+            count = count + 2
+            relatives = rows if len(rows) >= 2 * size else relatives
             level += zip(halves, [relatives] * 2, box.halves(column, threshold), strict=True)
     children, columns, thresholds = map(np.array, zip(*nodes, strict=True))
     return Partition(children, columns, thresholds, np.array(reaches))
@@ -130,7 +138,8 @@ def _halve(z: Array, rows: Array, share: float) -> tuple[int, float, list[Array]
     points = z[rows]
     column = int(np.abs(points - points[0] - (points - points[0]).mean(0)).sum(0).argmax())
     order = points[:, column].argsort(kind="stable")
-    values, wanted = points[order, column], int(share * len(rows))
+    values = points[order, column]
+    wanted = int(share * len(rows))
     steps = np.flatnonzero(values[1:] > values[:-1]) + 1
     place = steps[np.abs(steps - wanted).argmin()] if len(steps) else wanted  # Scaling can round rows into one.
     return column, (values[place - 1] + values[place]) / 2, np.split(rows[order], [place])

@@ -21,13 +21,18 @@ from ridgeless.kernels.radial import ScalableKernel
 
 _FORMULAS = Laplace, Matern32, Gaussian
 # The settings are learned on so many rows, in so many trials each, and compared on so many times more rows.
-_ROWS, _TRIALS, _COMPARED = 4096, 9, 3
+_ROWS = 4096
+_TRIALS = 9
+_COMPARED = 3
 # A patch has this share of a cell's rows, within these bounds.
-_PATCH_SHARE, _PATCH_ROWS = 1 / 3, (160, 400)
+_PATCH_SHARE = 1 / 3
+_PATCH_ROWS = (160, 400)
 # Each column gets a scale of its own if there are so many rows for each.
 _ROWS_EACH_SCALE = 20
 # These bound the logarithms of the common factor, the ridge and each column's factor.
-_COMMON, _RIDGE, _COLUMN = (-7.0, 3.0), (-18.0, 7.0), (-7.0, 7.0)
+_COMMON = (-7.0, 3.0)
+_RIDGE = (-18.0, 7.0)
+_COLUMN = (-7.0, 7.0)
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,8 @@ class _Patches:
 
     def drawn(self, factors: Array, size: int, rows: int, rng: np.random.Generator) -> "_Patches":
         """Draw about so many rows, in patches that are round once the columns have these factors."""
-        count, points = math.ceil(min(rows, len(self.z)) / size), self.z * factors
+        count = math.ceil(min(rows, len(self.z)) / size)
+        points = self.z * factors
         norms = np.einsum("ij,ij->i", points, points)
         distances = (norms - 2 * np.einsum("ij,j", points, anchor) for anchor in rng.choice(points, count, False))
         return replace(self, members=tuple(np.argpartition(d, size - 1)[:size].copy() for d in distances))
@@ -79,7 +85,8 @@ class _Patches:
             error, slopes = self.error(formula, at, slopes=True)
             return 20 * (error + prior @ at**2), 20 * (slopes + 2 * prior * at)
 
-        bounds, options = [_COMMON, _RIDGE] + [_COLUMN] * (len(logs) - 2), {"maxfun": _TRIALS, "gtol": 1e-2}
+        bounds = [_COMMON, _RIDGE] + [_COLUMN] * (len(logs) - 2)
+        options = {"maxfun": _TRIALS, "gtol": 1e-2}
         return minimize(objective, logs, jac=True, bounds=bounds, method="L-BFGS-B", options=options).x
 
 
@@ -98,7 +105,9 @@ def search_cells(rows: int, size: int) -> float:
 
 def choose(x: Array, targets: Array, weights: Array, size: int, context: Context, seed: int) -> Choice:
     """Choose for cells of this `size`. The targets come in the units in which their errors are to be added."""
-    (n, d), rng, size = x.shape, np.random.default_rng(seed), patch_rows(len(x), size)
+    (n, d) = x.shape
+    rng = np.random.default_rng(seed)
+    size = patch_rows(len(x), size)
     z, units = _robustly_scaled(x)
     if n < 3:
         return Choice(Laplace, units, float(weights.mean()) * 1e-2)

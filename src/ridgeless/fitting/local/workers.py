@@ -29,7 +29,8 @@ def thread_count(context: Context, job_bytes: int) -> int:
 
 def share(work: Callable[[Job], Result], jobs: Sequence[Job], context: Context, job_bytes: int) -> list[Result]:
     """Return every job's result to every process. A job has one thread, so its round-off is the same on any count."""
-    group, callers = context.group, torch.get_num_threads()
+    group = context.group
+    callers = torch.get_num_threads()
     pool = ThreadPoolExecutor(thread_count(context, job_bytes), initializer=torch.set_num_threads, initargs=(1,))
     try:
         with group.together(), context.computing():

@@ -18,7 +18,8 @@ _LEAST_SLOPE = 1e-3  # This keeps the link rising, so that the highest score giv
 
 def fit_link(scores: Array, targets: Array, weights: Array, rows: int) -> Array:
     """Find the slopes that minimise the log loss of 0/1 `targets`, both (n, classes), from so many distinct `rows`."""
-    basis, shares = _basis(scores), weights / weights.sum()
+    basis = _basis(scores)
+    shares = weights / weights.sum()
     # Half an imagined row that is spread over the classes keeps the slopes finite when no row is wrong.
     doubt = 0.5 / (rows + 1)
     targets = (1 - doubt) * targets + doubt / targets.shape[1]

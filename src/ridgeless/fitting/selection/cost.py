@@ -9,12 +9,16 @@ from ridgeless.fitting.selection.procedure import HELD_OUT, LEARNING_ROWS
 from ridgeless.fitting.selection.study import SQUARES
 from ridgeless.fitting.selection.validation import EXACT_ROWS
 
-_BANDWIDTHS, _ROUNDS, _TRIAL_FITS, _TRIALS_OF_CENTRES = 5, 15, 3, 7
+_BANDWIDTHS = 5
+_ROUNDS = 15
+_TRIAL_FITS = 3
+_TRIALS_OF_CENTRES = 7
 
 
 def spectrum_plan(shape: Shape, context: Context, ridges: int) -> Plan:
     """Plan one eigendecomposition of all rows that scores so many ridges, and makes the fit."""
-    n, hardware = shape.rows, context.hardware
+    n = shape.rows
+    hardware = context.hardware
     flops = (
         n
         * n
@@ -29,7 +33,9 @@ def with_selection(
     plan: Plan, shape: Shape, context: Context, search_rows: int, learns: bool, ridges: int, exact: bool
 ) -> Plan:
     """Add the search to a plan. Each of so many distinct `ridges` has its own fits: with 0, the plan covers them."""
-    n, d, hardware = shape.rows, shape.features, context.hardware
+    n = shape.rows
+    d = shape.features
+    hardware = context.hardware
     searched = min(n, search_rows)
     learned = learns * min(int(n * (1 - HELD_OUT[0])), int(LEARNING_ROWS * search_rows))
     left_out = n if exact and 0 < ridges * n**3 <= EXACT_ROWS**3 else 0

@@ -31,13 +31,16 @@ from ridgeless.kernels.distance import squared_distances
 from ridgeless.kernels.scaled import ScaledKernel, apply_root
 
 # There are at most so many rounds, and so many in a row may gain less than this share of the loss.
-_RECURSIVE, _LIKELIHOOD, _GAIN = (8, 2), (16, 4), 0.005
+_RECURSIVE = (8, 2)
+_LIKELIHOOD = (16, 4)
+_GAIN = 0.005
 # A metric is the best of many, so it must beat round 0 by this many standard errors.
 _GUARD = 2
 # No direction shrinks below this share of the longest, so a later round can bring it back.
 _FLOOR = 1e-3
 # These bound the ridge while learning, in the grid's units. With more, the fit is too flat to have useful gradients.
-_LEAST_RIDGE, _MOST_RIDGE = 1e-6, 1.0
+_LEAST_RIDGE = 1e-6
+_MOST_RIDGE = 1.0
 # From this many rows a round may work in float32.
 _SINGLE_FROM = 1500
 
@@ -69,7 +72,8 @@ class _Round:
         """Return the Cholesky factor, the coefficients and the terms' weights. `gram` is K, if it is at hand."""
         train = self.split.train
         matrix = self.study.gram(self.kernel, train, train, self.dtype) if gram is None else gram
-        diagonal, basis = matrix.diagonal().clone(), self.study.basis(train, train)
+        diagonal = matrix.diagonal().clone()
+        basis = self.study.basis(train, train)
         matrix.diagonal().add_(self.ridge / train.weights)
         try:
             shifts = jitters(diagonal, decades=6 * (matrix.dtype == torch.float64))
@@ -86,7 +90,8 @@ class _Round:
 
     def fitted(self, ridges: list[float]) -> "_Round":
         """Return the best of the rounds with these ridges, which share their kernel matrices."""
-        train, test = self.split.train, self.split.scored
+        train = self.split.train
+        test = self.split.scored
         gram, outer = (self.study.gram(self.kernel, rows, train, self.dtype) for rows in (train, test))
         rounds = [replace(self, ridge=ridge) for ridge in ridges]
         return min(one.scored(*one.solve(gram)[1:], outer) for one in rounds)
@@ -130,7 +135,8 @@ def learn_metric(
     """Return the best round, which may be `start`, and each column's importance. A form is "diagonal" or "full"."""
 
     def best_of(rounds: Iterator[_Round], most: int, patience: int) -> _Round:
-        best, last_gain = first, 0
+        best = first
+        last_gain = 0
         for number, latest in enumerate(islice(rounds, most), 1):
             study.announce(f"learning features: {latest.name}")
             study.record("features", latest.candidate, len(split.train), latest.errors.loss)
@@ -205,7 +211,8 @@ def _likelihood(start: _Round, bounds: tuple[float, float]) -> Iterator[_Round]:
         del pairs, gradients
 
         steps = (steps * torch.where(signs * last < 0, 0.5, torch.where(signs * last > 0, 1.2, 1))).clamp(max=0.7)
-        logs, last = logs - signs * steps, signs
+        logs = logs - signs * steps
+        last = signs
         stretch = start.stretch(scaled := root * logs[:-1].exp())
         kernel = replace(start.kernel, root=scaled / stretch, bandwidth=start.kernel.bandwidth / stretch)
         ridge = _clip(start.ridge * float(logs[-1].exp()), bounds)
@@ -215,7 +222,8 @@ def _likelihood(start: _Round, bounds: tuple[float, float]) -> Iterator[_Round]:
 def _outer_product(fit: _Round, form: str) -> Tensor:
     """Return the gradients' outer product, or its diagonal, in the user's coordinates."""
     assert fit.fit is not None
-    root, gradients = fit.kernel.root, fit.gradients()
+    root = fit.kernel.root
+    gradients = fit.gradients()
     arguments = fit.fit[0].to(fit.dtype), fit.split.train.weights.to(fit.dtype)
     if form == "diagonal" and (root is None or root.ndim == 1):
         return apply_root(apply_root(gradients.squares(*arguments).double(), root), root)

@@ -58,10 +58,12 @@ class Gradients:
             for columns in spans(self.z.shape[1], _TILE):
                 yield columns, self.z[:, columns], laplacian @ self.z[:, columns]
             return
-        used, transposed = np.unique(self.z.matrix.indices), laplacian.T.contiguous().cpu().numpy()
+        used = np.unique(self.z.matrix.indices)
+        transposed = laplacian.T.contiguous().cpu().numpy()
         by_column = self.z.matrix[:, used].T.tocsr()
         for part in spans(len(used), _TILE):
-            z, image = by_column[part].toarray(), by_column[part] @ transposed
+            z = by_column[part].toarray()
+            image = by_column[part] @ transposed
             index = torch.from_numpy(used[part]).long()
             yield index, torch.from_numpy(z).T.to(laplacian), torch.from_numpy(image).T.to(laplacian)
 

@@ -9,7 +9,8 @@ from torch import Tensor
 # The automatic ridges are in units of a typical weight times k(x, x). At the ends they are as good as 0 and infinity.
 RIDGES = [0.0, *(10 ** (third / 3) for third in range(-30, 19))]
 # An automatic bandwidth has this range, in median distances. At the wide end a kernel has reached its flat limit.
-_NARROWEST, _WIDEST = 2.0**-12, 2.0**6
+_NARROWEST = 2.0**-12
+_WIDEST = 2.0**6
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,8 @@ from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.kernels.spans import spans
 
 # With so many targets the products outweigh the eigendecomposition. Up to this condition number they take float32.
-_MANY_TARGETS, _WELL_CONDITIONED = 64, 1e6
+_MANY_TARGETS = 64
+_WELL_CONDITIONED = 1e6
 # A float32 factor serves if its solutions leave no more than this relative residual before they are refined.
 _ROUGH_RESIDUAL = 3e-3
 
@@ -30,10 +31,13 @@ def ridge_path(
     study: Study, kernel: ScaledKernel, split: Split, ridges: Tensor, spectrum: Spectrum | None = None
 ) -> tuple[Tensor, Tensor]:
     """Return each ridge's weighted sum of squared left-out errors for each target, and whether it leaves A singular."""
-    spectrum, test = spectrum or study.spectrum(kernel, split.train), split.test
+    spectrum = spectrum or study.spectrum(kernel, split.train)
+    test = split.test
     outer = spectrum.vectors if test is None else study.gram(kernel, test, split.train) @ spectrum.vectors
-    pivots, gains = spectrum.pivots(ridges) if test is None else None, spectrum.gains(ridges)
-    (n, columns), sums = spectrum.targets.shape, []
+    pivots = spectrum.pivots(ridges) if test is None else None
+    gains = spectrum.gains(ridges)
+    (n, columns) = spectrum.targets.shape
+    sums = []
     basis = study.basis(split.train, split.scored)
     single = outer.float() if columns >= _MANY_TARGETS else None
 
@@ -55,9 +59,11 @@ def left_out_residuals(problem: Problem, attempt: Attempt, first: int = 0) -> Te
 
     A Cholesky factor takes a tenth of `ridge_path`'s work, and a triangle's space.
     """
-    inverse, basis = problem.invert(attempt), problem.terms.at(problem.points)
+    inverse = problem.invert(attempt)
+    basis = problem.terms.at(problem.points)
     rhs = torch.cat([problem.targets, basis], dim=1)
-    solved, c = inverse.solve(rhs).double(), problem.targets.shape[1]
+    solved = inverse.solve(rhs).double()
+    c = problem.targets.shape[1]
     if not attempt.is_precise:
         layout = Layout(torch.float64, attempt.work.layout.tile)
         exact = SymmetricOperator(problem.kernel, problem.points, layout, attempt.work.context)

@@ -23,7 +23,8 @@ _FEWEST_JUDGES = 10
 # Many rows are fitted by iteration, which stalls on a nearly flat kernel. So a wide bandwidth must gain this much.
 _TOLL = 0.01
 _PILOT_FROM = 2000
-_SPECTRUM_TARGETS, _SPECTRUM_ROWS = 8, 8000
+_SPECTRUM_TARGETS = 8
+_SPECTRUM_ROWS = 8000
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ def select(
     columns = splits[0].train.targets.shape[1]
     rows = study.dense_rows(search_rows, columns)
     best = Candidate(kernel, grid.ridges[:1].expand(columns))
-    n, leaves_one_out = max(len(split.train) for split in splits), splits[0].test is None
+    n = max(len(split.train) for split in splits)
+    leaves_one_out = splits[0].test is None
     grid = replace(grid, toll=_TOLL) if n > EXACT_ROWS else grid
     at_once = (
         leaves_one_out
@@ -57,7 +59,8 @@ def select(
 
     # A metric and trial fits both go on to move the bandwidth, so with them half the sample does to search for it.
     pilot = rows // 2 if metrics and n > 2 * rows >= 2 * _PILOT_FROM else rows
-    best, importances = search_on(pilot), None
+    best = search_on(pilot)
+    importances = None
     if metrics:
         # For time-ordered data, the last split is the one with the most training rows.
         learning = splits[-1].held_out(*HELD_OUT)
@@ -101,7 +104,8 @@ def _validate(
     study: Study, best: Candidate, splits: list[Split], grid: Grid, searched: int
 ) -> tuple[Candidate, list[Split], Tensor]:
     """Return the candidate for all rows, the splits on which it was last scored, and its residuals there."""
-    tests, errors = [split.held_out(*HELD_OUT) for split in splits], None
+    tests = [split.held_out(*HELD_OUT) for split in splits]
+    errors = None
     if study.place:
         study = replace(study, centres=study.place(best.kernel))
     # Trial fits tell more than the search did only if they have more rows than it had, or centres.

@@ -12,7 +12,8 @@ from ridgeless.fitting.selection.spectrum import Spectrum
 from ridgeless.fitting.selection.study import Candidate, Study
 
 # Losses this close are a tie, which goes to the smaller ridge and then to the bandwidth that was tried first.
-_TIE, _NO_LOSS = 1e-8, 1e-24
+_TIE = 1e-8
+_NO_LOSS = 1e-24
 # The search for a bandwidth goes on while a step gains this share of the loss.
 _WORTH_A_STEP = 1e-3
 
@@ -40,7 +41,8 @@ def search(study: Study, start: Candidate, splits: list[Split], grid: Grid) -> C
     loss_at(centre := start.kernel.bandwidth)
     while True:
         neighbours = sorted(filter(grid.allows, (centre / 4, centre * 4)), key=loss_at)
-        last, centre = centre, winner().kernel.bandwidth
+        last = centre
+        centre = winner().kernel.bandwidth
         if loss_at(centre) >= (1 - _WORTH_A_STEP) * loss_at(last):
             break
     if centre == last and neighbours:  # The best lies between, unless the losses have levelled off.
@@ -53,7 +55,8 @@ def best_ridges(
 ) -> tuple[float, bool, Candidate]:
     """Return the least loss with the kernel of `start`, whether every ridge left A singular, and the candidate."""
     total = sum(float(split.scored.scored.sum()) for split in splits)
-    rows, ridges = max(len(split.train) for split in splits), grid.ridges
+    rows = max(len(split.train) for split in splits)
+    ridges = grid.ridges
     study.announce(f"trying bandwidth {start.kernel.bandwidth:.3g} on {rows:,} rows")
     paths = [ridge_path(study, start.kernel, split, ridges, spectrum) for split in splits]
     losses = torch.stack([sums for sums, _ in paths]).sum(0).div(total).nan_to_num(torch.inf)

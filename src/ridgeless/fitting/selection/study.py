@@ -18,12 +18,14 @@ from ridgeless.fitting.selection.spectrum import Spectrum
 from ridgeless.kernels.scaled import ScaledKernel
 
 # So many dense float64 squares of a sample's size are alive at once, and so many copies of its rows.
-SQUARES, _ROW_COPIES = 8, 5
+SQUARES = 8
+_ROW_COPIES = 5
 
 
 def dense_rows(wanted: int, width: int, context: Context) -> int:
     """Count as many of the `wanted` rows as dense matrices have room for. A row has `width` features and targets."""
-    a, b = SQUARES, _ROW_COPIES * width
+    a = SQUARES
+    b = _ROW_COPIES * width
     return max(min(wanted, int((math.sqrt(b * b + a * context.memory / 2) - b) / (2 * a))), 2)
 
 

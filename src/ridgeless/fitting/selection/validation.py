@@ -25,8 +25,10 @@ from ridgeless.fitting.selection.samples import Errors, Sample, Split
 from ridgeless.fitting.selection.study import Candidate, Study
 
 # Trial fits need only rank the candidates. One that takes more passes is too ill-conditioned to use.
-_TOL, _MOST_PASSES = 1e-3, 100
-_RIDGE_STEP, _STANDARD_ERRORS = 4, 1.5
+_TOL = 1e-3
+_MOST_PASSES = 100
+_RIDGE_STEP = 4
+_STANDARD_ERRORS = 1.5
 # Up to this many rows, exact leave-one-out costs no more than the rest of the selection.
 EXACT_ROWS = 13_000
 # From this many rows it tries a float32 factor first.
@@ -63,7 +65,9 @@ def validate_on_more_rows(study: Study, start: Candidate, splits: list[Split], g
             # Only the sample's own choice has the benefit of the doubt.
             if converged and not (new_converged and new_errors.beats(errors, _STANDARD_ERRORS * (best is start))):
                 break
-            best, errors, converged = candidate, new_errors, new_converged
+            best = candidate
+            errors = new_errors
+            converged = new_converged
         return best is not origin
 
     while True:
@@ -77,7 +81,9 @@ def held_out_errors(
     study: Study, candidate: Candidate, splits: list[Split], sketches: dict[float, Sketched] | None = None
 ) -> tuple[Errors, bool]:
     """Fit each split's training rows and predict its test rows. Also say whether every fit converged."""
-    points, converged, residuals = study.points, True, []
+    points = study.points
+    converged = True
+    residuals = []
     tile, _ = plan_prediction(points.width, len(candidate.ridges), study.context)
 
     def solve(problem: Problem) -> Fit:
@@ -98,7 +104,8 @@ def held_out_errors(
 def exact_residuals(study: Study, candidate: Candidate, rows: Sample, searched: int) -> Tensor | None:
     """Return the leave-one-out residual of every row that is scored, unless that is too much work or memory."""
     # The rows that are not scored go first, where their part of A⁻¹ need never be computed.
-    order, first = (rows.scored > 0).cpu().argsort(stable=True), int((rows.scored == 0).sum())
+    order = (rows.scored > 0).cpu().argsort(stable=True)
+    first = int((rows.scored == 0).sum())
     problem = _problem(study, candidate, rows[order])
     attempt = plan_factor(problem.shape, study.context)
     if attempt is None or (len(rows) > searched and len(candidate.ridges.unique()) * len(rows) ** 3 > EXACT_ROWS**3):

@@ -36,7 +36,8 @@ class Axis:
 
     @classmethod
     def around(cls, values: Any, kind: str = "number") -> Self:
-        low, high = float(np.min(values)), float(np.max(values))
+        low = float(np.min(values))
+        high = float(np.max(values))
         margin = 0.04 * (high - low if high - low > 1e-9 * abs(high) else abs(high) or 1)
         return cls(low - margin, high + margin, kind)
 

@@ -17,9 +17,15 @@ from ridgeless.tables.cells import Array
 from ridgeless.tables.columns import Column
 from ridgeless.tables.encoders import Missing, Number, OneHot
 
-_PANELS, _SERIES, _LEVELS, _GRID, _BINS = 6, 4, 8, 20, 24
+_PANELS = 6
+_SERIES = 4
+_LEVELS = 8
+_GRID = 20
+_BINS = 24
 # The mean is over so many rows. A large model gets fewer, which make about so many pairs with its own.
-_FEWEST_AVERAGED, _MOST_AVERAGED, _PAIRS = 50, 150, 10**6
+_FEWEST_AVERAGED = 50
+_MOST_AVERAGED = 150
+_PAIRS = 10**6
 _COUNTED = 2000  # The distribution is of so many rows.
 
 
@@ -44,7 +50,9 @@ def effects(model: Parts, subject: Subject, evidence: Evidence, ranked: list[Any
         rows = np.asarray(step.inverse_transform(rows))
 
     columns = {column.name: column for column in getattr(model.features, "columns_", [])}
-    series, panels, skipped = _series(task_of(model), evidence), list[Section](), []
+    series = _series(task_of(model), evidence)
+    panels = list[Section]()
+    skipped = []
     count = min(max(_PAIRS // subject.geometry.rows.shape[0], _FEWEST_AVERAGED), _MOST_AVERAGED)
     background = rows[at_most(np.arange(len(rows)), count)]
     for name in ranked:
@@ -102,13 +110,15 @@ def _grid(values: Array, kind: str) -> tuple[Array, Section]:
     """Choose values that occur, from the 1st to the 99th percentile, and count the rows along that range."""
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) <= _GRID:
-        grid, axis = distinct, Axis.around(distinct, kind)
+        grid = distinct
+        axis = Axis.around(distinct, kind)
         bars = [(axis(value) - 1.5, 3.0, count) for value, count in zip(distinct, counts / counts.max(), strict=True)]
     else:
         low, high = np.quantile(values, [0.01, 0.99], method="nearest")
         low, high = (low, high) if low < high else distinct[[0, -1]]
         grid = np.unique(distinct[distinct.searchsorted(np.linspace(low, high, _GRID))])
-        axis, (counts, edges) = Axis.around(grid, kind), np.histogram(values, _BINS, (low, high))
+        axis = Axis.around(grid, kind)
+        (counts, edges) = np.histogram(values, _BINS, (low, high))
         width = axis(edges[1]) - axis(edges[0])
         bars = [(axis(edge), 0.9 * width, count) for edge, count in zip(edges, counts / counts.max(), strict=False)]
     return grid, {"grid": grid.tolist(), "axis": axis, "bars": bars}

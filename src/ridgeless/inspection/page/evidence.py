@@ -21,7 +21,9 @@ from ridgeless.tables.splits import HonestSplit
 
 COVERAGE = 0.9
 # So many given rows are scored at most. A large model gets fewer, which make about so many pairs with its own.
-_FEWEST_GIVEN, _MOST_GIVEN, _PAIRS = 3000, 20_000, 6 * 10**7
+_FEWEST_GIVEN = 3000
+_MOST_GIVEN = 20_000
+_PAIRS = 6 * 10**7
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +47,15 @@ def task_of(model: Parts) -> str:
 
 
 def given_evidence(model: Parts, batches: Iterable[Batch]) -> Evidence:
-    (x, y, count), estimator, task = _sample(model, batches), model.estimator, task_of(model)
+    (x, y, count) = _sample(model, batches)
+    estimator = model.estimator
+    task = task_of(model)
     names = getattr(estimator, "feature_names_in_", None)
     rows = x if names is None else pd.DataFrame(x, columns=names)
-    guesses, calibrated = predictions(model, rows), hasattr(estimator, "predict_proba")
-    truth, outputs = comparable(y, guesses, model).reshape(len(y), -1), guesses.reshape(len(y), -1)
+    guesses = predictions(model, rows)
+    calibrated = hasattr(estimator, "predict_proba")
+    truth = comparable(y, guesses, model).reshape(len(y), -1)
+    outputs = guesses.reshape(len(y), -1)
     if task != "numbers":
         truth = 1.0 * (truth == np.array(class_names(model), dtype=object) if task == "classes" else truth > 0)
         if calibrated:
@@ -68,18 +74,22 @@ def given_evidence(model: Parts, batches: Iterable[Batch]) -> Evidence:
 
 def left_out_evidence(model: Parts, subject: Subject) -> Evidence:
     """Take the predictions behind the score of `fit`. If it made none, each row is left out now."""
-    estimator, record = model.estimator, subject.record
+    estimator = model.estimator
+    record = subject.record
     if record is None:
         raise InputError(
             "This model's file holds no training rows with their targets: it has centres, was compressed, or is an "
             "unfinished fit from an earlier release. To judge it, give the report rows that it has not seen, as DATA."
         )
     if subject.scored is not None and record.tested.any():
-        outputs, by = subject.scored(), _left_out_by(estimator, record)
+        outputs = subject.scored()
+        by = _left_out_by(estimator, record)
         examples = np.flatnonzero(~np.isnan(outputs[:, 0]))
         outputs = outputs[examples]
     else:
-        examples, by, outputs = np.arange(len(record.rows)), "afresh", left_out_outputs(subject)
+        examples = np.arange(len(record.rows))
+        by = "afresh"
+        outputs = left_out_outputs(subject)
     x, targets, weights = subject.examples(examples)
     clusters = (record.rows if record.groups is None else record.groups)[examples]
     truth = subject.as_outputs(targets)
@@ -88,12 +98,14 @@ def left_out_evidence(model: Parts, subject: Subject) -> Evidence:
 
 def share_seen(model: Parts, evidence: Evidence) -> float:
     """Return the share of the given rows that are among the model's own, going by a random projection of each."""
-    rows, rng = model.estimator.X_fit_, np.random.default_rng(0)
+    rows = model.estimator.X_fit_
+    rng = np.random.default_rng(0)
     direction = rng.normal(size=rows.shape[1])
     if model.features is not None:  # A training row's features that use targets were made from the other rows.
         suffixes = [suffix for column in model.features.columns_ for one in column.encoders for suffix in one.suffixes]
         direction *= [not suffix.startswith((":mean_target_", ":score_")) for suffix in suffixes]
-    own, given = np.sort(rows @ direction), evidence.x @ direction
+    own = np.sort(rows @ direction)
+    given = evidence.x @ direction
     slack = 1e-9 * (own[-1] - own[0])
     return float(np.mean(own.searchsorted(given - slack) < own.searchsorted(given + slack, "right")))
 
@@ -108,12 +120,19 @@ def _left_out_by(estimator: Any, record: Record) -> str:
 
 def _sample(model: Parts, batches: Iterable[Batch]) -> tuple[Any, Array, int]:
     """Return the features and the targets of a uniform sample, and the count of all rows. Memory stays bounded."""
-    xs, ys, keys, count, rng = list[Any](), list[Array](), np.empty(0), 0, np.random.default_rng(0)
+    xs = list[Any]()
+    ys = list[Array]()
+    keys = np.empty(0)
+    count = 0
+    rng = np.random.default_rng(0)
     most = min(max(_PAIRS // model.estimator.X_fit_.shape[0], _FEWEST_GIVEN), _MOST_GIVEN)
     for batch in batches:
-        x, count = model.encode(batch.x), count + len(batch.y)
+        x = model.encode(batch.x)
+        count = count + len(batch.y)
         x = sparse.vstack([*xs, x], format="csr") if sparse.issparse(x) else np.vstack([*xs, x])
         keys = np.concatenate([keys, rng.random(len(batch.y))])
         kept = np.sort(keys.argsort()[:most])
-        xs, ys, keys = [x[kept]], [np.concatenate([*ys, batch.y])[kept]], keys[kept]
+        xs = [x[kept]]
+        ys = [np.concatenate([*ys, batch.y])[kept]]
+        keys = keys[kept]
     return xs[0], ys[0], count

@@ -14,11 +14,13 @@ from ridgeless.inspection.subject import Subject
 from ridgeless.inspection.suspects import find_suspects
 from ridgeless.storage.files import Parts
 
-_BARS, _SUSPECTS = 15, 10
+_BARS = 15
+_SUSPECTS = 10
 # All shuffled rows together make about so many pairs with the model's own, which keeps a large model's report quick.
 _PAIRS = 15 * 10**7
 # A row stands out if its error is so many times the usual one, or if its class has this much doubt.
-_TIMES, _DOUBT = 5, 0.9
+_TIMES = 5
+_DOUBT = 0.9
 
 
 def importances(subject: Subject, given: Evidence | None) -> Section:
@@ -32,7 +34,8 @@ def importances(subject: Subject, given: Evidence | None) -> Section:
     else:
         known = np.flatnonzero(given.truth.any(axis=1))
         found = on_given_rows(subject, given.x[known], given.truth[known].argmax(axis=1), predictions)
-    bars, met = list[Section](), set[object]()
+    bars = list[Section]()
+    met = set[object]()
     for name, value, error, share, others in found.table.astype(object).itertuples(index=False):
         if name not in met:
             met |= {name, *others}
@@ -45,18 +48,21 @@ def importances(subject: Subject, given: Evidence | None) -> Section:
 
 
 def suspects(model: Parts, subject: Subject) -> Section:
-    found, task = find_suspects(subject), task_of(model)
+    found = find_suspects(subject)
+    task = task_of(model)
     assert subject.record is not None
     if task == "labels":
         found["suggested"] = found["suggested"].round().clip(0, 1)
-    doubtful, bar = found[found["label"] != found["suggested"]], _DOUBT if task == "classes" else _TIMES
+    doubtful = found[found["label"] != found["suggested"]]
+    bar = _DOUBT if task == "classes" else _TIMES
     rows = as_in_file(doubtful[:_SUSPECTS], model, subject).to_dict("records")
     section = {"rows": rows, "count": int((doubtful["score"] > bar).sum()), "bar": bar, "n": len(found)}
     return section | {"n_differing": len(doubtful), "in_file": subject.record.file_rows is not None}
 
 
 def making(model: Parts) -> Section:
-    estimator, columns = model.estimator, summary.of_columns(model.features)
+    estimator = model.estimator
+    columns = summary.of_columns(model.features)
     section = summary.of_fit(model) | {"n_held": estimator.X_fit_.shape[0], "n_features": estimator.X_fit_.shape[1]}
     for kind in ("columns", "dropped"):
         section[kind] = defaultdict(list)

@@ -11,7 +11,9 @@ from ridgeless.inspection.record import at_most
 from ridgeless.inspection.subject import Subject
 from ridgeless.tables.cells import Array
 
-_FOLDS, _FEWEST_ROWS, _SMALLEST_BIN = 5, 20, 10
+_FOLDS = 5
+_FEWEST_ROWS = 20
+_SMALLEST_BIN = 10
 _EDGES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 
 
@@ -22,12 +24,15 @@ def calibration(evidence: Evidence, task: str) -> Section:
             "This model gives no probabilities to check. One that chooses its own settings does: fit it again "
             "without both --bandwidth and --ridge."
         )
-    said, happened, weights = evidence.outputs, evidence.truth, evidence.weights
+    said = evidence.outputs
+    happened = evidence.truth
+    weights = evidence.weights
     if task == "labels":
         said, happened, weights = said.ravel(), happened.ravel(), weights.repeat(np.size(said, 1))
     else:
         chosen = np.arange(len(said)), said.argmax(axis=1) if np.size(said, 1) > 2 else 1
-        said, happened = said[chosen], happened[chosen]
+        said = said[chosen]
+        happened = happened[chosen]
     places = _EDGES.searchsorted(said)
     bins = [_rate(happened, weights, said, places == place) for place in np.unique(places)]
     gap = sum(one["share"] * abs(one["rate"] - one["mean"]) for one in bins)
@@ -39,9 +44,11 @@ def calibration(evidence: Evidence, task: str) -> Section:
 def coverage(evidence: Evidence, covered: Array, widths: Array) -> Section:
     """Take the intervals of the rows that have one, overall and by quartile of each target's prediction."""
     known = ~np.isnan(widths[:, 0])
-    outputs, weights = evidence.outputs[known], evidence.weights[known].repeat(widths.shape[1])
+    outputs = evidence.outputs[known]
+    weights = evidence.weights[known].repeat(widths.shape[1])
     quartiles = (4 * outputs.argsort(axis=0, kind="stable").argsort(axis=0) // len(outputs)).ravel()
-    hits, halves = covered[known].ravel(), widths[known].ravel() / 2
+    hits = covered[known].ravel()
+    halves = widths[known].ravel() / 2
     parts = {name: quartiles == place for place, name in enumerate(["lowest", "second", "third", "highest"])}
     parts = {"all": quartiles >= 0} | (parts if len(outputs) >= _FEWEST_ROWS else {})
     rates = {name: _rate(hits, weights, halves, part) for name, part in parts.items()}
@@ -50,7 +57,8 @@ def coverage(evidence: Evidence, covered: Array, widths: Array) -> Section:
 
 def crossed_intervals(subject: Subject, evidence: Evidence, adapt: bool) -> tuple[Array, Array]:
     """Give each left-out row the interval that the other folds' errors would set. Return the hits and the widths."""
-    record, geometry = subject.record, subject.geometry
+    record = subject.record
+    geometry = subject.geometry
     assert record is not None
     assert evidence.examples is not None
     sample = at_most(np.flatnonzero(record.tested[evidence.examples]), MOST_ROWS)  # Their split is known.
@@ -61,7 +69,8 @@ def crossed_intervals(subject: Subject, evidence: Evidence, adapt: bool) -> tupl
     folds = np.random.default_rng(0).permutation(clusters.max() + 1)[clusters] % _FOLDS
     splits = [record.split] if record.split else []
     distances = geometry.isolation_in_folds(x, evidence.examples[sample], splits, record.rows)
-    halves, errors = np.full(evidence.truth.shape, np.nan), np.abs(evidence.truth - evidence.outputs)
+    halves = np.full(evidence.truth.shape, np.nan)
+    errors = np.abs(evidence.truth - evidence.outputs)
     for own in (folds == fold for fold in np.unique(folds)):
         if adapt:
             scale = ErrorScale.fit(x[~own], outputs[~own], truth[~own], weights[~own], distances[~own], geometry.radius)
@@ -74,7 +83,9 @@ def crossed_intervals(subject: Subject, evidence: Evidence, adapt: bool) -> tupl
 def _rate(hits: Array, weights: Array, values: Array, part: Array) -> Section:
     """Return the share of hits in a part, Wilson's bounds at two standard errors, and the part's mean value."""
     own = weights[part]
-    rate, n = np.average(hits[part], weights=own), own.sum() ** 2 / (own @ own)
-    centre, half = (n * rate + 2) / (n + 4), 2 * np.sqrt(max(n * rate * (1 - rate), 0) + 1) / (n + 4)
+    rate = np.average(hits[part], weights=own)
+    n = own.sum() ** 2 / (own @ own)
+    centre = (n * rate + 2) / (n + 4)
+    half = 2 * np.sqrt(max(n * rate * (1 - rate), 0) + 1) / (n + 4)
     found = {"rate": rate, "low": centre - half, "high": centre + half, "mean": np.average(values[part], weights=own)}
     return found | {"n": len(own), "share": own.sum() / weights.sum()}

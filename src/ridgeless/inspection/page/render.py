@@ -47,7 +47,9 @@ def render(model: Parts, given: Evidence | None, model_name: str, data_name: str
 
 def sections(model: Parts, given: Evidence | None) -> dict[str, Any]:
     """Each section is None if `missing` has the reason."""
-    estimator, task, missing = model.estimator, task_of(model), dict[str, str]()
+    estimator = model.estimator
+    task = task_of(model)
+    missing = dict[str, str]()
     subject = cache(lambda: subject_of_parts(model))
     found: dict[str, Any] = {"task": task, "target": model.origin.target, "making": findings.making(model)}
 
@@ -55,7 +57,8 @@ def sections(model: Parts, given: Evidence | None) -> dict[str, Any]:
         try:
             found[name] = make()
         except InputError as error:
-            found[name], missing[name] = None, str(error)
+            found[name] = None
+            missing[name] = str(error)
         return found[name]
 
     found |= {"missing": missing, "seen": 0, "kept_score": getattr(estimator, "left_out_score_", np.nan)}

@@ -13,16 +13,23 @@ from ridgeless.tables.splits import standard_error
 
 Section = dict[str, Any]
 
-_DOTS, _PLOTS, _WIDEST_MATRIX, _MIX_UPS = 1000, 4, 7, 10
+_DOTS = 1000
+_PLOTS = 4
+_WIDEST_MATRIX = 7
+_MIX_UPS = 10
 
 
 def of_numbers(evidence: Evidence, names: list[str]) -> Section:
     """The baseline answers the mean of these very rows, as in `fit` and `evaluate`."""
-    shares, targets, gains = evidence.weights / evidence.weights.sum(), list[Section](), []
+    shares = evidence.weights / evidence.weights.sum()
+    targets = list[Section]()
+    gains = []
     for name, truth, guess in zip(names, evidence.truth.T, evidence.outputs.T, strict=True):
         unit = np.abs([truth, guess]).max() or 1  # It avoids overflow.
-        errors, spreads = (guess - truth) / unit, (truth - shares @ truth) / unit * (np.ptp(truth) > 0)
-        loss, variance = shares @ errors**2, shares @ spreads**2
+        errors = (guess - truth) / unit
+        spreads = (truth - shares @ truth) / unit * (np.ptp(truth) > 0)
+        loss = shares @ errors**2
+        variance = shares @ spreads**2
         target: Section = {"name": name, "r2": 1 - loss / variance if variance else np.nan}
         target |= {"rmse": unit * np.sqrt(loss), "baseline_rmse": unit * np.sqrt(variance)}
         target |= {"mae": unit * (shares @ np.abs(errors)), "baseline_mae": unit * (shares @ np.abs(spreads))}
@@ -37,9 +44,14 @@ def of_numbers(evidence: Evidence, names: list[str]) -> Section:
 
 
 def of_classes(evidence: Evidence, names: list[str]) -> Section:
-    truth, outputs, shares = evidence.truth, evidence.outputs, evidence.weights / evidence.weights.sum()
-    known, actual, guess = truth.any(axis=1), truth.argmax(axis=1), outputs.argmax(axis=1)
-    right, commonest = truth[np.arange(len(guess)), guess], int((shares @ truth).argmax())
+    truth = evidence.truth
+    outputs = evidence.outputs
+    shares = evidence.weights / evidence.weights.sum()
+    known = truth.any(axis=1)
+    actual = truth.argmax(axis=1)
+    guess = outputs.argmax(axis=1)
+    right = truth[np.arange(len(guess)), guess]
+    commonest = int((shares @ truth).argmax())
     matrix = np.bincount((actual * len(names) + guess)[known], minlength=len(names) ** 2).reshape(len(names), -1)
     classes = _by_class(names, matrix.diagonal(), matrix.sum(axis=1), np.bincount(guess, minlength=len(names)))
     found = {"accuracy": shares @ right, "baseline": shares @ truth[:, commonest], "commonest": names[commonest]}
@@ -58,8 +70,11 @@ def of_classes(evidence: Evidence, names: list[str]) -> Section:
 
 def of_labels(evidence: Evidence, names: list[str]) -> Section:
     """The baseline gives each label its commoner answer."""
-    truth, guess, shares = evidence.truth > 0, evidence.outputs > 0.5, evidence.weights / evidence.weights.sum()
-    right, plain = guess == truth, truth == (shares @ truth > 0.5)
+    truth = evidence.truth > 0
+    guess = evidence.outputs > 0.5
+    shares = evidence.weights / evidence.weights.sum()
+    right = guess == truth
+    plain = truth == (shares @ truth > 0.5)
     found = {"accuracy": shares @ right.mean(axis=1), "baseline": shares @ plain.mean(axis=1)}
     found |= {"all_right": shares @ right.all(axis=1), "baseline_all_right": shares @ plain.all(axis=1)}
     found |= {"margin": _margin(evidence, right.mean(axis=1))}

@@ -12,7 +12,8 @@ from ridgeless.lab.task import Task
 from ridgeless.lab.tidy import growth_exponent, mean_by
 
 # The theorem's growth, exp(n^(1/d)), can be seen only in few dimensions, and before K turns singular.
-FEW_FEATURES, GROWTH_SIZES = 5, (75, 150, 300, 600, 1200)
+FEW_FEATURES = 5
+GROWTH_SIZES = (75, 150, 300, 600, 1200)
 _BOUNDS = "quantity in ('true gap', 'Rademacher', 'norm shape')"
 
 
@@ -38,7 +39,8 @@ def run(runner: Runner) -> pd.DataFrame:
     levels = runner.levels(0.1)
     fitted = noise.curves(runner, ("synthetic1", "synthetic2"), runner.levels(*noise.LEVELS), [0])
     fitted = fitted[fitted["noise"].isin(levels)]
-    norm, n = fitted["norm"], fitted["n"]
+    norm = fitted["norm"]
+    n = fitted["n"]
     quantities = {
         "true gap": fitted["test_error"] - fitted["train_error"],
         "Rademacher": theory.rademacher_bound(norm, n),
@@ -66,7 +68,8 @@ def _growth(runner: Runner, level: float) -> pd.DataFrame:
 
 def _trivial_while_gap_stays(rows: pd.DataFrame) -> Finding:
     value = mean_by(rows, ["quantity", "n"], "value")
-    bound, (before, gap) = value["Rademacher"].iloc[-1], value["true gap"].iloc[-2:]
+    bound = value["Rademacher"].iloc[-1]
+    (before, gap) = value["true gap"].iloc[-2:]
     measured = f"bound {bound:.2f}, gap {before:.2f} then {gap:.2f}"
     return Finding(bound >= 0.5 and abs(gap - before) <= 0.05, measured, bound, "as the bound")
 

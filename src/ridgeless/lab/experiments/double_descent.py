@@ -31,9 +31,11 @@ class Linear(Kernel):
 def measure(task: Task, seed: int, ratios: tuple[float, ...], ridge: float) -> Iterator[Row]:
     (limit,) = fits.interpolate(task, "gaussian", [task.labels], random_state=seed)
     reference = {"kernel_error": task.error(limit.test_scores, task.test_labels), "kernel_norm": limit.norm}
-    x, x_test = task.x.astype(float), task.x_test.astype(float)
+    x = task.x.astype(float)
+    x_test = task.x_test.astype(float)
     for ratio in ratios:
-        count, gamma = max(round(ratio * len(x)), 1), 0.5 / task.bandwidth("gaussian") ** 2
+        count = max(round(ratio * len(x)), 1)
+        gamma = 0.5 / task.bandwidth("gaussian") ** 2
         sampler = RBFSampler(gamma=gamma, n_components=count, random_state=seed).fit(x)
         features = sampler.transform(x)
         model = KernelRegressor(
@@ -47,7 +49,8 @@ def measure(task: Task, seed: int, ratios: tuple[float, ...], ridge: float) -> I
 
 
 def run(runner: Runner) -> pd.DataFrame:
-    tasks, rows = runner.tasks("mnist", noisy=True), runner.sizes(min(runner.scale.rows, MAX_ROWS))
+    tasks = runner.tasks("mnist", noisy=True)
+    rows = runner.sizes(min(runner.scale.rows, MAX_ROWS))
     test_rows = min(runner.scale.test_rows, MAX_ROWS)
     return runner.table(measure, tasks, rows, test_rows=test_rows, ratios=[RATIOS], ridge=[RIDGE])
 
@@ -60,7 +63,8 @@ def _peaks_at_n(rows: pd.DataFrame) -> Finding:
 
 def _falls_toward_kernel(rows: pd.DataFrame) -> Finding:
     means = mean_by(rows, "feature_ratio", ["norm", "test_error", "kernel_error"])
-    falls, (_, error, kernel_error) = means["norm"].loc[1:].is_monotonic_decreasing, means.iloc[-1]
+    falls = means["norm"].loc[1:].is_monotonic_decreasing
+    (_, error, kernel_error) = means.iloc[-1]
     measured = f"{error:.1%} against the kernel's {kernel_error:.1%}"
     return in_points(falls and error <= kernel_error + 0.03, measured, error - kernel_error)
 

@@ -29,7 +29,8 @@ def measure(task: Task, seed: int, kernel: str, epochs: int) -> Iterator[Row]:
 def run(runner: Runner) -> pd.DataFrame:
     names = {"test_error": "interpolant_error", "test_mse": "interpolant_mse"}
     limits = interpolation.run(runner).rename(columns=names)
-    tasks, epochs = runner.tasks(*SIX_SETS, noisy=True), runner.options.max_epochs or EPOCHS
+    tasks = runner.tasks(*SIX_SETS, noisy=True)
+    epochs = runner.options.max_epochs or EPOCHS
     table = runner.table(measure, tasks, kernel=runner.kernels(*fits.KERNELS), epochs=[epochs])
     keys = [column for column in ("dataset", "n", "seed", "model", "bandwidth", "noise") if column in table]
     return table.merge(limits[[*keys, *names.values()]])

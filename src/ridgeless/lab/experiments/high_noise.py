@@ -9,7 +9,8 @@ from ridgeless.lab.runner import Runner
 from ridgeless.lab.tidy import mean_by
 from ridgeless.lab.wording import format_points
 
-LEVELS, FACTORS = (0.0, 0.3, 0.5, 0.7, 0.9), (1.0, 0.5, 2.0)
+LEVELS = (0.0, 0.3, 0.5, 0.7, 0.9)
+FACTORS = (1.0, 0.5, 2.0)
 SETS = ("synthetic2", "mnist")
 
 

@@ -70,7 +70,8 @@ def _gradient_descent(task: Task, kernel: str, y: Tensor) -> Iterator[tuple[str,
     for step in range(1, max(shown) + 1):
         scores = matmul(matrix, ahead)
         gradient = torch.stack([slope(f, y[:, 0]) for slope, f in zip(SLOPES.values(), scores.T, strict=True)], 1)
-        previous, coef = coef, ahead - gradient / top
+        previous = coef
+        coef = ahead - gradient / top
         ahead = coef + (1 - rate) / (1 + rate) * (coef - previous)
         if step in shown:
             for loss, alpha, f in zip(SLOPES, coef.split(1, 1), matmul(matrix, coef).split(1, 1), strict=True):
@@ -78,7 +79,8 @@ def _gradient_descent(task: Task, kernel: str, y: Tensor) -> Iterator[tuple[str,
 
 
 def run(runner: Runner) -> pd.DataFrame:
-    tasks, rows = runner.tasks("synthetic2", noisy=True), runner.sizes(min(runner.scale.rows, MAX_ROWS))
+    tasks = runner.tasks("synthetic2", noisy=True)
+    rows = runner.sizes(min(runner.scale.rows, MAX_ROWS))
     table = runner.table(measure, tasks, rows, kernel=runner.kernels("laplace"))
     path = table.filter(["n", "seed", "model", "bandwidth", "noise", "loss"])
     return table.assign(last=~path.duplicated(keep="last"))
@@ -98,14 +100,17 @@ def _reaches_interpolant(rows: pd.DataFrame) -> Finding:
 
 def _diverges(rows: pd.DataFrame) -> Finding:
     path = _path(rows)
-    (before, norm), distance = path["norm"].iloc[-2:], path["distance"].iloc[-1]
+    (before, norm) = path["norm"].iloc[-2:]
+    distance = path["distance"].iloc[-1]
     measured = f"distance {distance:.2f}, norm {before:.3g} then {norm:.3g}"
     return Finding(distance > 0.5 and norm > 1.01 * before, measured, distance)
 
 
 def _bias_is_not_regularisation(rows: pd.DataFrame) -> Finding:
     squared, wide = (_path(rows[rows["loss"] == loss]) for loss in ("squared", "larger norm"))
-    least, early, other = squared.iloc[-1], squared.iloc[len(squared) // 2], wide.iloc[-1]
+    least = squared.iloc[-1]
+    early = squared.iloc[len(squared) // 2]
+    other = wide.iloc[-1]
     biased = other.train_error == 0 and other.test_error > least.test_error + tolerance(least.test_error, rows)
     regularised = early.norm < least.norm and early.train_mse > 10 * least.train_mse
     measured = (

@@ -43,7 +43,8 @@ def measure(task: Task, seed: int, kernels: tuple[str, ...], levels: tuple[float
 def run(runner: Runner) -> pd.DataFrame:
     tasks = runner.tasks("mnist", "synthetic2")
     sizes, test_rows = (runner.scale.sizes, None) if runner.scale.name == "quick" else (PAPER_SIZES, ALL_ROWS)
-    kernels, levels = runner.kernels(*fits.KERNELS), runner.levels(*LEVELS)
+    kernels = runner.kernels(*fits.KERNELS)
+    levels = runner.levels(*LEVELS)
     table = runner.table(measure, tasks, runner.sizes(*sizes), test_rows=test_rows, kernels=[kernels], levels=[levels])
     # With no noise and no known Bayes risk there is no bound to show.
     return table.replace({"cover_hart": {0.0: np.nan}})
@@ -51,7 +52,8 @@ def run(runner: Runner) -> pd.DataFrame:
 
 def _one_neighbour_is_worse(rows: pd.DataFrame) -> Finding:
     error = mean_by(at_largest_n(rows), "model")
-    nearest, kernels = error["1-NN"], error.drop(["1-NN", "3-NN", "5-NN"]).max()
+    nearest = error["1-NN"]
+    kernels = error.drop(["1-NN", "3-NN", "5-NN"]).max()
     return in_points(nearest > kernels, f"{nearest:.1%} against at most {kernels:.1%}", nearest - kernels)
 
 

@@ -40,8 +40,11 @@ def measure_export(task: Task, seed: int, kernel: str) -> Iterator[Row]:
 
 
 def run(runner: Runner) -> pd.DataFrame:
-    tasks, sizes, kernels = runner.tasks("mnist"), runner.sizes(*runner.scale.sizes), runner.kernels("laplace")
-    levels, limit = runner.levels(*LEVELS), runner.scale.network_epochs
+    tasks = runner.tasks("mnist")
+    sizes = runner.sizes(*runner.scale.sizes)
+    kernels = runner.kernels("laplace")
+    levels = runner.levels(*LEVELS)
+    limit = runner.scale.network_epochs
     curves = runner.table(measure, tasks, sizes, kernels=[kernels], levels=[levels], epochs=[limit])
     if curves["train_error"].any():
         runner.note(f"A network with a training error was stopped after {limit} epochs, and needs more.")

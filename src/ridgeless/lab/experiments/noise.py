@@ -14,7 +14,8 @@ from ridgeless.lab.wording import describe_value, format_points
 
 LEVELS = (0.0, 0.01, 0.1)
 ORIGINAL = Original(("synthetic1", "synthetic2", "mnist", "timit"), 50_000, LEVELS)
-FINISHED, INTERPOLATED = f"fit != '{OUT_OF_EPOCHS}'", "fit == 'interpolated'"
+FINISHED = f"fit != '{OUT_OF_EPOCHS}'"
+INTERPOLATED = "fit == 'interpolated'"
 
 
 def measure(task: Task, seed: int, kernel: str, levels: tuple[float, ...], factor: float, epochs: int) -> Iterator[Row]:
@@ -67,7 +68,8 @@ def _near_bayes(rows: pd.DataFrame) -> Finding:
 
 
 def _rises_less_than_noise(rows: pd.DataFrame) -> Finding:
-    error, level = mean_by(at_largest_n(rows), "noise"), rows["noise"].max()
+    error = mean_by(at_largest_n(rows), "noise")
+    level = rows["noise"].max()
     rise = error[level] - error[0]
     return in_points(rise < level, f"{format_points(rise)} for {describe_value('noise', level)}", rise)
 

@@ -42,7 +42,8 @@ def _sphere() -> Dataset:
 
 
 def run(runner: Runner) -> pd.DataFrame:
-    tasks, sizes = runner.tasks(_sphere()), runner.sizes(*runner.scale.sizes)
+    tasks = runner.tasks(_sphere())
+    sizes = runner.sizes(*runner.scale.sizes)
     parts = [
         runner.table(measure, tasks, sizes, kernel=runner.kernels(*fits.KERNELS), ridge=[0.0]),
         runner.table(measure, tasks, sizes, kernel=runner.kernels("gaussian"), ridge=[1.0]),

@@ -31,7 +31,8 @@ def measure(task: Task, seed: int, kernel: str, epochs: int) -> Iterator[Row]:
 
 
 def run(runner: Runner) -> pd.DataFrame:
-    tasks, scale = runner.tasks(*SETS, noisy=True), runner.scale
+    tasks = runner.tasks(*SETS, noisy=True)
+    scale = runner.scale
     table = runner.table(measure, tasks, kernel=runner.kernels(*BY_SMOOTHNESS), epochs=[scale.max_epochs])
     if not runner.options.kernels:
         networks = runner.table(measure, tasks, kernel=[NETWORK], epochs=[scale.network_epochs])
@@ -43,19 +44,22 @@ def run(runner: Runner) -> pd.DataFrame:
 
 def _epochs(rows: pd.DataFrame, by: str) -> tuple[pd.Series, pd.Series]:
     """Return the epochs as numbers, which are lower bounds for a run that was stopped, and as text."""
-    epochs, stopped = mean_by(rows, by, "epochs"), mean_by(rows, by, "train_error") > 0
+    epochs = mean_by(rows, by, "epochs")
+    stopped = mean_by(rows, by, "train_error") > 0
     return epochs, stopped.map({True: "over ", False: ""}) + epochs.map("{:.4g}".format)
 
 
 def _fits_easily(rows: pd.DataFrame) -> Finding:
     epochs, text = _epochs(rows, "labels")
-    ratio, measured = epochs["random"] / epochs["original"], f"{text['random']} epochs against {text['original']}"
+    ratio = epochs["random"] / epochs["original"]
+    measured = f"{text['random']} epochs against {text['original']}"
     return Finding(None if rows["train_error"].any() else ratio <= 5, measured, ratio, "times")
 
 
 def _gaussian_is_slower(rows: pd.DataFrame) -> Finding:
     epochs, text = _epochs(rows, "model")
-    ratio, measured = epochs["gaussian"] / epochs["laplace"], f"{text['gaussian']} epochs against {text['laplace']}"
+    ratio = epochs["gaussian"] / epochs["laplace"]
+    measured = f"{text['gaussian']} epochs against {text['laplace']}"
     return Finding(unless_stopped(ratio >= 3, rows), measured, ratio, "times")
 
 

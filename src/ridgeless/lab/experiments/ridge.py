@@ -22,7 +22,8 @@ def measure(task: Task, seed: int, kernel: str, ridge: float) -> Iterator[Row]:
 
 def measure_ensembles(task: Task, seed: int, trees: tuple[int, ...]) -> Iterator[Row]:
     task = task.with_first_label()
-    y, y_test = task.labels, task.test_labels
+    y = task.labels
+    y_test = task.test_labels
     # There are too few leaves for one tree to fit the rows alone, which would end the boosting at once.
     tree = DecisionTreeClassifier(max_leaf_nodes=max(len(y) // 25, 2), max_features="sqrt")
     boosted = AdaBoostClassifier(tree, n_estimators=trees[-1], random_state=seed).fit(task.x, y)
@@ -34,7 +35,8 @@ def measure_ensembles(task: Task, seed: int, trees: tuple[int, ...]) -> Iterator
     forest = RandomForestClassifier(warm_start=True, random_state=seed)
     for count in trees:
         forest.set_params(n_estimators=count).fit(task.x, y)
-        train, test = forest.score(task.x, y), forest.score(task.x_test, y_test)
+        train = forest.score(task.x, y)
+        test = forest.score(task.x_test, y_test)
         yield {"model": "random forest", "trees": count, "train_error": 1 - train, "test_error": 1 - test}
 
 

@@ -28,7 +28,8 @@ class Original:
 
     def setting(self, task: Task, row: dict[str, Any]) -> str:
         """Say whether a row of a table is in the "paper"'s setting, on a "sample" or stand-in, or an "extension"."""
-        stand_in, usual = task.source == "digits", task.bandwidth(row["model"])
+        stand_in = task.source == "digits"
+        usual = task.bandwidth(row["model"])
         same = row["model"] in _MODELS and row.get("noise", 0) in self.noise and row.get("bandwidth", usual) == usual
         if not same or ("mnist" if stand_in else task.source) not in self.sets:
             return "extension"
@@ -39,7 +40,8 @@ class Original:
 def by_epoch(task: Task, kernel: str, metric: str, epoch: int | None) -> float | None:
     """Return an error as a fraction, or an mse, after an epoch. With `epoch` None it is the interpolant's."""
     table = _table("epochs", "dataset", "kernel", "metric")
-    name, column = _whole_set(task), "interpolant" if epoch is None else f"epoch_{epoch}"
+    name = _whole_set(task)
+    column = "interpolant" if epoch is None else f"epoch_{epoch}"
     # The paper's mse on CIFAR-10 seems to be for ±1 targets, and ours is for 0/1.
     if name is None or column not in table or (metric.endswith("mse") and name != "MNIST"):
         return None
@@ -54,7 +56,8 @@ def epochs_to_overfit(task: Task, kernel: str, labels: str) -> int | None:
 
 
 def neighbours(task: Task, method: str, noise: float) -> float | None:
-    table, column = _table("neighbours", "noise_percent", "method"), f"n_{task.n_sampled}"
+    table = _table("neighbours", "noise_percent", "method")
+    column = f"n_{task.n_sampled}"
     if task.source != "mnist" or len(task.x_test) != 10_000 or column not in table:
         return None
     return _number(table[column], (100 * noise, method), 100)

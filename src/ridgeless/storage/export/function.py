@@ -26,16 +26,19 @@ from ridgeless.model.expansion import Array, Expansion
 from ridgeless.storage.export.graph import Graph, Value, check_size, side_by_side
 
 # A batch has about so many kernel values, and enough rows for a matrix product to pay.
-_BATCH_ENTRIES, _FEWEST_ROWS = 2**18, 8
+_BATCH_ENTRIES = 2**18
+_FEWEST_ROWS = 8
 # Sums were measured to differ by up to half this share of the sum of their terms' sizes.
 _ROUNDING = 2e-15
 # A file should agree to this share of the predictions' spread, which is measured on so many centres.
-_AGREEMENT, _SAMPLE_ROWS = 1e-4, 64
+_AGREEMENT = 1e-4
+_SAMPLE_ROWS = 64
 
 
 def scores(function: Expansion, x: Value) -> Value:
     """Return f(x), of shape (n_rows, n_columns)."""
-    kernel, (n, width) = function.kernel, function.centres.shape
+    kernel = function.kernel
+    (n, width) = function.centres.shape
     if isinstance(kernel.formula, Precomputed):
         kernel.formula.refuse("be exported")
     check_size(8 * (n * (width + 1) + function.coef.size))
@@ -74,7 +77,8 @@ def _warn_of_rounding(function: Expansion) -> None:
 
 def _in_batches(function: Callable[[Value], Value], x: Value, most: int) -> Value:
     """Apply a function to so many rows at a time, so that memory does not grow with rows × centres."""
-    rows, width = x.then("Shape", end=1), x.then("Shape", start=1)
+    rows = x.then("Shape", end=1)
+    width = x.then("Shape", start=1)
     size = rows.then("Clip", 1, most)
     batches = ((rows + size - 1) / size).then("Max", 1)
     padding = x.graph.apply("Concat", [0, 0], batches * size - rows, [0], axis=0)
@@ -134,7 +138,8 @@ _FORMULAS: dict[type, Callable[[Any, Value, Tensor], Value]] = {
 def _coordinates(kernel: Kernel, x: Value, width: int) -> Value:
     """Find the kernel's linear map by trying it. Most only pick and scale columns, which needs no matrix."""
     trial = torch.from_numpy(np.vstack([np.ones(width), np.random.default_rng(0).random(width)]))
-    places, (factors, mapped) = list(kernel.seen_columns() or range(width)), kernel.to_coordinates(trial.clone())
+    places = list(kernel.seen_columns() or range(width))
+    (factors, mapped) = kernel.to_coordinates(trial.clone())
     if len(factors) == len(places) and torch.allclose(mapped, trial[1, places] * factors, rtol=1e-14, atol=0):
         return (x.then("Gather", places, axis=1) if kernel.seen_columns() else x) * factors.numpy()
     return x @ kernel.to_coordinates(torch.eye(width, dtype=torch.float64, device="cpu")).numpy()
@@ -142,7 +147,8 @@ def _coordinates(kernel: Kernel, x: Value, width: int) -> Value:
 
 def _squared_distances(x: Value, z: Tensor) -> Value:
     """Use a matrix product, and differences for near pairs, where a kink would magnify the product's error."""
-    centres, norms = x.graph.constant(z.numpy()), x.then("ReduceSumSquare", [1])
+    centres = x.graph.constant(z.numpy())
+    norms = x.then("ReduceSumSquare", [1])
     squared = x.then("Gemm", centres, alpha=-2.0, transB=1) + norms + z.square().sum(1).numpy()
     near = squared.then("Less", norms * NEAR[torch.float64]).then("NonZero")
     differences = near.then("Gather", 0).look_up(x) - near.then("Gather", 1).look_up(centres)

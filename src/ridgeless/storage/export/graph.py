@@ -78,7 +78,9 @@ class Graph:
     """Inputs, operators and outputs, in the order in which they are added."""
 
     def __init__(self, input_names: Iterable[str]) -> None:
-        self._taken, self._numbers, self._bytes = set(input_names), count(), 0
+        self._taken = set(input_names)
+        self._numbers = count()
+        self._bytes = 0
         self._nodes: list[onnx.NodeProto] = []
         self._model = helper.make_model_gen_version(
             helper.make_graph([], "ridgeless", [], []),
@@ -97,7 +99,8 @@ class Graph:
         self._model.graph.output.append(helper.make_tensor_value_info(name, _element(dtype), shape, meaning))
 
     def constant(self, data: Any) -> Value:
-        array, value = np.asarray(data), self._new()
+        array = np.asarray(data)
+        value = self._new()
         self._bytes += array.nbytes
         check_size(self._bytes)
         self._model.graph.initializer.append(numpy_helper.from_array(array, value.name))
@@ -105,16 +108,19 @@ class Graph:
 
     def apply(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
         """Add an operator. An input that is no `Value` becomes a constant."""
-        names, result = [(x if isinstance(x, Value) else self.constant(x)).name for x in inputs], self._new()
+        names = [(x if isinstance(x, Value) else self.constant(x)).name for x in inputs]
+        result = self._new()
         self._nodes.append(helper.make_node(operator, names, [result.name], **attributes))
         return result
 
     def scan(self, function: Callable[[Value], Value], matrices: Value) -> Value:
         """Apply a function to one matrix of a stack after another, and stack the matrices that it returns."""
-        outer, self._nodes = self._nodes, []
+        outer = self._nodes
+        self._nodes = []
         result = function(matrix := self._new())
         first, last = (helper.make_tensor_value_info(x.name, _element(float), (None, None)) for x in (matrix, result))
-        body, self._nodes = helper.make_graph(self._nodes, "batch", [first], [last]), outer
+        body = helper.make_graph(self._nodes, "batch", [first], [last])
+        self._nodes = outer
         return self.apply("Scan", matrices, body=body, num_scan_inputs=1)
 
     def finish(self, metadata: dict[str, str]) -> onnx.ModelProto:

@@ -56,7 +56,8 @@ def write_onnx(model: Any, path: str | Path) -> onnx.ModelProto:
 
 
 def _build(parts: Parts) -> onnx.ModelProto:
-    model, table = parts.estimator, parts.features
+    model = parts.estimator
+    table = parts.features
     scalers = parts.transformers[table is not None :]
     _check(model, _ESTIMATORS, "If `compress` takes this model, do that first and export the result.")
     for step in scalers:
@@ -66,7 +67,8 @@ def _build(parts: Parts) -> onnx.ModelProto:
         metadata["classes"] = json.dumps(as_tensor(model.classes_).tolist())
 
     if table is None:
-        graph, first = Graph(["X"]), [*scalers, model][0]
+        graph = Graph(["X"])
+        first = [*scalers, model][0]
         x = graph.input("X", float, ("rows", model.n_features_in_), "the features, with no gaps")
         if hasattr(first, "feature_names_in_"):
             metadata["feature_names"] = json.dumps(first.feature_names_in_.tolist())
@@ -105,12 +107,14 @@ def _training_rows(model: Any) -> str:
 
 
 def _scores(expansion: Expansion, x: Value) -> Value:
-    scores, slopes = function.scores(expansion, x), expansion.slopes
+    scores = function.scores(expansion, x)
+    slopes = expansion.slopes
     return scores if slopes is None else scores + x @ np.ascontiguousarray(slopes.reshape(len(slopes), -1))
 
 
 def _ridge_scores(model: KernelRidge, x: Value) -> Value:
-    coef, gamma = model.dual_coef_.astype(np.float64), 1 / model.n_features_in_ if model.gamma is None else model.gamma
+    coef = model.dual_coef_.astype(np.float64)
+    gamma = 1 / model.n_features_in_ if model.gamma is None else model.gamma
     if model.kernel == "linear":
         return x @ np.asarray(model.X_fit_.T @ coef.reshape(len(coef), -1))
     if model.kernel == "rbf" and gamma > 0:

@@ -15,7 +15,8 @@ from ridgeless.tables.cells import Array
 
 def add_outputs(model: Any, scores: Value) -> None:
     """Add `prediction`, and any `scores` and `probabilities`, from scores of shape (n_rows, n_columns)."""
-    graph, shape = scores.graph, ("rows", *model.dual_coef_.shape[1:])
+    graph = scores.graph
+    shape = ("rows", *model.dual_coef_.shape[1:])
     shaped = scores if shape[1:] else scores.then("Squeeze", [1])
     if not is_classifier(model):
         graph.output("prediction", shaped, float, shape, "the target")

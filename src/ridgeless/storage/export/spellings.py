@@ -14,7 +14,8 @@ import numpy as np
 from ridgeless.storage.export.graph import Value
 from ridgeless.tables.cells import key
 
-_SPACE, _PADDING = "[\\s\u00a0\u3000]+", r"[\s\pZ\x{200b}\x{feff}]*"
+_SPACE = "[\\s\u00a0\u3000]+"
+_PADDING = r"[\s\pZ\x{200b}\x{feff}]*"
 # `key` rewrites some of these: Latin letters and signs such as ß and ², punctuation, ℃, № and ™.
 _LATIN = (*range(0xA1, 0x180), *range(0x2010, 0x2027), 0x2103, 0x2116, 0x2122)
 # These would triple the size of every expression, so they are known only in text that has more than ASCII.
@@ -28,7 +29,8 @@ Pattern = list[str]
 
 def places(texts: Value, keys: list[str]) -> Value:
     """Return each text's place among the sorted, distinct `keys`, counted from 1, or 0 if it spells none."""
-    patterns, found = [*map(_pattern, keys)], []
+    patterns = [*map(_pattern, keys)]
+    found = []
     ends = list(accumulate(len("".join(pattern).encode()) for pattern in patterns))
     for _, members in groupby(range(len(keys)), lambda place: ends[place] // _GROUP_BYTES):
         group = list(members)
