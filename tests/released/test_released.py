@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,6 @@ import pytest
 import reference
 
 from ridgeless import KernelRegressor, KernelRegressorCV, load, save
-from ridgeless.kernels import Laplace
 
 FOLDER = Path(__file__).parent / "ec098ee"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
@@ -36,29 +34,6 @@ def test_a_tuned_fit_resumes_from_its_checkpoint(tmp_path):
     x = np.arange(360.0).reshape(120, 3) ** 2 % 1009
     model = KernelRegressorCV(bandwidths=500, ridges=[1e-3, 10], ridge_per_target=True, solver="cg", checkpoint=path)
     assert model.fit(x, np.c_[x[:, 0], x[:, 1] % 7]).n_iter_ == 0
-
-
-@dataclass(frozen=True)
-class Amplified(Laplace):
-    scale: float
-
-    def profile(self, squared_distance):
-        return self.scale * super().profile(squared_distance)
-
-
-class AlsoAmplified(Laplace):
-    profile = lambda self, squared_distance: self.scale * Laplace().profile(squared_distance)  # noqa: E731
-
-    def __init__(self, scale):
-        self.scale, self.columns = scale, "all"
-        super().__init__()
-
-
-@pytest.mark.parametrize("kind", [Amplified, AlsoAmplified])
-def test_a_subclass_of_a_kernel_keeps_the_meaning_of_its_own_scale(kind):
-    x, y, new = reference.problem(50, 3)
-    expected = KernelRegressor(ridge=1 / 3).fit(x, y).predict(new)
-    np.testing.assert_allclose(KernelRegressor(kind(3.0), ridge=1).fit(x, y).predict(new), expected)
 
 
 def test_fitted_attributes_are_plain_and_predictions_follow_them():

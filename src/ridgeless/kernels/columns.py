@@ -3,16 +3,19 @@
 import copy
 import math
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ridgeless.errors import InputError, checking_input
 from ridgeless.kernels.base import Kernel
 
 Factors = float | tuple[float, ...]
+
+_MOST_NAMES_SHOWN = 12
 
 
 @dataclass(frozen=True, init=False)
@@ -28,26 +31,20 @@ class ColumnKernel(Kernel):
         The columns that the kernel sees: their places, from 0, or their names in a data frame. The default is all.
     """
 
-    # These are private, so that a subclass may have a `scale` or `columns` with a meaning of its own.
-    _scale: Factors | None = field(default=None, init=False, repr=False)
-    _columns: tuple[Any, ...] | None = field(default=None, init=False, repr=False)
-    _OWN: ClassVar[tuple[str, ...]] = ()  # A subclass names its further arguments here.
+    scale: Factors | None = field(default=None, init=False, repr=False)
+    columns: tuple[Any, ...] | None = field(default=None, init=False, repr=False)
+    _REQUIRED_ARGUMENTS: ClassVar[tuple[str, ...]] = ()  # A subclass names its further arguments here.
 
     def __init__(self, *, scale: Any = None, columns: Any = None) -> None:
-        self._take(scale=scale, columns=columns)
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("scale", "columns", *self._OWN):
-            return getattr(self, f"_{name}")
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        self._set_arguments(scale=scale, columns=columns)
 
     def arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, f"_{name}") for name in (*self._OWN, "scale", "columns")}
+        return {name: getattr(self, name) for name in (*self._REQUIRED_ARGUMENTS, "scale", "columns")}
 
     def with_arguments(self, **changes: Any) -> Self:
         self._require_known(changes)
         twin = copy.copy(self)
-        ColumnKernel._take(twin, **changes)
+        ColumnKernel._set_arguments(twin, **changes)
         return twin
 
     def with_names(self, names: list[str] | None) -> Kernel:
@@ -56,75 +53,104 @@ class ColumnKernel(Kernel):
         if names is None:
             raise InputError(f"{self} names its columns, and X has no names. Pass a data frame, or give places.")
         places = {name: place for place, name in enumerate(names)}
-        if unknown := [name for name in self._columns or () if name not in places]:
-            known = ", ".join(map(repr, list(places)[:12])) + ", …" * (len(places) > 12)
-            raise InputError(f"{self} names the column {unknown[0]!r}, which X lacks. X has {known}.")
-        return self.with_arguments(columns=[places[name] for name in self._columns or ()])
+        wanted = self.columns or ()
+        for name in wanted:
+            if name not in places:
+                known = ", ".join(map(repr, list(places)[:_MOST_NAMES_SHOWN]))
+                more = ", …" if len(places) > _MOST_NAMES_SHOWN else ""
+                raise InputError(f"{self} names the column {name!r}, which X lacks. X has {known}{more}.")
+        return self.with_arguments(columns=[places[name] for name in wanted])
 
     def to_coordinates(self, x: Tensor) -> Tensor:
-        return self._divided(self._picked(x), self._scale, "scale")
+        return self._divided(self._picked(x), self.scale, "scale")
 
     def seen_columns(self) -> tuple[int, ...] | None:
         if self._has_names():
-            self.with_names(None)
-        return self._columns
+            self.with_names(None)  # This raises the error that X has no names.
+        return self.columns
 
     def common_scale(self) -> float | None:
-        return None if self._columns or isinstance(self._scale, tuple) else self._scale or 1.0
+        if self.columns or isinstance(self.scale, tuple):
+            return None
+        return self.scale or 1.0
 
     def coordinates_key(self) -> object:
-        return (self._scale, self._columns) if type(self).to_coordinates is ColumnKernel.to_coordinates else id(self)
+        if type(self).to_coordinates is ColumnKernel.to_coordinates:
+            return self.scale, self.columns
+        return id(self)
 
     def has_own_scale(self) -> bool:
-        return self._scale is not None or self.needs_no_scale()
+        return self.scale is not None or self.needs_no_scale()
 
     def __repr__(self) -> str:
         given = (f"{name}={value!r}" for name, value in self.arguments().items() if value is not None)
         return f"{type(self).__name__}({', '.join(given)})"
 
     @checking_input()
-    def _take(self, **arguments: Any) -> None:
+    def _set_arguments(self, **arguments: Any) -> None:
         for name, given in arguments.items():
-            optional = given is None and name not in self._OWN
-            object.__setattr__(self, f"_{name}", None if optional else _checked(name, given))
+            left_out = given is None and name not in self._REQUIRED_ARGUMENTS
+            object.__setattr__(self, name, None if left_out else _checked(name, given))
 
     def _has_names(self) -> bool:
-        return self._columns is not None and isinstance(self._columns[0], str)
+        return self.columns is not None and isinstance(self.columns[0], str)
 
     def _picked(self, x: Tensor) -> Tensor:
-        if (places := self.seen_columns()) is None:
+        places = self.seen_columns()
+        if places is None:
             return x
         if max(places) >= x.shape[1]:
             raise InputError(f"{self} names a column that X lacks: its places end at {x.shape[1] - 1}.")
-        if places == tuple(run := range(places[0], places[0] + len(places))):
-            return x[:, run.start : run.stop]
+        start = places[0]
+        stop = start + len(places)
+        if places == tuple(range(start, stop)):
+            return x[:, start:stop]
         return x[:, list(places)]
 
     def _divided(self, x: Tensor, by: Factors | None, name: str) -> Tensor:
+        if by is None:
+            return x / 1.0 if self.columns else x  # Picked columns may be a view, which would keep all of x alive.
         if not isinstance(by, tuple):
-            return x / (by or 1.0) if by or self._columns else x
+            return x / by
         if len(by) != x.shape[1]:
             raise InputError(f"{self} sees {x.shape[1]} column(s). Give one {name}, or one for each of them.")
         return x * torch.tensor(by, dtype=x.dtype, device=x.device).reciprocal()
 
 
-# Each argument has its kinds of number, its numbers of axes, whether it may be 0, and words for all that.
-_FACTORS = "iuf", (0, 1), False, "a finite number above 0, or one for each column"
+class _Rule(NamedTuple):
+    """What an argument may be."""
+
+    dtype_kinds: str
+    ndims: tuple[int, ...]
+    allows_zero: bool
+    wording: str
+
+    def admits(self, values: NDArray[Any]) -> bool:
+        if values.dtype.kind not in self.dtype_kinds:
+            return False
+        large_enough = values >= 0 if self.allows_zero else values > 0
+        return bool(np.all(large_enough & (values < math.inf)))
+
+
+_FACTORS = _Rule("iuf", (0, 1), allows_zero=False, wording="a finite number above 0, or one for each column")
 _RULES = {
     "scale": _FACTORS,
     "period": _FACTORS,
-    "columns": ("iu", (1,), True, "a list of places, counted from 0, or a list of names"),
-    "degree": ("iu", (0,), False, "a whole number from 1 up"),
-    "coef0": ("iuf", (0,), True, "a finite number from 0 up"),
+    "columns": _Rule("iu", (1,), allows_zero=True, wording="a list of places, counted from 0, or a list of names"),
+    "degree": _Rule("iu", (0,), allows_zero=False, wording="a whole number from 1 up"),
+    "coef0": _Rule("iuf", (0,), allows_zero=True, wording="a finite number from 0 up"),
 }
 
 
 def _checked(name: str, given: Any) -> Any:
-    (kinds, shapes, zero, expected) = _RULES[name]
+    """Return the argument as a plain number or a tuple, so that kernels can be compared and hashed."""
+    rule = _RULES[name]
     values = np.asarray(given)
-    if values.ndim in shapes and values.size:
+    if values.ndim in rule.ndims and values.size:
         if name == "columns" and all(isinstance(column, str) for column in given):
             return tuple(map(str, given))
-        if values.dtype.kind in kinds and np.all((values < math.inf) & (values >= 0 if zero else values > 0)):
-            return tuple(values.tolist()) if values.ndim else float(values) if "f" in kinds else int(values)
-    raise InputError(f"A kernel's {name} must be {expected}; got {given!r}.")
+        if rule.admits(values):
+            if values.ndim:
+                return tuple(values.tolist())
+            return float(values) if "f" in rule.dtype_kinds else int(values)
+    raise InputError(f"A kernel's {name} must be {rule.wording}; got {given!r}.")

@@ -13,7 +13,7 @@ from ridgeless.kernels.sparse import SparseRows
 
 class InnerProductKernel(ColumnKernel):
     def needs_no_scale(self) -> bool:
-        return self._scale is None
+        return self.scale is None
 
     def takes_sparse_rows(self) -> bool:
         return True
@@ -41,18 +41,18 @@ class Polynomial(InnerProductKernel):
         As for the radial kernels.
     """
 
-    _degree: int = field(default=3, init=False)
-    _coef0: float = field(default=1.0, init=False)
-    _OWN = ("degree", "coef0")
+    degree: int = field(default=3, init=False)
+    coef0: float = field(default=1.0, init=False)
+    _REQUIRED_ARGUMENTS = ("degree", "coef0")
 
     def __init__(self, degree: int = 3, *, coef0: float = 1.0, scale: Any = None, columns: Any = None) -> None:
-        self._take(degree=degree, coef0=coef0, scale=scale, columns=columns)
+        self._set_arguments(degree=degree, coef0=coef0, scale=scale, columns=columns)
 
     def tile(self, x: Tensor, z: Tensor) -> Tensor:
-        return _inner_products(x, z).add_(self._coef0).pow_(self._degree)
+        return _inner_products(x, z).add_(self.coef0).pow_(self.degree)
 
     def diagonal(self, x: Tensor) -> Tensor:
-        return _squared_norms(x).add_(self._coef0).pow_(self._degree)
+        return _squared_norms(x).add_(self.coef0).pow_(self.degree)
 
 
 class Tanimoto(InnerProductKernel):
@@ -77,9 +77,12 @@ class Tanimoto(InnerProductKernel):
 def _inner_products(x: Tensor, z: Tensor) -> Tensor:
     if isinstance(x, SparseRows):
         return x.inner_products(z).to(x.device, x.dtype)
-    # The quickest product has no derivative.
-    return x @ z.T if torch.is_grad_enabled() and (x.requires_grad or z.requires_grad) else matmul(x, z.T)
+    if torch.is_grad_enabled() and (x.requires_grad or z.requires_grad):
+        return x @ z.T  # The quickest product has no derivative.
+    return matmul(x, z.T)
 
 
 def _squared_norms(x: Tensor) -> Tensor:
-    return x.squared_norms().to(x.device, x.dtype) if isinstance(x, SparseRows) else x.square().sum(1)
+    if isinstance(x, SparseRows):
+        return x.squared_norms().to(x.device, x.dtype)
+    return x.square().sum(1)

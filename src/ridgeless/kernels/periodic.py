@@ -1,3 +1,5 @@
+"""The periodic kernel."""
+
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,11 +26,11 @@ class Periodic(ColumnKernel):
     columns : sequence of int or of str, optional
     """
 
-    _period: Factors = field(default=1.0, init=False)
-    _OWN = ("period",)
+    period: Factors = field(default=1.0, init=False)
+    _REQUIRED_ARGUMENTS = ("period",)
 
     def __init__(self, period: Any = 1.0, *, scale: Any = None, columns: Any = None) -> None:
-        self._take(period=period, scale=scale, columns=columns)
+        self._set_arguments(period=period, scale=scale, columns=columns)
 
     def tile(self, x: Tensor, z: Tensor) -> Tensor:
         return Gaussian().tile(self.on_circles(x), self.on_circles(z))
@@ -36,16 +38,18 @@ class Periodic(ColumnKernel):
     def on_circles(self, turns: Tensor) -> Tensor:
         """Wind each column round a circle of radius 1/scale. On those the kernel is the Gaussian one."""
         angles = turns.frac() * (2 * math.pi)
-        return torch.cat([self._divided(wave(angles), self._scale, "scale") for wave in (torch.sin, torch.cos)], dim=1)
+        sines = self._divided(angles.sin(), self.scale, "scale")
+        cosines = self._divided(angles.cos(), self.scale, "scale")
+        return torch.cat([sines, cosines], dim=1)
 
     def diagonal(self, x: Tensor) -> Tensor:
         return x.new_ones(len(x))
 
     def to_coordinates(self, x: Tensor) -> Tensor:
-        return self._divided(self._picked(x), self._period, "period")
+        return self._divided(self._picked(x), self.period, "period")
 
     def common_scale(self) -> float | None:
-        return None if self._columns or isinstance(self._period, tuple) else self._period
+        return None if self.columns or isinstance(self.period, tuple) else self.period
 
     def has_own_scale(self) -> bool:
         return True
