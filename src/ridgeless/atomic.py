@@ -53,7 +53,7 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
         draft = _draft(Path(path))
         target = Path(os.path.realpath(path))
         try:
-            mode = (target if target.exists() else draft).stat().st_mode
+            mode = target.stat().st_mode if target.exists() else draft.stat().st_mode
             with suppress(OSError):  # Some disks have no permissions.
                 draft.chmod(0o600)
             yield draft
@@ -83,7 +83,8 @@ def disk_space(written: object) -> Iterator[None]:
 def _unwinding_on_sigterm() -> Iterator[None]:
     """By default SIGTERM ends the process at once, which would leave the draft behind."""
     with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        if in_main_thread and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
             stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
         yield
@@ -116,6 +117,7 @@ def is_stream(path: str | Path) -> bool:
 
 def _is_same(path: Path, source: str | Path) -> bool:
     try:
-        return os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()) if source == "-" else Path(source).stat())
+        source_stat = os.fstat(sys.stdin.fileno()) if source == "-" else Path(source).stat()
+        return os.path.samestat(path.stat(), source_stat)
     except (OSError, ValueError):  # It names a data set, or standard input is closed.
         return False

@@ -114,7 +114,7 @@ def test_a_gpu_without_code_gives_way_to_the_cpu_with_one_warning(monkeypatch):
 
 def fuse_with(monkeypatch, product):
     monkeypatch.setattr(dispatch, "import_module", lambda _: SimpleNamespace(product=product))
-    monkeypatch.setattr(engine, "_FUSED_FROM", 0)
+    monkeypatch.setattr(engine, "_FEWEST_ROWS_TO_FUSE", 0)
     monkeypatch.setattr("ridgeless.engine.planner.FILL", 0)
     return PretendGpu().install(monkeypatch, capability=(9, 0))
 

@@ -60,7 +60,7 @@ def test_a_tile_with_other_strides_is_multiplied_correctly():
     rng = np.random.default_rng(0)
     tile, v = (torch.from_numpy(rng.standard_normal(s, dtype=np.float32)) for s in [(256, 512), (256, 2)])
     out = torch.zeros(256, 2, dtype=torch.float64)
-    tile_products.add_products(out, [tile_products.Term(0, 0, tile[:, ::2])], v, 256)
+    tile_products.add_products(out, [tile_products.PlacedTile(0, 0, tile[:, ::2])], v, 256)
     np.testing.assert_allclose(out, tile[:, ::2].double() @ v.double(), atol=1e-4)
 
 
@@ -70,7 +70,7 @@ def test_the_compiled_loop_matches_a_dense_product_on_any_number_of_threads(monk
     monkeypatch.setattr(tile_products, "_LANES", lanes)
     for name in ("_product", "_transposed_product"):  # Each gets a new cache, for these lanes.
         monkeypatch.setattr(tile_products, name, cache(getattr(tile_products, name).__wrapped__))
-    monkeypatch.setattr(tile_products, "_COMPILED_FROM", 32)
+    monkeypatch.setattr(tile_products, "_SMALLEST_COMPILED_TILE", 32)
     fallbacks = []
     monkeypatch.setattr(tile_products, "matmul", lambda a, b: fallbacks.append(a.shape) or a @ b)
     rng = np.random.default_rng(0)
@@ -78,7 +78,7 @@ def test_the_compiled_loop_matches_a_dense_product_on_any_number_of_threads(monk
     terms = []
     for row, col in product(range(0, 101, 32), repeat=2):
         tile = dense[row : row + 32, col : col + 32]
-        terms.append(tile_products.Term(row, col, tile.contiguous() if row > col else tile.T.contiguous().T))
+        terms.append(tile_products.PlacedTile(row, col, tile.contiguous() if row > col else tile.T.contiguous().T))
 
     results = torch.ones(2, 101, columns, dtype=torch.float64)
     for out, threads in zip(results, (1, 3), strict=True):

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ridgeless import KernelRegressor
 from ridgeless.engine.linalg import tiles
-from ridgeless.engine.linalg.tile_products import Term, add_products
+from ridgeless.engine.linalg.tile_products import PlacedTile, add_products
 from ridgeless.kernels import Laplace
 
 
@@ -91,7 +91,7 @@ def test_a_store_of_more_entries_than_32_bit_offsets_reach():
     last, v = store[65_536, 65_536], torch.randn(1024, 2, generator=torch.Generator().manual_seed(0))
     assert last.storage_offset() > 2**31
     out = torch.zeros(1024, 2, dtype=torch.float64)
-    add_products(out, [Term(0, 0, last.copy_(v @ v.T))], v, 1024)
+    add_products(out, [PlacedTile(0, 0, last.copy_(v @ v.T))], v, 1024)
     np.testing.assert_allclose(out, v.double() @ (v.T @ v).double(), atol=0.02)
 
 

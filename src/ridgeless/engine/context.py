@@ -15,8 +15,7 @@ from ridgeless.engine.hardware import Hardware, free_memory, usable_threads
 from ridgeless.engine.processes import ALONE, ProcessGroup
 from ridgeless.kernels.matmul import full_precision
 
-# Of the free memory, memory="auto" takes this share.
-_AUTO_SHARE = 0.8
+_AUTO_SHARE_OF_FREE_MEMORY = 0.8
 
 Seed = int | np.random.RandomState | None
 
@@ -26,9 +25,9 @@ class Context:
     """The device, the memory, the process group and the seed, which travel together."""
 
     device: torch.device
-    memory: int  # Each process may use so many bytes.
+    memory: int  # This is each process's limit, in bytes.
     hardware: Hardware
-    budget: int | None = None  # The user allowed so many bytes. None stands for "auto".
+    budget: int | None = None  # This is the user's limit, in bytes. None stands for "auto".
     group: ProcessGroup = ALONE
     seed: Seed = 0
 
@@ -41,10 +40,12 @@ class Context:
     def measured(self) -> "Context":
         """Measure the free memory now. A group must make one plan, so all take the figures of the poorest."""
         card = torch.cuda.get_device_properties(self.device).uuid if self.device.type == "cuda" else None
-        place = socket.gethostname(), str(card)
-        free = free_memory(self.device) // self.group.gather(place).count(place)
-        own = int(_AUTO_SHARE * free) if self.budget is None else min(self.budget, free)
-        memory, hardware = min(self.group.gather((own, self.hardware)), key=lambda offer: offer[0])
+        place = (socket.gethostname(), str(card))
+        sharers = self.group.gather(place).count(place)
+        free = free_memory(self.device) // sharers
+        own = int(_AUTO_SHARE_OF_FREE_MEMORY * free) if self.budget is None else min(self.budget, free)
+        offers = self.group.gather((own, self.hardware))
+        memory, hardware = min(offers, key=lambda offer: offer[0])
         return replace(self, memory=memory, hardware=hardware)
 
     @cached_property

@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,8 +11,8 @@ from pathlib import Path
 import psutil
 import torch
 
-from ridgeless.engine.linalg.jit import WIDE
-from ridgeless.errors import InputError
+from ridgeless.engine.linalg.jit import HAS_AVX512
+from ridgeless.errors import InputError, warn
 
 # Where cgroups 2 and 1 keep a group's limit on memory, its use, and the reclaimable part of that use.
 _MEMORY_FILES = {
@@ -24,6 +23,7 @@ _MEMORY_FILES = {
 _QUOTA_FILES = {"": ["cpu.max"], "cpu": ["cpu.cfs_quota_us", "cpu.cfs_period_us"]}
 # The CPU's allocator, the driver, cuBLAS and cuSOLVER each raise a plain RuntimeError when memory runs out.
 _NO_MEMORY = re.compile(r"DefaultCPUAllocator|out of memory|_ALLOC_FAILED|cublasCreate|cusolverDnCreate")
+_CAPABILITIES_WITH_FAST_FLOAT64 = {(7, 0), (8, 0), (9, 0), (10, 0)}
 
 
 @dataclass(frozen=True)
@@ -33,41 +33,49 @@ class Hardware:
     largest_tile: int
     flops: float  # This is the rate of float32 matrix products.
     float64_slowdown: float
-    bandwidth: float  # A product with a stored tile reads so many bytes a second.
+    bandwidth: float  # This is the rate, in bytes a second, at which a product reads a stored tile.
     call_seconds: float  # This is the fixed cost of one operation on a tile.
 
     @classmethod
     def of(cls, device: torch.device) -> "Hardware":
         if device.type == "cuda":
-            data_centre = torch.cuda.get_device_capability(device) in {(7, 0), (8, 0), (9, 0), (10, 0)}
-            return cls(4096, 3e13, 1 if data_centre else 32, 1e12, 2e-5)
+            data_centre = torch.cuda.get_device_capability(device) in _CAPABILITIES_WITH_FAST_FLOAT64
+            slowdown = 1 if data_centre else 32
+            return cls(largest_tile=4096, flops=3e13, float64_slowdown=slowdown, bandwidth=1e12, call_seconds=2e-5)
         cores = usable_threads()
-        flops, slowdown, bandwidth = (9e10, 3, 5e9) if WIDE else (6e10, 2.2, 3e9)
-        return cls(1024, flops * cores, slowdown, bandwidth * min(cores, 8), 3e-5)
+        flops_per_core = 9e10 if HAS_AVX512 else 6e10
+        bandwidth_per_core = 5e9 if HAS_AVX512 else 3e9
+        return cls(
+            largest_tile=1024,
+            flops=flops_per_core * cores,
+            float64_slowdown=3 if HAS_AVX512 else 2.2,
+            bandwidth=bandwidth_per_core * min(cores, 8),
+            call_seconds=3e-5,
+        )
 
 
 def resolve_device(name: object, fall_back: bool = False) -> torch.device:
     """Turn the `device` parameter into a device. With `fall_back`, a missing GPU means "auto" and not an error."""
     if name == "auto":
-        name = (
-            "cuda"
-            if torch.cuda.is_available() and gpu_works(torch.device("cuda", torch.cuda.current_device()))
-            else "cpu"
-        )
+        has_gpu = torch.cuda.is_available() and gpu_works(torch.device("cuda", torch.cuda.current_device()))
+        name = "cuda" if has_gpu else "cpu"
     device = None
     if isinstance(name, str | torch.device):
         with suppress(RuntimeError):
             device = torch.device(name)
     if device is None or device.type not in ("cpu", "cuda"):
         raise InputError(f"device must be 'auto', 'cpu', 'cuda' or a GPU such as 'cuda:1'; got {name!r}.")
-    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
-        if fall_back:
-            return resolve_device("auto")
-        raise InputError(
-            f"device '{device}' is not available: torch sees {count} CUDA device(s). Use device 'cpu' or "
-            "'auto', or check the driver and that torch is a CUDA build."
-        )
-    return device
+    if device.type == "cpu":
+        return device
+    count = torch.cuda.device_count()
+    if (device.index or 0) < count:
+        return device
+    if fall_back:
+        return resolve_device("auto")
+    raise InputError(
+        f"device '{device}' is not available: torch sees {count} CUDA device(s). Use device 'cpu' or "
+        "'auto', or check the driver and that torch is a CUDA build."
+    )
 
 
 @cache
@@ -78,7 +86,7 @@ def gpu_works(device: torch.device) -> bool:
         return bool((ones @ ones).sum() == 512)
     except RuntimeError as error:
         cause = str(error).partition("\n")[0]
-        warnings.warn(f"The GPU cannot be used, so the CPU is. torch says: {cause}", stacklevel=2)
+        warn(f"The GPU cannot be used, so the CPU is. torch says: {cause}")
         return False
 
 
@@ -104,9 +112,11 @@ def cgroup_headrooms(root: Path = Path("/")) -> list[int]:
     for controller, (limit, usage, reclaimable) in _MEMORY_FILES.items():
         for folder in _cgroups(root, controller):
             with suppress(OSError, ValueError):  # The folder is not mounted here, or the limit is "max".
-                stats = dict(entry.split() for entry in (folder / "memory.stat").read_text().splitlines())
+                lines = (folder / "memory.stat").read_text().splitlines()
+                stats = dict(line.split() for line in lines)
+                allowed = int((folder / limit).read_text())
                 used = int((folder / usage).read_text()) - int(stats.get(reclaimable, 0))
-                headrooms.append(max(int((folder / limit).read_text()) - used, 0))
+                headrooms.append(max(allowed - used, 0))
     return headrooms
 
 
@@ -117,16 +127,21 @@ def cgroup_cores(root: Path = Path("/")) -> list[int]:
     for controller, names in _QUOTA_FILES.items():
         for folder in _cgroups(root, controller):
             with suppress(OSError, ValueError):
-                quota, period = (int(word) for name in names for word in (folder / name).read_text().split())
-                cores += [math.ceil(quota / period)] * (quota > 0)
+                text = " ".join((folder / name).read_text() for name in names)
+                quota, period = map(int, text.split())
+                if quota > 0:
+                    cores.append(math.ceil(quota / period))
     return cores
 
 
 def _cgroups(root: Path, controller: str) -> Iterator[Path]:
     """Yield the folders of this process's control group and of those above it."""
     membership = root / "proc/self/cgroup"
-    for line in membership.read_text().splitlines() if membership.exists() else []:
+    if not membership.exists():
+        return
+    for line in membership.read_text().splitlines():
         _, controllers, name = line.split(":", 2)
         if controller in controllers.split(","):
             group = Path(name.lstrip("/"))
-            yield from (root / "sys/fs/cgroup" / controller / level for level in (group, *group.parents))
+            for level in (group, *group.parents):
+                yield root / "sys/fs/cgroup" / controller / level

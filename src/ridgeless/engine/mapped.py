@@ -34,13 +34,15 @@ def take(x: Any, index: NDArray[Any]) -> Any:
 
 def spool(parts: Iterable[NDArray[Any]]) -> NDArray[Any]:
     """Join batches of rows in a temporary file, and map it. The file has no name, so even a kill leaves nothing."""
-    with disk_space(f"A file of rows in {tempfile.gettempdir()} (set by TMPDIR)"), tempfile.TemporaryFile() as file:
+    description = f"A file of rows in {tempfile.gettempdir()} (set by TMPDIR)"
+    with disk_space(description), tempfile.TemporaryFile() as file:
         for part in parts:
             file.write(np.ascontiguousarray(part).data)
         file.flush()
-        return np.asarray(np.memmap(file, part.dtype, "r")).reshape(-1, part.shape[1])
+        mapped = np.memmap(file, part.dtype, "r")
+        return np.asarray(mapped).reshape(-1, part.shape[1])
 
 
 def pieces(x: NDArray[Any], rows: int) -> list[slice]:
-    """Cut so many rows like x's into pieces that are cheap to copy."""
+    """Cut the range of `rows` into pieces that are cheap to copy, for rows as wide as those of x."""
     return spans(rows, max(_PIECE_BYTES // x[0].nbytes, 1))

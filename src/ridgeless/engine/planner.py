@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product, zip_longest
 from typing import Any
 
 import torch
@@ -27,10 +28,12 @@ AUTOMATIC: list[Solver] = [Direct(), CG()]
 SMALL_FLOPS = 3e10
 # Stored columns fill the budget only this far, which leaves room for the allocator's own waste.
 FILL = 0.9
-# With fewer columns the distances are a small part of a GPU's pass, and rounding the rows could join near ones.
-_ROUNDED_FROM = 64
-# A direct solve keeps K beside its factor only within so many bytes. Past that, factoring takes nearly all the time.
-_KEPT_FOR_RESIDUAL = 5e8
+# With fewer features the distances are a small part of a GPU's pass, and rounding the rows could join near ones.
+_FEWEST_FEATURES_TO_ROUND = 64
+# A larger direct solve keeps no K beside its factor, because factoring takes nearly all the time.
+_MOST_BYTES_WITH_K_BESIDE_FACTOR = 5e8
+_STRIPS_BESIDE_FACTOR = 4
+_MOST_TILES_PREDICTED_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -58,52 +61,51 @@ class Attempt:
 
     @property
     def plan(self) -> Plan:
-        n = self.work.shape.rows
         layout = self.work.layout
-        device = str(self.work.context.device)
-        storage = {0: "streamed", n: "stored"}.get(n if self.solver.direct else layout.stored, "partly stored")
+        if self.solver.direct or layout.stored == self.work.shape.rows:
+            storage = "stored"
+        elif layout.stored:
+            storage = "partly stored"
+        else:
+            storage = "streamed"
         dtype = str(layout.dtype).removeprefix("torch.")
+        device = str(self.work.context.device)
         return Plan(self.solver.name, storage, dtype, device, self.cost.bytes, self.cost.seconds, self.reason)
 
     def with_layout(self, **changes: Any) -> "Attempt":
-        return replace(self, work=replace(self.work, layout=replace(self.work.layout, **changes)))
+        layout = replace(self.work.layout, **changes)
+        return replace(self, work=replace(self.work, layout=layout))
 
 
 def plan_fit(shape: Shape, context: Context, solver: Solver | None, dtype: torch.dtype | None) -> list[Attempt]:
     """List the quickest attempt, and then those that take over if it stalls or crawls. None means any."""
     solvers = [solver] if solver else AUTOMATIC
     dtypes = [dtype] if dtype else [torch.float32, torch.float64]
-    options = [best for s in solvers for t in dtypes if (best := _quickest(shape, context, s, t))]
+    quickest = [_quickest(shape, context, *choice) for choice in product(solvers, dtypes)]
+    options = [option for option in quickest if option]
     if not options:
         raise InputError(_refusal(shape, context, solvers[-1], dtypes[0]))
 
-    flops = shape.rows**2 * (shape.rows / 3 + 2 * shape.features)
-    small = flops < SMALL_FLOPS / (100 if shape.tol >= LOOSE_TOL else 1)
-    if small and (precise := [option for option in options if option.work.layout.dtype == dtypes[-1]]):
-        chain = precise[:1]
+    most_precise = [option for option in options if option.work.layout.dtype == dtypes[-1]]
+    if most_precise and _is_small(shape):
+        chain = most_precise[:1]
         reason = "the problem is small"
     else:
         chain = _fallbacks(sorted(options, key=lambda option: option.cost.seconds))
         reason = "the quickest that fits"
-    if (first := chain[0]).work.layout.rounded:  # Where the rounded rows are too far off, the whole ones take over.
-        chain.insert(1, first.with_layout(rounded=False))
-    reason = f"{reason}, with {format_bytes(context.memory)} to use"
+    if chain[0].work.layout.rounded:  # Where the rounded rows are too far off, the whole ones take over.
+        chain.insert(1, chain[0].with_layout(rounded=False))
+    reason += f", with {format_bytes(context.memory)} to use"
     if context.group.size > 1:
         reason += f" in each of {context.group.size} processes"
-
-    attempts = []
-    for attempt, successor in zip(chain, [*chain[1:], None], strict=True):
-        if successor and successor.solver.direct and attempt.cost.pass_seconds:
-            attempt = replace(attempt, patience=successor.cost.seconds / attempt.cost.pass_seconds)
-        attempts.append(replace(attempt.with_layout(allow_jitter=not successor), reason=reason))
-        reason = f"{attempt.plan.solver} in {attempt.plan.dtype} fell short"
-    return attempts
+    return _with_hand_overs(chain, reason)
 
 
 def plan_factor(shape: Shape, context: Context) -> Attempt | None:
     """Find the largest tile at which a float64 Cholesky factor fits, with a few strips of columns beside it."""
     for (attempt,) in _bare_attempts(shape, context, Direct(), torch.float64):
-        if attempt.cost.bytes + 8 * 4 * shape.rows * attempt.work.tile <= context.memory:
+        strips = 8 * _STRIPS_BESIDE_FACTOR * shape.rows * attempt.work.tile
+        if attempt.cost.bytes + strips <= context.memory:
             return attempt
     return None
 
@@ -114,11 +116,31 @@ def plan_prediction(features: int, columns: int, context: Context) -> tuple[int,
         scratch = scratch_bytes(tile, features, context.device)
         per_tile = 8 * tile * (2 * features + 12 * columns)
         if scratch + per_tile <= context.memory:
-            return tile, tile * min((context.memory - scratch) // per_tile, 8)
+            tiles_at_once = min((context.memory - scratch) // per_tile, _MOST_TILES_PREDICTED_AT_ONCE)
+            return tile, tile * tiles_at_once
     raise InputError(
         f"Prediction needs {format_bytes(scratch + per_tile)} of memory, but only "
         f"{format_bytes(context.memory)} is allowed or free. Raise memory."
     )
+
+
+def _is_small(shape: Shape) -> bool:
+    flops = shape.rows**2 * (shape.rows / 3 + 2 * shape.features)
+    limit = SMALL_FLOPS / 100 if shape.tol >= LOOSE_TOL else SMALL_FLOPS
+    return flops < limit
+
+
+def _with_hand_overs(chain: list[Attempt], reason: str) -> list[Attempt]:
+    """Give each attempt its reason and its patience, and allow jitter to the last alone."""
+    attempts = []
+    for attempt, successor in zip_longest(chain, chain[1:]):
+        patience = attempt.patience
+        if successor and successor.solver.direct and attempt.cost.pass_seconds:
+            patience = successor.cost.seconds / attempt.cost.pass_seconds
+        linked = attempt.with_layout(allow_jitter=successor is None)
+        attempts.append(replace(linked, reason=reason, patience=patience))
+        reason = f"{attempt.plan.solver} in {attempt.plan.dtype} fell short"
+    return attempts
 
 
 def _fallbacks(ranked: list[Attempt]) -> list[Attempt]:
@@ -138,41 +160,49 @@ def _fallbacks(ranked: list[Attempt]) -> list[Attempt]:
 
 def _quickest(shape: Shape, context: Context, solver: Solver, dtype: torch.dtype) -> Attempt | None:
     """Return the quickest of the attempts with the largest tile that fits."""
+    may_round = solver.restarts and not solver.direct and shape.features >= _FEWEST_FEATURES_TO_ROUND
     for attempts in _bare_attempts(shape, context, solver, dtype):
-        if options := [option for bare in attempts if bare.fits for option in _spend(bare)]:
-            if solver.restarts and not solver.direct and shape.features >= _ROUNDED_FROM:
-                options += [each.with_layout(rounded=True) for each in options if each.work.layout.fused_on_gpu]
+        options = [option for bare in attempts if bare.fits for option in _spend(bare)]
+        if may_round:
+            options += [option.with_layout(rounded=True) for option in options if option.work.layout.fused_on_gpu]
+        if options:
             return min(options, key=lambda option: option.cost.seconds)
     return None
 
 
-def _spend(attempt: Attempt) -> list[Attempt]:
+def _spend(bare: Attempt) -> list[Attempt]:
     """List ways to use the rest of the budget. Holding the points is worth most, then a strip, then storing K."""
-    options = [held if (held := attempt.with_layout(hold_points=True)).fits else attempt]
-    if attempt.solver.direct:  # It reads K once more, for the residual.
-        whole = options[0].with_layout(stored=attempt.work.shape.rows)
-        return (
-            [*options, whole] if whole.cost.bytes <= min(attempt.work.context.memory, _KEPT_FOR_RESIDUAL) else options
-        )
-    if attempt.solver.reads_strips and not attempt.work.is_fused:
-        options += [kept for kept in [options[0].with_layout(keep_strip=True)] if kept.fits]
-    n = attempt.work.shape.rows
+    n = bare.work.shape.rows
+    memory = bare.work.context.memory
+    with_points = bare.with_layout(hold_points=True)
+    options = [with_points if with_points.fits else bare]
+
+    if bare.solver.direct:  # It reads K once more, for the residual.
+        with_matrix = options[0].with_layout(stored=n)
+        if with_matrix.cost.bytes <= min(memory, _MOST_BYTES_WITH_K_BESIDE_FACTOR):
+            options.append(with_matrix)
+        return options
+
+    if bare.solver.reads_strips and not bare.work.is_fused:
+        with_strip = options[0].with_layout(keep_strip=True)
+        if with_strip.fits:
+            options.append(with_strip)
     last = options[-1]
-    room = FILL * attempt.work.context.memory
-    widths = [*range(0, n, attempt.work.layout.tile), n]
-    fitting = bisect_right(widths, room, lo=1, key=lambda width: last.with_layout(stored=width).cost.bytes)
-    return [*options, last.with_layout(stored=widths[fitting - 1])]
+    widths = [*range(0, n, bare.work.layout.tile), n]
+    fitting = bisect_right(widths, FILL * memory, lo=1, key=lambda width: last.with_layout(stored=width).cost.bytes)
+    options.append(last.with_layout(stored=widths[fitting - 1]))
+    return options
 
 
 def _bare_attempts(shape: Shape, context: Context, solver: Solver, dtype: torch.dtype) -> Iterator[list[Attempt]]:
     """Yield for each size of tile, largest first, the attempts with nothing held or stored."""
     fused = shape.fuses_on_gpu and dtype == torch.float32
     for size in _tiles(context):
-        variants = solver.variants(shape.rows, size)
-        yield [
-            Attempt(variant, Workload(shape, Layout(dtype, tile, fused_on_gpu=fused), context))
-            for variant, tile in variants
-        ]
+        attempts = []
+        for variant, tile in solver.variants(shape.rows, size):
+            layout = Layout(dtype, tile, fused_on_gpu=fused)
+            attempts.append(Attempt(variant, Workload(shape, layout, context)))
+        yield attempts
 
 
 def _tiles(context: Context, smallest: int = SMALLEST_TILE) -> list[int]:

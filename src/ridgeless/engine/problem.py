@@ -1,7 +1,6 @@
 """Plan a fit and run it. Tensors come and go in the user's order of rows, and in the user's units."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,10 +24,11 @@ from ridgeless.engine.solvers.inverse import Inverse
 from ridgeless.engine.solvers.monitor import Monitor
 from ridgeless.engine.solvers.system import Iterate, System
 from ridgeless.engine.solvers.terms import Terms
+from ridgeless.errors import warn
 from ridgeless.kernels.scaled import ScaledKernel
 
 # With fewer rows a fit ends sooner than Triton compiles.
-_FUSED_FROM = 4096
+_FEWEST_ROWS_TO_FUSE = 4096
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,12 @@ class Problem:
 
     @property
     def shape(self) -> Shape:
-        columns = self.targets.shape[1] + self.fit_intercept + self.linear * self.points.width
-        return Shape(len(self.points), self.points.width, columns, self.kernel, not self.ridges.any(), self.tol)
+        rows = len(self.points)
+        features = self.points.width
+        columns = self.targets.shape[1] + int(self.fit_intercept)
+        if self.linear:
+            columns += features
+        return Shape(rows, features, columns, self.kernel, interpolates=not self.ridges.any(), tol=self.tol)
 
     @property
     def support(self) -> Points:
@@ -66,9 +70,8 @@ class Problem:
     def part(self, columns: Tensor, ridge: float) -> Self:
         """Take some of the targets, and multiply the ridges by a number."""
         # A weight so small that ridge/weight would overflow is as good as zero.
-        return replace(
-            self, targets=self.targets[:, columns], ridges=(self.ridges * ridge).nan_to_num(0).clamp(max=1e30)
-        )
+        ridges = (self.ridges * ridge).nan_to_num(0).clamp(max=1e30)
+        return replace(self, targets=self.targets[:, columns], ridges=ridges)
 
     def solve(
         self,
@@ -83,7 +86,7 @@ class Problem:
 
     def shape_on(self, context: Context) -> Shape:
         """Say which products will run. Processes share a product rightly only if all fuse it, or none."""
-        fuses = len(self.points) >= _FUSED_FROM and fuses_on_gpu(self.kernel, self.points)
+        fuses = len(self.points) >= _FEWEST_ROWS_TO_FUSE and fuses_on_gpu(self.kernel, self.points)
         return replace(self.shape, fuses_on_gpu=all(context.group.gather(fuses)))
 
     def plan(self, context: Context, solver: Solver | None = None, dtype: torch.dtype | None = None) -> list[Attempt]:
@@ -150,10 +153,9 @@ def solve(
                 raise
             context = replace(context, memory=attempt.cost.bytes // 2)
             attempts = problem.plan(context, solver, dtype)
-            warnings.warn(
+            warn(
                 f"The {context.device} ran out of memory, perhaps to another program. The fit goes on in "
-                f"{format_bytes(context.memory)}, more slowly. Set memory to plan for less.",
-                stacklevel=2,
+                f"{format_bytes(context.memory)}, more slowly. Set memory to plan for less."
             )
             continue
         if best is None or fit.report.residual <= best.report.residual:
@@ -175,60 +177,73 @@ def split_by_ridge(problem: Problem, ridges: Tensor) -> Iterator[tuple[Tensor, P
 
 def fit_by_ridge(solve: Callable[[Problem], Fit], problem: Problem, ridges: Tensor) -> Fit:
     """Solve each problem of `split_by_ridge`, and join the fits into one, which reports the worst of them."""
-    columns, fits = zip(*[(columns, solve(part)) for columns, part in split_by_ridge(problem, ridges)], strict=True)
-    restore = torch.cat(columns).argsort()
+    places = []
+    fits = []
+    for columns, part in split_by_ridge(problem, ridges):
+        places.append(columns)
+        fits.append(solve(part))
+    restore = torch.cat(places).argsort()
+
     reports = [fit.report for fit in fits]
+    worst = max(reports, key=lambda report: report.residual)
+    rkhs_norm = math.hypot(*(report.rkhs_norm for report in reports))
+    jitter = max(report.jitter for report in reports)
+    energies = [fit.energy for fit in fits if fit.energy is not None]
     return Fit(
         coef=torch.cat([fit.coef for fit in fits], dim=1)[:, restore],
         intercept=torch.cat([fit.intercept for fit in fits])[restore],
         slopes=torch.cat([fit.slopes for fit in fits], dim=1)[:, restore],
         dtype=torch.float32 if all(fit.dtype == torch.float32 for fit in fits) else torch.float64,
-        report=replace(
-            max(reports, key=lambda report: report.residual),
-            rkhs_norm=math.hypot(*(report.rkhs_norm for report in reports)),
-            jitter=max(report.jitter for report in reports),
-        ),
-        energy=torch.cat(energies)[restore] if (energies := [f.energy for f in fits if f.energy is not None]) else None,
+        report=replace(worst, rkhs_norm=rkhs_norm, jitter=jitter),
+        energy=torch.cat(energies)[restore] if energies else None,
     )
 
 
 def accept(problem: Problem, ridges: Tensor, coef: Tensor, context: Context, plan: Plan) -> Fit | None:
     """Make a fit of coefficients found elsewhere, with a ridge for each target, if they meet the tolerance."""
     tile, _ = plan_prediction(problem.points.width, 1, context)
-    image = SymmetricOperator(problem.kernel, problem.points, Layout(torch.float64, tile), context).matmul(coef)
+    operator = SymmetricOperator(problem.kernel, problem.points, Layout(torch.float64, tile), context)
+    image = operator.matmul(coef)
     offset, scale = standardise(problem.targets, problem.fit_intercept)
     misfit = problem.targets - offset - image - torch.outer(problem.ridges, ridges.to(coef)) * coef
     basis = problem.terms.at(problem.points)
     unit = scale.where(scale > 0, math.inf)
     trend = (basis.T / len(basis)) @ misfit
-    residual = float(((misfit - basis @ trend) / unit).norm(dim=0).max())
+    relative_misfit = (misfit - basis @ trend) / unit
+    residual = float(relative_misfit.norm(dim=0).max())
     if not residual <= problem.tol:
         return None
     norms = (coef / unit * (image / unit)).sum(0).clamp(min=0).sqrt() * scale
-    report = FitReport(Status.CONVERGED, residual, 1, 0.0, math.hypot(*norms.tolist()), plan)
+    rkhs_norm = math.hypot(*norms.tolist())
+    report = FitReport(Status.CONVERGED, residual, passes=1, jitter=0.0, rkhs_norm=rkhs_norm, plan=plan)
     intercept, slopes = problem.terms.function(trend)
     return Fit(coef, offset + intercept, slopes, torch.float64, report)
 
 
 def standardise(targets: Tensor, fit_intercept: bool) -> tuple[Tensor, Tensor]:
     """Return each column's offset and the norm of what is left: exactly 0 for a constant, and safe from overflow."""
-    offset = targets[0] + (targets - targets[0]).mean(0) if fit_intercept else torch.zeros_like(targets[0])
+    first = targets[0]
+    offset = first + (targets - first).mean(0) if fit_intercept else torch.zeros_like(first)
     centred = targets - offset
     peak = centred.abs().amax(0)
-    return offset, (centred / peak.where(peak > 0, 1)).norm(dim=0) * peak
+    bounded = centred / peak.where(peak > 0, 1)
+    return offset, bounded.norm(dim=0) * peak
 
 
 def _run(problem: Problem, attempt: Attempt, guess: Tensor | None, monitor: Monitor, observe: Observer | None) -> Fit:
+    """Order the rows, bring the targets to norm 1, solve by one attempt, and undo both."""
     solver = attempt.solver
     layout = attempt.work.layout
     context = attempt.work.context
     order = solver.row_order(problem.kernel, problem.points, layout.tile, context.rng)
     # All processes go on with the leader's order and the leader's random numbers.
-    order, context.rng.bit_generator.state = context.group.agree((order, context.rng.bit_generator.state))
+    generator = context.rng.bit_generator
+    order, generator.state = context.group.agree((order, generator.state))
     restore = order.argsort()
     ridges = problem.ridges[order]
     offset, scale = standardise(problem.targets, problem.fit_intercept)
-    c, unit = len(scale), scale.where(scale > 0, math.inf)  # A column with nothing to fit becomes zeros.
+    c = len(scale)
+    unit = scale.where(scale > 0, math.inf)  # A column with nothing to fit becomes zeros.
 
     operator = SymmetricOperator(problem.kernel, problem.points[order], layout, context)
     targets = ((problem.targets - offset) / unit)[order]
@@ -247,8 +262,9 @@ def _run(problem: Problem, attempt: Attempt, guess: Tensor | None, monitor: Moni
     def show(iterate: Iterate) -> bool:
         coef, intercept, slopes = in_user_units(iterate)
         scores = (kernel_part(iterate) + basis @ iterate.trend)[restore] * scale + offset
-        everything = torch.cat([coef, iterate.coef[restore, c:]], dim=1)
-        return bool(observe and observe(Progress(coef, intercept, slopes, scores, iterate.error, everything)))
+        resume_from = torch.cat([coef, iterate.coef[restore, c:]], dim=1)
+        progress = Progress(coef, intercept, slopes, scores, iterate.error, resume_from)
+        return bool(observe and observe(progress))
 
     if guess is not None:
         guess = guess[order].to(unit)
@@ -259,11 +275,13 @@ def _run(problem: Problem, attempt: Attempt, guess: Tensor | None, monitor: Moni
     if solver.direct or final.error > problem.tol:
         inverse = solver.prepare(operator, ridges)
         with monitor.observed_by(show if observe else None):
-            (final, status) = inverse.converge(system, final, monitor)
+            final, status = inverse.converge(system, final, monitor)
             jitter = inverse.jitter
 
     assert final.verified_in is not None
     norms = (final.coef[:, :c] * kernel_part(final)).sum(0).clamp(min=0).sqrt() * scale
     passes = 1 if solver.direct else monitor.passes
-    report = FitReport(status, final.error, passes, jitter, math.hypot(*norms.tolist()), attempt.plan)
-    return Fit(*in_user_units(final), final.verified_in, report)
+    rkhs_norm = math.hypot(*norms.tolist())
+    report = FitReport(status, final.error, passes, jitter, rkhs_norm, attempt.plan)
+    coef, intercept, slopes = in_user_units(final)
+    return Fit(coef, intercept, slopes, final.verified_in, report)

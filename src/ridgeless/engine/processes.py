@@ -42,7 +42,9 @@ class ProcessGroup:
 
     def own_span(self, span: slice) -> slice:
         """Take this process's share, in one piece."""
-        start, stop = (span.start + (span.stop - span.start) * k // self.size for k in (self.rank, self.rank + 1))
+        count = span.stop - span.start
+        start = span.start + count * self.rank // self.size
+        stop = span.start + count * (self.rank + 1) // self.size
         return slice(start, stop)
 
     def sum(self, share: Tensor) -> Tensor:
@@ -77,7 +79,8 @@ class ProcessGroup:
         except Exception as error:
             self.gather((type(error).__name__, str(error)))
             raise
-        for rank, (kind, message) in enumerate(self.gather(("", ""))):
+        errors = self.gather(("", ""))
+        for rank, (kind, message) in enumerate(errors):
             if common and kind == common.__name__:
                 raise common(message)
             if kind:

@@ -1,12 +1,12 @@
 """What a fit tells its user: the plan before it, and the report after it."""
 
-import warnings
 from dataclasses import dataclass
 from enum import Enum
 
 from sklearn.exceptions import ConvergenceWarning
 
 from ridgeless.engine.sizes import format_bytes, format_seconds
+from ridgeless.errors import warn
 
 
 class Status(Enum):
@@ -88,24 +88,24 @@ class FitReport:
         return self.status is Status.CONVERGED
 
     def warn_of_shortfalls(self, tol: float) -> None:
-        precision = " Float64 would go further: set dtype='float64', with the memory for it."
-        advice = precision if self.plan.dtype == "float32" else ""
+        advice = ""
+        if self.plan.dtype == "float32":
+            advice = " Float64 would go further: set dtype='float64', with the memory for it."
         if self.jitter and self.exact:  # Among centres it is as small as round-off, and no cause for alarm.
-            warnings.warn(
+            warn(
                 f"The kernel matrix is singular in {self.plan.dtype}, so it was factored with a jitter of "
                 f"{self.jitter:.1e}; the residual without it is {self.residual:.1e}. Nearly repeated rows "
-                f"or a wide, smooth kernel cause this, and a ridge avoids it.{advice}",
-                stacklevel=4,
+                f"or a wide, smooth kernel cause this, and a ridge avoids it.{advice}"
             )
         if self.status.remedy:
-            warnings.warn(
+            remedy = self.status.remedy
+            if self.status is Status.STALLED:
+                remedy += advice
+            outcome = (
+                "The best iterate is kept." if self.residual < 0.9 else "The model is little better than a constant."
+            )
+            warn(
                 f"The {self.plan.solver} solver stopped at residual {self.residual:.1e}, above tol={tol:g}, because "
-                f"{self.status.cause}. {self.status.remedy}{advice if self.status is Status.STALLED else ''} "
-                + (
-                    "The best iterate is kept."
-                    if self.residual < 0.9
-                    else "The model is little better than a constant."
-                ),
+                f"{self.status.cause}. {remedy} {outcome}",
                 ConvergenceWarning,
-                stacklevel=4,
             )

@@ -101,7 +101,8 @@ class Kernel(ABC):
     __rmul__ = __mul__
 
     def _require_known(self, changes: dict[str, Any]) -> None:
-        if unknown := changes.keys() - self.arguments().keys():
+        unknown = changes.keys() - self.arguments().keys()
+        if unknown:
             raise InputError(f"{self} has no parameter {min(unknown)!r}. It has {list(self.arguments())}.")
 
 

@@ -49,20 +49,22 @@ class Combination(Kernel):
     right: Kernel | float
 
     def tile(self, x: Tensor, z: Tensor) -> Tensor:
-        def of(part: Kernel) -> Tensor:
+        def tile_of(part: Kernel) -> Tensor:
             if type(part) is Combination:  # Its own parts pick their columns.
                 return part.tile(x, z)
-            rows = part.to_coordinates(x)
-            return part.tile(rows, rows if z is x else part.to_coordinates(z))
+            x_rows = part.to_coordinates(x)
+            z_rows = x_rows if z is x else part.to_coordinates(z)
+            return part.tile(x_rows, z_rows)
 
-        return self._evaluate(of)
+        return self._evaluate(tile_of)
 
     def diagonal(self, x: Tensor) -> Tensor:
         return self._evaluate(lambda part: part.diagonal(part.to_coordinates(x)))
 
     def to_coordinates(self, x: Tensor) -> Tensor:
         """Clear the columns that no part sees, so that they count in no distance."""
-        if (seen := self.seen_columns()) is None:
+        seen = self.seen_columns()
+        if seen is None:
             return x
         mask = torch.zeros(x.shape[1], dtype=torch.bool, device=x.device)
         mask[[place for place in seen if place < len(mask)]] = True
@@ -70,7 +72,9 @@ class Combination(Kernel):
 
     def seen_columns(self) -> tuple[int, ...] | None:
         parts = [part.seen_columns() for part in self._kernels()]
-        return None if None in parts else tuple(place for part in parts for place in part or ())
+        if None in parts:
+            return None
+        return tuple(place for part in parts for place in part or ())
 
     def has_own_scale(self) -> bool:
         given = (part.has_own_scale() and not part.needs_no_scale() for part in self._kernels())
@@ -89,8 +93,11 @@ class Combination(Kernel):
         return min(part.matern_order() for part in self._kernels())
 
     def with_names(self, names: list[str] | None) -> Kernel:
-        parts = [part.with_names(names) if isinstance(part, Kernel) else part for part in (self.left, self.right)]
-        return self if parts[0] is self.left and parts[1] is self.right else combine(self.operator, *parts)
+        left = self.left.with_names(names)
+        right = self.right.with_names(names) if isinstance(self.right, Kernel) else self.right
+        if left is self.left and right is self.right:
+            return self
+        return combine(self.operator, left, right)
 
     def arguments(self) -> dict[str, Any]:
         return {"left": self.left, "right": self.right}
@@ -141,9 +148,14 @@ class AlignedCombination(RadialKernel, Combination):
 def combine(operator: str, left: Any, right: Any) -> Kernel:
     """Return left + right or left * right, as a radial kernel if that is what it is."""
     if isinstance(left, Constant) or not isinstance(left, Kernel):
-        left, right = right, left
-    left = left if isinstance(left, Kernel) else Constant(left)
-    right = right.value if isinstance(right, Constant) else right if isinstance(right, Kernel) else _checked(right)
+        left, right = right, left  # A number goes on the right.
+    if not isinstance(left, Kernel):
+        left = Constant(left)
+    if isinstance(right, Constant):
+        right = right.value
+    elif not isinstance(right, Kernel):
+        right = _checked(right)
+
     parts = [part for part in (left, right) if isinstance(part, Kernel)]
     if all(map(is_profile_only, parts)):
         if all(part.common_scale() for part in parts):

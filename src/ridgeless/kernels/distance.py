@@ -33,12 +33,13 @@ def squared_distances(x: Tensor, z: Tensor) -> Tensor:
         return squared
     near = squared[suspects] < limit[suspects]
     if x.dtype == torch.float32 and near.count_nonzero() > max(len(x), near.numel() // 64):
-        # Tight clusters: one float64 product is cheaper than so many differences.
+        # In tight clusters, one float64 product is cheaper than all the differences.
         squared[suspects] = squared_distances(x[suspects].double(), z.double()).float()
         return squared
 
     rows, cols = near.nonzero(as_tuple=True)
-    for part in spans(len(rows), max(len(x), squared.numel() // (4 * x.shape[1]))):
+    pairs_at_once = max(len(x), squared.numel() // (4 * x.shape[1]))
+    for part in spans(len(rows), pairs_at_once):
         i = suspects[rows[part]]
         j = cols[part]
         squared[i, j] = x[i].sub_(z[j]).square_().sum(1)

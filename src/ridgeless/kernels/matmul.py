@@ -7,8 +7,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
-# Multiply-adds below which oneDNN's set-up costs more than it saves.
-_ONEDNN_FROM = 2**18
+# Below this, oneDNN's set-up costs more than it saves.
+_ONEDNN_FEWEST_MULTIPLY_ADDS = 2**18
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
@@ -17,7 +17,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     On x86, torch sends `@` to MKL, which is slow on AMD processors and for thin operands. oneDNN
     picks its code by instruction set and not by vendor, so float32 goes there.
     """
-    large = a.numel() * b.shape[1] >= _ONEDNN_FROM
+    large = a.numel() * b.shape[1] >= _ONEDNN_FEWEST_MULTIPLY_ADDS
     if not (large and a.is_cpu and a.dtype == torch.float32 and _has_onednn()):
         return a @ b
     # oneDNN copies a left operand that is not row-major, so a large transposed one goes on the right.
@@ -28,7 +28,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 
 def _onednn_linear(rows: Tensor, weight: Tensor) -> Tensor:
     if not (weight.is_contiguous() or weight.T.is_contiguous()):
-        weight = weight.contiguous()  # other strides fall to oneDNN's slow reference code
+        weight = weight.contiguous()  # Other strides fall to oneDNN's slow reference code.
     return torch.ops.mkldnn._linear_pointwise(rows, weight, None, "none", [], "")  # noqa: SLF001 (it has no public name)
 
 
@@ -66,6 +66,6 @@ def _ieee_products() -> Iterator[None]:
     finally:
         torch.set_float32_matmul_precision(old_switch)
         for backend, precision in zip(backends, saved, strict=True):
-            backend.fp32_precision = "none"  # inherits the global setting, as it may have before
+            backend.fp32_precision = "none"  # It inherits the global setting, as it may have before.
             if backend.fp32_precision != precision:
                 backend.fp32_precision = precision

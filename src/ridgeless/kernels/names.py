@@ -1,3 +1,5 @@
+"""The kernels that a string can name."""
+
 from ridgeless.errors import InputError
 from ridgeless.kernels import NTK, Cauchy, Gaussian, Kernel, Laplace, Linear, Matern32, Matern52, Polynomial, Tanimoto
 
@@ -26,7 +28,8 @@ def resolve_kernel(kernel: object) -> Kernel:
         return kernel
     if isinstance(kernel, str) and kernel in KERNELS:
         return KERNELS[kernel]
+    hint = _SCIKIT_LEARN_NAMES.get(str(kernel), "")
     raise InputError(
         f"kernel must be one of {', '.join(map(repr, KERNELS))}, or an instance of a subclass of "
-        f"ridgeless.kernels.Kernel; got {kernel!r}. {_SCIKIT_LEARN_NAMES.get(str(kernel), '')}".rstrip()
+        f"ridgeless.kernels.Kernel; got {kernel!r}. {hint}".rstrip()
     )

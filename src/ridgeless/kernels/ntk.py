@@ -1,3 +1,5 @@
+"""The neural tangent kernel."""
+
 import math
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -37,8 +39,8 @@ class NTK(Kernel):
 
     def tile(self, x: Tensor, z: Tensor) -> Tensor:
         # arccos loses half the digits near θ = 0, so the layers carry gap = 1 − cos θ instead.
-        (x_unit, a) = _direction_and_variance(x)
-        (z_unit, b) = _direction_and_variance(z)
+        x_unit, a = _direction_and_variance(x)
+        z_unit, b = _direction_and_variance(z)
         b = b.T
         gap = squared_distances(x_unit, z_unit).div_(2)
         scale = a.sqrt() * b.sqrt()
@@ -46,9 +48,9 @@ class NTK(Kernel):
         for _ in range(self.depth):
             angle = gap.div(2).clamp_(0, 1).sqrt_().asin_().mul_(2)
             gap -= angle.sin().sub_(angle).addcmul_(angle, gap).div_(math.pi)
-            gap *= scale  # now √(ab) + 1 − Σ
+            gap *= scale  # It is now √(ab) + 1 − Σ.
             tangent.addcmul_(tangent, angle, value=-1 / math.pi).add_(scale).add_(1).sub_(gap)
-            # √((a + 1)(b + 1)) − √(ab) − 1, in a form that does not cancel
+            # Add √((a + 1)(b + 1)) − √(ab) − 1, in a form that does not cancel.
             excess = (a.sqrt() - b.sqrt()).square_()
             a = a + 1
             b = b + 1
@@ -58,7 +60,8 @@ class NTK(Kernel):
         return tangent
 
     def diagonal(self, x: Tensor) -> Tensor:
-        return (self.depth + 1) * (_direction_and_variance(x)[1][:, 0] + self.depth / 2)
+        _, variance = _direction_and_variance(x)
+        return (self.depth + 1) * (variance[:, 0] + self.depth / 2)
 
     def takes_sparse_rows(self) -> bool:
         return True
@@ -73,7 +76,8 @@ class NTK(Kernel):
 def _direction_and_variance(x: Tensor) -> tuple[Tensor, Tensor]:
     if isinstance(x, SparseRows):
         variance = x.squared_norms()[:, None] + 1
-        unit = sparse.hstack([x.matrix, sparse.csr_array(np.ones((len(x), 1)))]).multiply(variance.rsqrt().numpy())
+        bias = sparse.csr_array(np.ones((len(x), 1)))
+        unit = sparse.hstack([x.matrix, bias]).multiply(variance.rsqrt().numpy())
         return replace(x, matrix=unit.tocsr()), variance.to(x.device, x.dtype)
     with_bias = torch.cat([x, x.new_ones(len(x), 1)], dim=1)
     variance = with_bias.square().sum(1, keepdim=True)

@@ -40,7 +40,9 @@ class ByRowNumber(Kernel):
     entries: Callable[[Any, Any], Any]
 
     def tile(self, x: Tensor, z: Tensor) -> Tensor:
-        block = self.entries(*(as_numbers(digits.cpu().numpy()) for digits in (x, z)))
+        rows = as_numbers(x.cpu().numpy())
+        columns = as_numbers(z.cpu().numpy())
+        block = self.entries(rows, columns)
         return torch.from_numpy(np.ascontiguousarray(block)).to(x)
 
     def has_own_scale(self) -> bool:
@@ -65,4 +67,6 @@ def block_of(matrix: Any, rows: Any, columns: Any) -> Any:
 
 def as_slice(index: Any) -> Any:
     """Consecutive rows need no gathering."""
-    return slice(index[0], index[-1] + 1) if len(index) and (np.diff(index) == 1).all() else index
+    if len(index) and (np.diff(index) == 1).all():
+        return slice(index[0], index[-1] + 1)
+    return index

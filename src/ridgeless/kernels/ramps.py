@@ -19,13 +19,15 @@ class Ramps:
     highs: tuple[float, ...]
 
     def __post_init__(self) -> None:
-        if not all(place >= 0 and low < high for place, low, high in zip(*vars(self).values(), strict=True)):
-            raise InputError("Each ramp needs a column, and must end above its start.")
+        for place, low, high in zip(self.columns, self.lows, self.highs, strict=True):
+            if not (place >= 0 and low < high):
+                raise InputError("Each ramp needs a column, and must end above its start.")
 
     def __call__(self, x: Tensor) -> Tensor:
         lows, highs = self._ends.to(x)
         origins = torch.zeros_like(lows).clamp_(lows, highs)
-        return (x.index_select(1, self._places.to(x.device)).clamp(lows, highs) - origins) / (highs - lows)
+        heights = x.index_select(1, self._places.to(x.device)).clamp(lows, highs) - origins
+        return heights / (highs - lows)
 
     @cached_property
     def _places(self) -> Tensor:

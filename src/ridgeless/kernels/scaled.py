@@ -15,7 +15,7 @@ class ScaledKernel(Kernel):
 
     formula: Kernel
     bandwidth: float = 1.0
-    root: Tensor | None = None  # The square root of a metric, as a matrix or its diagonal.
+    root: Tensor | None = None  # This is the square root of a metric, as a matrix or its diagonal.
 
     @cached_property
     def program(self) -> Program | None:

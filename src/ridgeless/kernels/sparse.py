@@ -11,6 +11,7 @@ from torch import Tensor
 from ridgeless.kernels.spans import spans
 
 _CPU = torch.device("cpu")
+_FIBONACCI_HASH = np.uint64(0x9E3779B97F4A7C15)  # This is 2⁶⁴ divided by the golden ratio.
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ class SparseRows:
         """Compute them in float64. Pairs closer than `near` times a squared norm come from their differences."""
         x, z = _without_empty_columns(self.matrix, other.matrix)
         x_norms = self.squared_norms()[:, None]
-        squared = torch.from_numpy((x @ z.T).toarray()).mul_(-2).add_(x_norms).add_(other.squared_norms())
+        squared = torch.from_numpy((x @ z.T).toarray())
+        squared.mul_(-2).add_(x_norms).add_(other.squared_norms())
         rows, cols = (squared < near * x_norms).nonzero(as_tuple=True)
         for part in spans(len(rows), len(self)):
             i = rows[part]
@@ -65,14 +67,15 @@ class SparseRows:
     def folded(self, width: int) -> "SparseRows":
         """Add up the columns at random, with random signs, which roughly keeps distances (a count sketch)."""
         x = self.matrix
-        mixed = (x.indices.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)).astype(np.int64)
-        parts = np.where(mixed & 1, x.data, -x.data), (mixed >> 1) % width, x.indptr
-        return replace(self, matrix=sparse.csr_array(parts, shape=(len(self), width)))
+        hashes = (x.indices.astype(np.uint64) * _FIBONACCI_HASH >> np.uint64(40)).astype(np.int64)
+        signed = np.where(hashes & 1, x.data, -x.data)
+        columns = (hashes >> 1) % width
+        return replace(self, matrix=sparse.csr_array((signed, columns, x.indptr), shape=(len(self), width)))
 
 
 def _without_empty_columns(x: sparse.csr_array, z: sparse.csr_array) -> tuple[sparse.csr_array, sparse.csr_array]:
     """Drop the unused columns, so that a product's cost does not grow with the width."""
-    if x.shape[1] <= 8 * (x.nnz + z.nnz):  # sorting the entries would cost more than it saves
+    if x.shape[1] <= 8 * (x.nnz + z.nnz):  # Sorting the entries would cost more than it saves.
         return x, z
     both = sparse.vstack([x, z], format="csr")
     used, indices = np.unique(both.indices, return_inverse=True)

@@ -51,14 +51,16 @@ def trace(kernel: Kernel) -> Program | None:
         return None
     sample = torch.tensor([0, *(10 ** (step / 8) for step in range(-48, 49))], dtype=torch.float64, device="cpu")
     found = run(program, sample, OPERATIONS, sample.new_tensor)
-    return program if torch.allclose(found, kernel.profile(sample).to(found), rtol=1e-9, atol=1e-14) else None
+    expected = kernel.profile(sample).to(found)
+    return program if torch.allclose(found, expected, rtol=1e-9, atol=1e-14) else None
 
 
 def run(program: Program, squared: Any, operations: dict[str, Any], constant: Callable[[float], Any]) -> Any:
     """Run a program on a backend's own kind of value, given its operations and its way to make a constant."""
     values = {"v0": squared}
     for number, (name, operands) in enumerate(program, 1):
-        values[f"v{number}"] = operations[name](*(values[x] if isinstance(x, str) else constant(x) for x in operands))
+        arguments = [values[x] if isinstance(x, str) else constant(x) for x in operands]
+        values[f"v{number}"] = operations[name](*arguments)
     return values[f"v{len(program)}"]
 
 
@@ -76,8 +78,12 @@ class _Lowering:
         for node in calls:
             name = getattr(node.target, "__name__", node.target)
             arguments, options = fx.map_arg((node.args, node.kwargs), lambda earlier: cells[earlier][0])
-            cells[node] = cells[node.args[0]] if name.endswith("_") else [0.0]
-            cells[node][0] = rules[name.removesuffix("_")](*arguments, **options)
+            result = rules[name.removesuffix("_")](*arguments, **options)
+            if name.endswith("_"):
+                cells[node] = cells[node.args[0]]
+                cells[node][0] = result
+            else:
+                cells[node] = [result]
         self._step("mul", cells[output.args[0]][0], 1)  # This puts the result last, and compilers drop it.
         return tuple(self._steps)
 
@@ -97,8 +103,11 @@ class _Lowering:
             return step("div", a, b) if isinstance(b, str) else mul(a, 1 / b)
 
         def clamp(x: Operand, min: Operand | None = None, max: Operand | None = None) -> Operand:
-            x = x if min is None else step("where", step("less", x, min), min, x)
-            return x if max is None else step("where", step("less", max, x), max, x)
+            if min is not None:
+                x = step("where", step("less", x, min), min, x)
+            if max is not None:
+                x = step("where", step("less", max, x), max, x)
+            return x
 
         return {
             "add": lambda a, b, alpha=1: step("add", a, mul(b, alpha)),
@@ -130,14 +139,19 @@ class _Lowering:
         }
 
     def _multiply(self, a: Operand, b: Operand) -> Operand:
-        return a if b == 1 else b if a == 1 else self._step("mul", a, b)
+        if b == 1:
+            return a
+        if a == 1:
+            return b
+        return self._step("mul", a, b)
 
     def _power(self, base: Operand, exponent: Operand) -> Operand:
         """Use products and a root for small multiples of ½, which is quicker, and holds for a negative base."""
         if not isinstance(base, str):
             return self._step("exp2", self._multiply(exponent, math.log2(base)))
         if isinstance(exponent, str) or exponent % 0.5 or abs(exponent) > 16:
-            return self._step("exp2", self._multiply(self._step("log2", base), exponent))
+            logarithm = self._step("log2", base)
+            return self._step("exp2", self._multiply(logarithm, exponent))
         result: Operand = self._step("sqrt", base) if exponent % 1 else 1
         for _ in range(int(abs(exponent))):
             result = self._multiply(result, base)

@@ -1,6 +1,5 @@
 """Choose the path that suits the kernel, the rows and the device."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +13,7 @@ from ridgeless.engine.backends.integer import IntegerRows
 from ridgeless.engine.backends.points import Points
 from ridgeless.engine.hardware import is_out_of_memory
 from ridgeless.engine.linalg import jit
+from ridgeless.errors import warn
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.kernels.tracing import Program
 
@@ -25,13 +25,13 @@ _trusted: dict[tuple[Program | None, torch.device], bool] = {}
 
 def product(kernel: ScaledKernel, x: Points, z: Points, v: Tensor, tile: int) -> Tensor:
     """Return K(x, z) @ v in float64, computed in the points' precision."""
-    arguments = kernel, x, z, v.to(x.dtype), tile
+    v = v.to(x.dtype)
     if fuses_on_cpu(kernel, x, max(len(x), len(z)), v.shape[1]):
-        return low_dimensional.product(*arguments)
+        return low_dimensional.product(kernel, x, z, v, tile)
     if x.dtype == torch.float32 and fuses_on_gpu(kernel, x):
         with _unless_it_fails(kernel, x.device):
-            return import_module(_FUSED).product(*arguments)
-    return tiled.product(*arguments)
+            return import_module(_FUSED).product(kernel, x, z, v, tile)
+    return tiled.product(kernel, x, z, v, tile)
 
 
 def fuses_on_cpu(kernel: ScaledKernel, points: Points, rows: int, columns: int) -> bool:
@@ -44,19 +44,18 @@ def fuses_on_gpu(kernel: ScaledKernel, points: Points) -> bool:
     device = points.device
     if device.type != "cuda" or points.stays_sparse or not kernel.program:
         return False
-    if (kernel.program, device) not in _trusted:
-        _trusted[kernel.program, device] = torch.cuda.get_device_capability(device) >= (8, 0) and fused_works(
-            kernel, device
-        )
-    return _trusted[kernel.program, device]
+    key = (kernel.program, device)
+    if key not in _trusted:
+        _trusted[key] = torch.cuda.get_device_capability(device) >= (8, 0) and fused_works(kernel, device)
+    return _trusted[key]
 
 
 def hold(kernel: ScaledKernel, points: Points, tile: int) -> Points:
     """Convert the points once, into the form from which tiles come quickest."""
     scale = kernel.common_scale()
     source = points.source
-    plain = points.device.type == "cpu" and points.dtype == torch.float32 and len(points) >= jit.FEWEST_ROWS
-    if plain and scale and isinstance(source, Tensor) and kernel.program:
+    suits_integers = points.device.type == "cpu" and points.dtype == torch.float32 and len(points) >= jit.FEWEST_ROWS
+    if suits_integers and scale and isinstance(source, Tensor) and kernel.program:
         points = replace(points, integers=IntegerRows.of(source, points.index, scale, tile))
     return points.held(kernel, tile)
 
@@ -64,10 +63,13 @@ def hold(kernel: ScaledKernel, points: Points, tile: int) -> Points:
 def tile(kernel: ScaledKernel, x: Points, z: Points, offset: float = 0.0, out: Tensor | None = None) -> Tensor:
     """Return K(x, z) − offset, in `out` if it is given."""
     if x.integers and z.integers and kernel.program:
-        out = torch.empty(len(x), len(z), dtype=x.dtype, device=x.device) if out is None else out
+        if out is None:
+            out = torch.empty(len(x), len(z), dtype=x.dtype, device=x.device)
         return x.integers.tile(kernel.program, z.integers, offset, out)
     block = kernel.tile(x.load(kernel), z.load(kernel))
-    return block if out is None and not offset else torch.sub(block, offset, out=block if out is None else out)
+    if out is not None:
+        return torch.sub(block, offset, out=out)
+    return block.sub_(offset) if offset else block
 
 
 def fused_works(kernel: ScaledKernel, device: torch.device) -> bool:
@@ -77,7 +79,8 @@ def fused_works(kernel: ScaledKernel, device: torch.device) -> bool:
     """
     noise = torch.arange(192 * 784, dtype=torch.float64, device=device).square().sin().view(192, 784)
     rows = (2 + noise).div(28).float()
-    single, double = (Points(rows.to(dtype), None, dtype, device) for dtype in (torch.float32, torch.float64))
+    single = Points(rows, None, torch.float32, device)
+    double = Points(rows.double(), None, torch.float64, device)
     picks = torch.eye(80, 16, dtype=torch.float32, device=device)
     with _unless_it_fails(kernel, device):
         found = import_module(_FUSED).product(kernel, single[:130], single[112:], picks, 128)
@@ -100,4 +103,4 @@ def _unless_it_fails(kernel: ScaledKernel, device: torch.device) -> Iterator[Non
         if is_out_of_memory(error):
             raise
         _trusted[kernel.program, device] = False
-        warnings.warn(f"The fused GPU product is unusable, so tiled torch runs instead: {error}", stacklevel=2)
+        warn(f"The fused GPU product is unusable, so tiled torch runs instead: {error}")

@@ -20,17 +20,22 @@ from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.kernels.spans import spans
 from ridgeless.kernels.tracing import Program
 
-# Small enough for the 99 KB of shared memory on consumer cards.
+# These are small enough for the 99 KB of shared memory on consumer cards.
 BLOCKS = {"ROWS": 128, "COLS": 64, "DEPTH": 32, "TARGETS": 16}
 LAUNCH = {"num_warps": 8, "num_stages": 3, "enable_fp_fusion": True}
-# Tiles on each side of one launch.
+# One launch covers this many tiles each way.
 LAUNCH_TILES = 8
 # Up to this many columns, plain differences cost about as much as the profile.
 FEW_COLUMNS = 8
-# A program's operations in Triton's language.
+# These are a program's operations in Triton's language.
 _SOURCE = {
-    **{name: f"{{}} {sign} {{}}" for name, sign in [("add", "+"), ("sub", "-"), ("mul", "*"), ("div", "/")]},
-    **{name: f"tl.{name}({{}})" for name in ("sqrt", "exp2", "log2")},
+    "add": "{} + {}",
+    "sub": "{} - {}",
+    "mul": "{} * {}",
+    "div": "{} / {}",
+    "sqrt": "tl.sqrt({})",
+    "exp2": "tl.exp2({})",
+    "log2": "tl.log2({})",
     "less": "tl.where({} < {}, 1.0, 0.0)",
     "where": "tl.where({} != 0, {}, {})",
 }
@@ -45,16 +50,14 @@ def product(kernel: ScaledKernel, x: Points, z: Points, v: Tensor, tile: int) ->
             x_parts = _split(x[rows].load(kernel))
             for targets in spans(v.shape[1], BLOCKS["TARGETS"]):
                 weights = v[cols, targets].contiguous()
-                (m, d) = x_parts[0].shape
-                (n, c) = weights.shape
-                # One partial sum for each tile of columns: more programs, and short float32 sums.
+                m, d = x_parts[0].shape
+                n, c = weights.shape
+                # A partial sum for each tile of columns gives more programs, and short float32 sums.
                 partial = v.new_empty(triton.cdiv(n, tile), m, c)
                 grid = (triton.cdiv(m, BLOCKS["ROWS"]), len(partial))
-                arrays = *x_parts, *z_parts, weights, partial
+                options = constants(kernel, d, x.rounded and z.rounded) | LAUNCH
                 with torch.cuda.device(v.get_device()):
-                    product_kernel[grid](
-                        *arrays, m, n, d, c, tile, **constants(kernel, d, x.rounded and z.rounded), **LAUNCH
-                    )
+                    product_kernel[grid](*x_parts, *z_parts, weights, partial, m, n, d, c, tile, **options)
                 out[rows, targets] += partial.sum(0, dtype=torch.float64)
     return out
 
@@ -76,14 +79,15 @@ def _split(x: Tensor) -> tuple[Tensor, ...]:
     scale = float16_scale(x)
     scaled = x / scale
     high = scaled.half()
-    return x, high, scaled.sub_(high).half(), scale[:, 0], x.square().sum(1)
+    low = scaled.sub_(high).half()
+    return x, high, low, scale[:, 0], x.square().sum(1)
 
 
 @lru_cache(KEPT_LOOPS)
 def _profile(program: Program) -> Any:
     """Write a program out as a Triton function. Triton compiles from source, which it looks up in `linecache`."""
-    lines = [f"    v{n} = {_SOURCE[name].format(*operands)}\n" for n, (name, operands) in enumerate(program, 1)]
-    lines = ["def profile(v0):\n", *lines, f"    return v{len(program)}\n"]
+    steps = [f"    v{n} = {_SOURCE[name].format(*operands)}\n" for n, (name, operands) in enumerate(program, 1)]
+    lines = ["def profile(v0):\n", *steps, f"    return v{len(program)}\n"]
     file = f"<profile {hash(program)}>"
     names = {"tl": tl, "__name__": __name__}
     linecache.cache[file] = (0, None, lines, file)

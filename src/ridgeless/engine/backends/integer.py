@@ -3,7 +3,8 @@
 x86 multiplies twice as many 16-bit integers as floats in a cycle. The profile follows in registers.
 """
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -19,20 +20,23 @@ from ridgeless.kernels.tracing import Program
 # With fewer columns the product is too small a part of an entry's cost.
 _FEWEST_FEATURES = 32
 # A block of results in registers is _ROWS × _PANEL. A job's rows stay in the second-level cache.
-_ROWS = 8 if jit.WIDE else 4
+_ROWS = 8 if jit.HAS_AVX512 else 4
 _PANEL = 16
 _JOB_ROWS = 128
-# How far a value may lie off the grid, as a share of the range and of the kernel's scale: float32's own rounding.
+# A value may lie off the grid by float32's own rounding, as a share of the range and of the kernel's scale.
 _SLACK = 2.0**-22
+_SAMPLE_ROWS = 64
+# A squared distance is at most four times the larger squared norm, and must fit 31 bits.
+_SQUARED_NORM_LIMIT = 2**29
 
 
 @dataclass(frozen=True)
 class IntegerRows:
     """Rows as whole multiples of `step`, padded with zeros to whole panels."""
 
-    rows: Tensor  # int16, (n, d)
-    panels: Tensor  # the same as (n/_PANEL, d/2, _PANEL, 2), the order in which the loop reads them
-    norms: Tensor  # int32
+    rows: Tensor  # They are int16, of shape (n, d).
+    panels: Tensor  # These are the rows as (n/_PANEL, d/2, _PANEL, 2), the order in which the loop reads them.
+    norms: Tensor  # They are squared, and int32.
     step: float
     count: int
 
@@ -44,20 +48,24 @@ class IntegerRows:
         if d < _FEWEST_FEATURES or not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
             return None
         origin = source[0].double()
-        sample = source[:: -(-len(source) // 64)].double().sub(origin).abs()
+        stride = math.ceil(len(source) / _SAMPLE_ROWS)
+        sample = source[::stride].double().sub(origin).abs()
         reach = float(sample.max())
         if not reach > 0:
             return None
-        step = reach / round(reach / float(sample[sample > 64 * _SLACK * reach].min()))
+        least_gap = float(sample[sample > 64 * _SLACK * reach].min())
+        step = reach / round(reach / least_gap)
         slack = _SLACK * min(reach, scale) / step
 
         rows = torch.zeros(n + -n % _PANEL, d + d % 2, dtype=torch.int16, device="cpu")
         norms = torch.zeros(len(rows), dtype=torch.int32, device="cpu")
         for part in spans(n, tile):
-            values = (source[part] if index is None else source[index[part]]).double().sub(origin).div_(step)
+            chosen = part if index is None else index[part]
+            values = source[chosen].double().sub(origin).div_(step)
             whole = values.round()
             squares = whole.norm(dim=1).square_().round_()
-            if not (values.sub_(whole).abs_().max() <= slack and squares.max() < 2**29):
+            off_grid = values.sub_(whole).abs_().max()
+            if not (off_grid <= slack and squares.max() < _SQUARED_NORM_LIMIT):
                 return None
             rows[part, :d] = whole
             norms[part] = squares
@@ -71,8 +79,9 @@ class IntegerRows:
         start, stop, stride = rows.indices(self.count)
         if start % _PANEL or stride != 1:
             return None
-        views = {"rows": self.rows[start:], "panels": self.panels[start // _PANEL :], "norms": self.norms[start:]}
-        return replace(self, count=stop - start, **views)  # type: ignore[arg-type]
+        return IntegerRows(
+            self.rows[start:], self.panels[start // _PANEL :], self.norms[start:], self.step, stop - start
+        )
 
     def tile(self, program: Program, other: "IntegerRows", offset: float, out: Tensor) -> Tensor:
         """Write K(self, other) − offset into `out`, which is contiguous and in float32."""
@@ -81,11 +90,21 @@ class IntegerRows:
         padded = out if (m, n) == out.shape else out.new_empty(m, n)
         loop = _loop(program, self.rows.shape[1])
         numbers = out.new_tensor([self.step**2, offset])
-        shared = other.panels.data_ptr(), other.norms.data_ptr(), numbers.data_ptr(), n
-        step = min(_JOB_ROWS, max(m // (8 * _ROWS), 1) * _ROWS)
-        own = (jit.row_addresses(array[:m], step) for array in (self.rows, self.norms, padded))
-        jit.run_each(loop.address, *own, np.diff([*range(0, m, step), m]), *shared)
-        return out if padded is out else out.copy_(padded[: self.count, : other.count])
+        job_rows = min(_JOB_ROWS, max(m // (8 * _ROWS), 1) * _ROWS)
+        jit.run_each(
+            loop.address,
+            jit.row_addresses(self.rows[:m], job_rows),
+            jit.row_addresses(self.norms[:m], job_rows),
+            jit.row_addresses(padded, job_rows),
+            np.diff([*range(0, m, job_rows), m]),
+            other.panels.data_ptr(),
+            other.norms.data_ptr(),
+            numbers.data_ptr(),
+            n,
+        )
+        if padded is not out:
+            out.copy_(padded[: self.count, : other.count])
+        return out
 
 
 @lru_cache(jit.KEPT_LOOPS)
@@ -99,7 +118,7 @@ def _loop(program: Program, d: int) -> jit.Loop:
     pairs = d // 2
     shorts = ir.VectorType(jit.INT16, 2 * _PANEL)
 
-    def widened(vector: jit.Value) -> jit.Value:
+    def widened(vector: jit.Register) -> jit.Register:
         return code.emit("bitcast", vector.raw, shorts).to("sext", jit.INT32)
 
     with code.loop(n, _PANEL) as j, code.loop(m, _ROWS) as i:
@@ -107,11 +126,18 @@ def _loop(program: Program, d: int) -> jit.Loop:
         with code.loop(pairs) as k:
             right = widened((panels + j * pairs + k * _PANEL).load(_PANEL))
             for row, total in enumerate(sums):
-                # LLVM turns this into one multiply-add of adjacent pairs.
-                products = widened((x + (i + row) * pairs + k).load().broadcast(_PANEL)) * right
-                total.add(products.pick(range(0, 2 * _PANEL, 2)) + products.pick(range(1, 2 * _PANEL, 2)))
-        unit, offset = ((numbers + position).load().broadcast(_PANEL) for position in range(2))
+                left = widened((x + (i + row) * pairs + k).load().broadcast(_PANEL))
+                # LLVM turns these steps into one multiply-add of adjacent pairs.
+                products = left * right
+                even = products.pick(range(0, 2 * _PANEL, 2))
+                odd = products.pick(range(1, 2 * _PANEL, 2))
+                total.add(even + odd)
+        unit = numbers.load().broadcast(_PANEL)
+        offset = (numbers + 1).load().broadcast(_PANEL)
         for row, total in enumerate(sums):
-            squared = (x_norms + i + row).load().broadcast(_PANEL) + (z_norms + j).load(_PANEL) - total.get() * 2
-            (out + (i + row) * n + j).store(profile(program, squared.to("sitofp", number) * unit) - offset)
+            x_norm = (x_norms + i + row).load().broadcast(_PANEL)
+            squared = x_norm + (z_norms + j).load(_PANEL) - total.get() * 2
+            target = out + (i + row) * n + j
+            entries = profile(program, squared.to("sitofp", number) * unit)
+            target.store(entries - offset)
     return code.compile()

@@ -20,11 +20,11 @@ MOST_FEATURES = 16
 _MOST_COLUMNS = 8
 # With fewer rows, compiling the loop takes longer than it saves.
 _FEWEST_ROWS = 1000
-# Rows of x in the vector lanes.
+# Each vector lane holds a row of x.
 _LANES = 32
-# Terms that are summed in the working precision before they join a float64 total.
+# A short sum is taken in the working precision, and then joins a float64 total.
 _SHORT_SUM = 32
-# Tiles of z in one launch: enough to hide its cost, and soon over if the user interrupts.
+# A launch must be long enough to hide its cost, and soon over if the user interrupts.
 _LAUNCH_TILES = 16
 
 
@@ -36,7 +36,6 @@ def suits(kernel: ScaledKernel, rows: int, features: int, columns: int, device: 
 def product(kernel: ScaledKernel, x: Points, z: Points, v: Tensor, tile: int) -> Tensor:
     """Return K(x, z) @ v in float64."""
     c = v.shape[1]
-    lanes = _LANES
     out = v.new_zeros(len(x), c, dtype=torch.float64)
     for cols in spans(len(z), _LAUNCH_TILES * tile):
         # A row of z lies beside its weights. Rows of padding have weight 0.
@@ -44,9 +43,11 @@ def product(kernel: ScaledKernel, x: Points, z: Points, v: Tensor, tile: int) ->
         d = others.shape[1] - c
         loop = _loop(kernel.program, d, c, x.dtype)
         for rows in spans(len(x), 4 * tile):
-            groups = _padded(x[rows].load(kernel), lanes).view(-1, lanes, d).mT.contiguous()
-            sums = out.new_empty(len(groups), c, lanes)
-            jit.run_each(loop.address, *map(jit.row_addresses, (groups, sums)), others.data_ptr(), len(others))
+            groups = _in_lanes(x[rows].load(kernel))
+            sums = out.new_empty(len(groups), c, _LANES)
+            jit.run_each(
+                loop.address, jit.row_addresses(groups), jit.row_addresses(sums), others.data_ptr(), len(others)
+            )
             out[rows] += sums.mT.reshape(-1, c)[: length(rows)]
     return out
 
@@ -61,12 +62,23 @@ def folded(kernel: ScaledKernel, strips: list[tuple[Points, Tensor]], z: Points)
     for position, (rows, weights) in enumerate(strips):
         others[: len(rows), position, :d] = rows.load(kernel)
         others[: len(rows), position, d:] = weights
-    groups = _padded(columns, _LANES).view(-1, _LANES, d).mT.contiguous()
+    groups = _in_lanes(columns)
     out = columns.new_empty(height, len(groups) * _LANES, dtype=torch.float64)
-    places = jit.row_addresses(groups), jit.row_addresses(out.view(-1, _LANES)).reshape(height, -1)
-    jobs = np.broadcast_arrays(*places, jit.row_addresses(others)[:, None])
-    jit.run_each(_loop(kernel.program, d, 1, z.dtype).address, *map(np.ravel, jobs), others.shape[1])
+    # There is a job for each row of the result and each group of its columns.
+    loop = _loop(kernel.program, d, 1, z.dtype)
+    jit.run_each(
+        loop.address,
+        np.tile(jit.row_addresses(groups), height),
+        jit.row_addresses(out.view(-1, _LANES)),
+        np.repeat(jit.row_addresses(others), len(groups)),
+        others.shape[1],
+    )
     return out[:, : len(z)]
+
+
+def _in_lanes(rows: Tensor) -> Tensor:
+    """Regroup rows of shape (n, d) as (n/_LANES, d, _LANES), so that one load reads a column of a group."""
+    return _padded(rows, _LANES).view(-1, _LANES, rows.shape[1]).mT.contiguous()
 
 
 def _padded(rows: Tensor, multiple: int) -> Tensor:
@@ -92,7 +104,8 @@ def _loop(program: Program, d: int, c: int, dtype: torch.dtype) -> jit.Loop:
                 squared.add(difference * difference)
             entries = profile(program, squared.get())
             for column, total in enumerate(sums):
-                total.add(entries * (row + (d + column)).load().broadcast(lanes))
+                weight = (row + (d + column)).load()
+                total.add(entries * weight.broadcast(lanes))
         for total, short in zip(totals, sums, strict=True):
             total.add(short.get().to("fpext", double))
     for column, total in enumerate(totals):

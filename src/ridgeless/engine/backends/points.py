@@ -1,5 +1,6 @@
 """The user's rows, read one tile at a time."""
 
+import math
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any
@@ -34,19 +35,19 @@ class Points:
     @classmethod
     def of(cls, x: Any, kernel: ScaledKernel, device: torch.device) -> "Points":
         """Wrap an array or a CSR array. For a stationary kernel the rows are centred, which keeps their norms small."""
-        source = SparseRows(x)
-        index = None
-        if not sparse.issparse(x):
-            with warnings.catch_warnings():  # Points are only ever read.
-                warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-                source = torch.from_numpy(x)  # type: ignore[assignment]
-        else:
+        source: Tensor | SparseRows
+        if sparse.issparse(x):
+            source = SparseRows(x)
             index = torch.arange(x.shape[0], device="cpu")
             if x.shape[1] > MOST_DENSE_COLUMNS:
                 return cls(source, None, torch.float64, device, index)
-        centre = (
-            _centre(x, kernel.common_scale() or kernel.bandwidth) if kernel.is_stationary() else np.zeros(x.shape[1])
-        )
+        else:
+            with warnings.catch_warnings():  # Points are only ever read.
+                warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+                source = torch.from_numpy(x)
+            index = None
+        scale = kernel.common_scale() or kernel.bandwidth
+        centre = _centre(x, scale) if kernel.is_stationary() else np.zeros(x.shape[1])
         return cls(source, torch.from_numpy(centre).to(device), torch.float64, device, index)
 
     def __len__(self) -> int:
@@ -77,17 +78,23 @@ class Points:
             rows = SparseRows(sparse.csr_array(x))
             return replace(self, source=rows, index=torch.arange(len(rows), device="cpu"))
         # `load` widens a tile at a time, so rows that torch can read as they lie need no copy.
-        x = np.require(x, np.float32 if x.dtype == np.float32 else np.float64, ["C", "A", "W", "E"])
-        return replace(self, source=torch.from_numpy(x if min(x.strides) >= 0 else x.copy()), index=None)
+        dtype = np.float32 if x.dtype == np.float32 else np.float64
+        x = np.require(x, dtype, ["C_CONTIGUOUS", "ALIGNED", "WRITEABLE", "ENSUREARRAY"])
+        if min(x.strides) < 0:
+            x = x.copy()
+        return replace(self, source=torch.from_numpy(x), index=None)
 
     def load(self, kernel: Kernel) -> Any:
         """Return the rows as `kernel.tile` takes them: a tensor, or `SparseRows` if they stay sparse."""
         rows: Any = self.source
         if isinstance(rows, SparseRows):
-            matrix = (rows if self.index is None else rows[self.index]).matrix.astype(np.float64)
+            if self.index is not None:
+                rows = rows[self.index]
+            rows = SparseRows(rows.matrix.astype(np.float64))
             if self.centre is None:
-                return replace(kernel.to_coordinates(SparseRows(matrix)), dtype=self.dtype, device=self.device)  # type: ignore
-            rows = torch.from_numpy(matrix.toarray())
+                rows = kernel.to_coordinates(rows)
+                return replace(rows, dtype=self.dtype, device=self.device)
+            rows = torch.from_numpy(rows.matrix.toarray())
         elif self.index is not None:
             rows = rows.index_select(0, self.index.to(rows.device, non_blocking=True))
         if self.centre is None:
@@ -95,18 +102,23 @@ class Points:
         # This happens in float64, before any cast. Otherwise an offset in the data would cost its digits.
         rows = rows.to(self.device).to(torch.float64, copy=True).sub_(self.centre)
         rows = kernel.to_coordinates(rows).to(self.dtype)
-        return rows.div(scale := float16_scale(rows)).half().mul(scale) if self.rounded else rows
+        if self.rounded:
+            scale = float16_scale(rows)
+            rows = rows.div(scale).half().mul(scale)
+        return rows
 
     def load_dense(self, kernel: Kernel) -> Tensor:
         """Load the rows, and turn those that stay sparse into a dense sketch with about the same distances."""
         rows = self.load(kernel)
         if isinstance(rows, SparseRows):
-            return torch.from_numpy(rows.folded(MOST_DENSE_COLUMNS).matrix.toarray()).to(self.device, self.dtype)
+            sketch = rows.folded(MOST_DENSE_COLUMNS).matrix.toarray()
+            return torch.from_numpy(sketch).to(self.device, self.dtype)
         return rows
 
     def held(self, kernel: Kernel, tile: int) -> "Points":
         """Convert the rows once and keep them in memory, for this kernel alone. Sparse ones are left as they are."""
-        if isinstance(self.source, SparseRows) or self.integers or (self.centre is None and self.index is None):
+        already_held = self.integers or (self.centre is None and self.index is None)
+        if already_held or isinstance(self.source, SparseRows):
             return self
         loaded = by_spans(lambda rows: self[rows].load(kernel), len(self), tile)
         return replace(self, source=loaded, centre=None, index=None)
@@ -114,18 +126,22 @@ class Points:
 
 def float16_scale(rows: Tensor) -> Tensor:
     """Return for each row, with shape (n, 1), a power of two that brings it well within float16's range."""
-    return rows.abs().amax(1, keepdim=True).clamp_(min=2.0**-60).log2_().ceil_().sub_(12).exp2_()
+    peaks = rows.abs().amax(1, keepdim=True).clamp_(min=2.0**-60)
+    return peaks.log2_().ceil_().sub_(12).exp2_()
 
 
 def evenly_spaced(items: Any, count: int) -> Any:
     """Take at most `count` of the items."""
-    return items[:: -(-(items.shape[0] if hasattr(items, "shape") else len(items)) // count)]
+    total = items.shape[0] if hasattr(items, "shape") else len(items)  # A sparse array has no len.
+    return items[:: math.ceil(total / count)]
 
 
 def _centre(x: Any, scale: float) -> Any:
     """Take a trimmed mean, except in columns where subtracting it would erase the digits of smaller values."""
     sample = evenly_spaced(x, 256)
-    sample = np.sort(sample.toarray() if sparse.issparse(x) else sample, axis=0)
+    if sparse.issparse(sample):
+        sample = sample.toarray()
+    sample = np.sort(sample, axis=0)
     trimmed = len(sample) // 10
     centre = sample[trimmed : len(sample) - trimmed].mean(0, dtype=np.float64)
     for column in np.flatnonzero(np.abs(centre) > 1e4 * scale):

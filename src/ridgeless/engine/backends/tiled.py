@@ -19,7 +19,8 @@ def product(kernel: Kernel, x: Points, z: Points, v: Tensor, tile: int) -> Tenso
     for cols in spans(len(z), tile):
         z_tile = z[cols].load(kernel)
         for rows in spans(len(x), tile):
-            block = kernel.tile(x[rows].load(kernel) if only_rows is None else only_rows, z_tile)
+            x_tile = x[rows].load(kernel) if only_rows is None else only_rows
+            block = kernel.tile(x_tile, z_tile)
             offset = typical_entry(block)
             block -= offset
             out[rows] += matmul(block, v[cols]) + offset * v[cols].sum(0, dtype=torch.float64)

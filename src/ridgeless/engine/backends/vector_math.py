@@ -2,14 +2,30 @@
 
 import math
 import operator
+from typing import NamedTuple
 
 from llvmlite import ir
 
-from ridgeless.engine.linalg.jit import Value
+from ridgeless.engine.linalg.jit import Register
 from ridgeless.kernels.tracing import Program, run
 
 
-def profile(program: Program, squared: Value) -> Value:
+class _FloatFormat(NamedTuple):
+    """The bits of a type of float, and the terms of each series that reach its precision."""
+
+    integer: ir.IntType
+    mantissa_bits: int
+    exponent_bias: int
+    exp_terms: int
+    log_terms: int
+    least_power: float  # Below this 2ˣ is taken for 0, far above the subnormal numbers, which are slow.
+
+
+_FLOAT32 = _FloatFormat(ir.IntType(32), 23, 127, exp_terms=8, log_terms=5, least_power=-80.0)
+_FLOAT64 = _FloatFormat(ir.IntType(64), 52, 1023, exp_terms=13, log_terms=11, least_power=-900.0)
+
+
+def profile(program: Program, squared: Register) -> Register:
     select = squared.code.select
     zero = squared.constant(0.0)
     one = squared.constant(1.0)
@@ -18,7 +34,7 @@ def profile(program: Program, squared: Value) -> Value:
         "sub": operator.sub,
         "mul": operator.mul,
         "div": operator.truediv,
-        "sqrt": Value.sqrt,
+        "sqrt": Register.sqrt,
         "exp2": _exp2,
         "log2": _log2,
         "less": lambda a, b: select("<", a, b, one, zero),
@@ -27,44 +43,49 @@ def profile(program: Program, squared: Value) -> Value:
     return run(program, squared, operations, squared.constant)
 
 
-def _exp2(power: Value) -> Value:
+def _exp2(power: Register) -> Register:
     """Compute 2ⁿ·2ᶠ, with n whole and |f| ≤ ½: 2ᶠ by its series, and n by adding to the exponent's bits."""
-    integer, mantissa, bias = _format(power)
-    terms, least = (8, -80.0) if mantissa == 23 else (13, -900.0)
-    overflow = power.constant(bias + 1.0)
-    power = power.code.select(">", power, overflow, overflow, power)
+    form = _format(power)
+    select = power.code.select
+    overflow = power.constant(form.exponent_bias + 1.0)
+    power = select(">", power, overflow, overflow, power)
     # Adding this rounds to a whole number, and leaves it in the lowest bits.
-    shifted = power + 1.5 * 2**mantissa
-    fraction = power - (shifted - 1.5 * 2**mantissa)
-    series = _polynomial(fraction, [math.log(2) ** k / math.factorial(k) for k in range(terms)])
-    exponent = shifted.to("bitcast", integer) * 2**mantissa
-    value = (series.to("bitcast", integer) + exponent).to("bitcast", power.type.element)
-    # The result becomes 0 far above the subnormal numbers, which are slow.
-    return power.code.select("<", power, power.constant(least), power.constant(0.0), value)
+    rounder = 1.5 * 2**form.mantissa_bits
+    shifted = power + rounder
+    fraction = power - (shifted - rounder)
+    coefficients = [math.log(2) ** k / math.factorial(k) for k in range(form.exp_terms)]
+    series = _polynomial(fraction, coefficients)
+    exponent = shifted.to("bitcast", form.integer) * 2**form.mantissa_bits
+    bits = series.to("bitcast", form.integer) + exponent
+    value = bits.to("bitcast", power.type.element)
+    return select("<", power, power.constant(form.least_power), power.constant(0.0), value)
 
 
-def _log2(x: Value) -> Value:
+def _log2(x: Register) -> Register:
     """Compute n + log₂ m, with x = 2ⁿ·m and √½ ≤ m < √2, by the series of ln m = 2·atanh((m − 1)/(m + 1))."""
-    integer, mantissa, bias = _format(x)
-    bits = x.to("bitcast", integer)
-    above = bits - x.constant(math.sqrt(0.5)).to("bitcast", integer)
-    n = x.code.emit("ashr", above.raw, above.type(mantissa))
-    m = (bits - n * 2**mantissa).to("bitcast", x.type.element)
+    form = _format(x)
+    select = x.code.select
+    bits = x.to("bitcast", form.integer)
+    above = bits - x.constant(math.sqrt(0.5)).to("bitcast", form.integer)
+    n = x.code.emit("ashr", above.raw, above.type(form.mantissa_bits))
+    m = (bits - n * 2**form.mantissa_bits).to("bitcast", x.type.element)
     t = (m - 1.0) / (m + 1.0)
-    series = _polynomial(t * t, [2 / (2 * k + 1) / math.log(2) for k in range(5 if mantissa == 23 else 11)])
+    coefficients = [2 / (2 * k + 1) / math.log(2) for k in range(form.log_terms)]
+    series = _polynomial(t * t, coefficients)
     value = n.to("sitofp", x.type.element) + t * series
-    value = x.code.select("<", x, x.constant(math.inf), value, x)  # Infinity and NaN stay as they are.
-    value = x.code.select("<", x, x.constant(2.0 ** (1 - bias)), x.constant(-math.inf), value)
-    return x.code.select("<", x, x.constant(0.0), x.constant(math.nan), value)
+
+    least_normal = x.constant(2.0 ** (1 - form.exponent_bias))
+    value = select("<", x, x.constant(math.inf), value, x)  # Infinity and NaN stay as they are.
+    value = select("<", x, least_normal, x.constant(-math.inf), value)
+    return select("<", x, x.constant(0.0), x.constant(math.nan), value)
 
 
-def _polynomial(x: Value, coefficients: list[float]) -> Value:
+def _polynomial(x: Register, coefficients: list[float]) -> Register:
     total = x.constant(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
     return total
 
 
-def _format(x: Value) -> tuple[ir.IntType, int, int]:
-    """Return the integer type of x's width, the bits of its mantissa, and the bias of its exponent."""
-    return (ir.IntType(32), 23, 127) if isinstance(x.type.element, ir.FloatType) else (ir.IntType(64), 52, 1023)
+def _format(x: Register) -> _FloatFormat:
+    return _FLOAT32 if isinstance(x.type.element, ir.FloatType) else _FLOAT64

@@ -12,9 +12,10 @@ from ridgeless.engine.linalg.cholesky import factor_tile, jitters, with_least_ji
 from ridgeless.engine.solvers.terms import Terms
 from ridgeless.kernels.scaled import ScaledKernel
 
-# A float32 product is off by about this much of an entry, and may spoil this share of any direction.
-_ROUNDING = 3e-8
-_SPOILED = 0.02
+# A float32 product is off by about this share of an entry.
+_FLOAT32_ROUNDING = 3e-8
+# Rounding may spoil this share of any direction.
+_TOLERATED_ERROR = 0.02
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Basis:
         """`gram` is Kₘₘ."""
         candidates = jitters(gram.diagonal(), decades=4)
         jitter, root = with_least_jitter(lambda jitter: (jitter, factor_tile(gram, jitter)), candidates)
-        return cls(kernel, centres, root, jitter, gram.mean(0) * terms.constant, terms)
+        shift = gram.mean(0) * terms.constant
+        return cls(kernel, centres, root, jitter, shift, terms)
 
     def __len__(self) -> int:
         return len(self.centres) + len(self.terms)
@@ -66,12 +68,14 @@ class Basis:
 
 
 def suits_float32(gram: Tensor, rows: int, ridge: float) -> bool:
-    """Say whether rounding in so many rows of K stays small beside the least eigenvalue of KᵀK + ridge·Kₘₘ.
+    """Say whether rounding in K stays small beside the least eigenvalue of KᵀK + ridge·Kₘₘ.
 
     An eigenvalue s of Kₘₘ gives it one of about (rows/centres)·s² + ridge·s.
     """
-    floor = rows * (_ROUNDING / _SPOILED * float(gram.diagonal().mean())) ** 2
-    least = 2 * floor / (ridge + math.hypot(ridge, 2 * math.sqrt(rows / len(gram) * floor)) or 1)
+    floor = rows * (_FLOAT32_ROUNDING / _TOLERATED_ERROR * float(gram.diagonal().mean())) ** 2
+    # This is the s that gives the floor, by the form of the quadratic formula that does not cancel.
+    denominator = ridge + math.hypot(ridge, 2 * math.sqrt(rows / len(gram) * floor))
+    least = 2 * floor / (denominator or 1)
     shifted = gram.float()
     shifted.diagonal().sub_(least)
     return not torch.linalg.cholesky_ex(shifted).info

@@ -15,16 +15,16 @@ from ridgeless.engine.sizes import format_bytes
 from ridgeless.engine.solvers.iteration import is_rough
 from ridgeless.errors import InputError
 
-# So many float64 matrices of centres × centres are alive at once, and so many strips of a tile of rows.
-_SQUARES = 4
-_STRIPS = 4
-# A sketch has one of these numbers of rows for each direction. Each pass then divides the residual by about its root.
-_SKETCH_SIZES = (4, 8, 16)
+# These are alive at once, in float64: matrices of centres × centres, and strips of a tile of rows.
+_LIVE_SQUARES = 4
+_LIVE_STRIPS = 4
+# Each pass divides the residual by about the root of the number that is chosen.
+_SKETCH_ROWS_PER_DIRECTION = (4, 8, 16)
 # With fewer operations in K than this, everything is in float64.
 _SMALL_FLOPS = 2e9
 # Up to this many columns, a smooth kernel's centres are nearly dependent.
 _FEW_COLUMNS = 16
-# Tiles of rows in one batch of a fused product.
+# A fused product takes this many tiles of rows at a time.
 BATCH_TILES = 64
 
 
@@ -34,7 +34,7 @@ class Scheme:
 
     dtype: torch.dtype
     tile: int
-    fold: int  # So many rows are added into each row of the sketch. With 1, the normal matrix is exact.
+    fold: int  # Each row of the sketch is a sum of `fold` rows. With 1, the normal matrix is exact.
     stored: bool
     plan: Plan
 
@@ -45,67 +45,82 @@ def is_small(shape: Shape, centres: int) -> bool:
 
 def plan_centres(shape: Shape, centres: int, context: Context, dtype: torch.dtype | None = None) -> Scheme:
     """Return the quickest scheme that fits. Without a `dtype`, guess the one that the centres will allow."""
-    n = -(-shape.rows // context.group.size)
-    d = shape.features
+    own_rows = math.ceil(shape.rows / context.group.size)
     hardware = context.hardware
+    small = is_small(shape, centres)
     # Where the centres are nearly dependent, a ridge leaves fewer directions to find.
-    benign = is_rough(shape.kernel.matern_order()) or d > _FEW_COLUMNS
-    rank = centres if benign or shape.interpolates else centres / 2
-    dtype = dtype or (torch.float32 if benign and not is_small(shape, centres) else torch.float64)
-    tile = hardware.largest_tile
+    independent = is_rough(shape.kernel.matern_order()) or shape.features > _FEW_COLUMNS
+    rank = centres if independent or shape.interpolates else centres / 2
+    if dtype is None:
+        dtype = torch.float32 if independent and not small else torch.float64
+    tile = _largest_tile(shape, centres, context)
+
+    working_bytes = _bytes(shape, centres, tile, context)
+    matrix_bytes = own_rows * centres * dtype.itemsize
+    fused = shape.fuses_on_gpu or low_dimensional.suits(
+        shape.kernel, own_rows, shape.features, shape.columns, context.device
+    )
+    can_store = not fused and working_bytes + matrix_bytes <= FILL * context.memory
+    float64_rate = hardware.flops / hardware.float64_slowdown
+    rate = float64_rate if dtype == torch.float64 else hardware.flops
+    build_flops = own_rows * centres * entry_flops(shape.features, fused)
+    pass_flops = 2 * build_flops if fused else build_flops  # A fused pass computes K once each way.
+    reason = f"least squares with {centres:,} centres, with {format_bytes(context.memory)} to use"
+
+    def scheme(fold: int) -> Scheme:
+        iterates = fold > 1
+        stored = iterates and can_store
+        passes = 1 + shape.digits / math.log10(shape.rows / fold / rank) * 2 if iterates else 0
+        pass_seconds = matrix_bytes / hardware.bandwidth if stored else pass_flops / rate
+        pass_seconds += 4 * own_rows * centres * shape.columns / rate
+        dense_flops = centres * centres * (2.5 * own_rows / fold + 1.5 * centres)
+        plan = Plan(
+            solver="cg" if iterates else "direct",
+            storage="stored" if stored else "streamed",
+            dtype=str(dtype).removeprefix("torch."),
+            device=str(context.device),
+            memory=working_bytes + matrix_bytes if stored else working_bytes,
+            seconds=build_flops / rate + passes * pass_seconds + (pass_flops + dense_flops) / float64_rate,
+            reason=reason,
+        )
+        return Scheme(dtype, tile, fold, stored, plan)
+
+    folds = [1] if small else _folds(shape.rows, rank)
+    return min(map(scheme, folds), key=lambda option: option.plan.seconds)
+
+
+def _largest_tile(shape: Shape, centres: int, context: Context) -> int:
+    tile = context.hardware.largest_tile
     while _bytes(shape, centres, tile, context) > context.memory:
         if tile <= SMALLEST_TILE:
             raise InputError(_refusal(shape, centres, context))
         tile //= 2
-
-    size = _bytes(shape, centres, tile, context)
-    matrix = n * centres * dtype.itemsize
-    fused = shape.fuses_on_gpu or low_dimensional.suits(shape.kernel, n, d, shape.columns, context.device)
-    double = hardware.flops / hardware.float64_slowdown
-    rate = double if dtype == torch.float64 else hardware.flops
-    build = n * centres * entry_flops(d, fused)
-
-    def scheme(fold: int) -> Scheme:
-        stored = fold > 1 and not fused and size + matrix <= FILL * context.memory
-        passes = fold > 1 and 1 + shape.digits / math.log10(shape.rows / fold / rank) * 2
-        each = matrix / hardware.bandwidth if stored else (1 + fused) * build / rate
-        each += 4 * n * centres * shape.columns / rate
-        dense = centres * centres * (2.5 * n / fold + 1.5 * centres)
-        seconds = build / rate + passes * each + ((1 + fused) * build + dense) / double
-        names = "cg" if fold > 1 else "direct", "stored" if stored else "streamed", str(dtype).removeprefix("torch.")
-        reason = f"least squares with {centres:,} centres, with {format_bytes(context.memory)} to use"
-        return Scheme(
-            dtype, tile, fold, stored, Plan(*names, str(context.device), size + stored * matrix, seconds, reason)
-        )
-
-    return min(map(scheme, [1] if is_small(shape, centres) else _folds(shape.rows, rank)), key=lambda s: s.plan.seconds)
+    return tile
 
 
 def _folds(rows: int, rank: float) -> list[int]:
-    return [1, *(max(int(rows / (size * rank)), 1) for size in _SKETCH_SIZES)]
+    return [1, *(max(int(rows / (size * rank)), 1) for size in _SKETCH_ROWS_PER_DIRECTION)]
 
 
 def _bytes(shape: Shape, centres: int, tile: int, context: Context) -> int:
     rows = min(tile, shape.rows)
     width = shape.features + shape.columns
-    batch = (
-        4
-        * min(BATCH_TILES * tile, shape.rows)
-        * width
-        * (shape.features <= low_dimensional.MOST_FEATURES or shape.fuses_on_gpu)
-    )
-    entries = centres * (_SQUARES * centres + _STRIPS * rows + 3 * width + 10 * shape.columns) + batch
+    entries = centres * (_LIVE_SQUARES * centres + _LIVE_STRIPS * rows + 3 * width + 10 * shape.columns)
     entries += shape.rows * (2 * shape.columns + 1)
-    return 8 * entries + scratch_bytes(min(tile, max(rows, centres)), shape.features, context.device)
+    if shape.features <= low_dimensional.MOST_FEATURES or shape.fuses_on_gpu:
+        batch_rows = min(BATCH_TILES * tile, shape.rows)
+        entries += 4 * batch_rows * width
+    largest_side = min(tile, max(rows, centres))
+    return 8 * entries + scratch_bytes(largest_side, shape.features, context.device)
 
 
 def _refusal(shape: Shape, centres: int, context: Context) -> str:
     most = centres
     while most and _bytes(shape, most, SMALLEST_TILE, context) > context.memory:
         most = most * 19 // 20
+    needed = _bytes(shape, centres, SMALLEST_TILE, context)
+    advice = f", or use {most:,} centres" if most else ""
     return (
-        f"{centres:,} centres need {format_bytes(_bytes(shape, centres, SMALLEST_TILE, context))} of memory, but only "
-        f"{format_bytes(context.memory)} is allowed or free. Raise memory"
-        + f", or use {most:,} centres" * (most > 0)
-        + "."
+        f"{centres:,} centres need {format_bytes(needed)} of memory, but only "
+        f"{format_bytes(context.memory)} is allowed or free. Raise memory{advice}."
     )

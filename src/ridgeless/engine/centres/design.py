@@ -1,5 +1,6 @@
 """The design matrix: the basis at the training rows. It is computed a strip of rows at a time."""
 
+import math
 from dataclasses import replace
 
 import torch
@@ -15,9 +16,9 @@ from ridgeless.kernels.matmul import matmul
 from ridgeless.kernels.spans import length, spans
 
 # The compiled loop pads each sum to 32 terms, so with fewer than this the tiles are quicker.
-_FUSED_FOLD = 6
-# The normal matrix is accumulated in bands of so many rows, each as far as the diagonal.
-_BAND = 512
+_LEAST_FUSED_FOLD = 6
+# The normal matrix is accumulated in bands, each as far as the diagonal.
+_BAND_ROWS = 512
 
 
 class Design:
@@ -39,9 +40,8 @@ class Design:
         self._centres = {dtype: basis.held(dtype, scheme.tile) for dtype in {scheme.dtype, torch.float64}}
         self._stored: Tensor | None = None
         if scheme.stored:
-            stored = allocate(length(own) * len(basis.centres), scheme.dtype, points.device).view(
-                -1, len(basis.centres)
-            )
+            m = len(basis.centres)
+            stored = allocate(length(own) * m, scheme.dtype, points.device).view(-1, m)
             for rows in spans(len(stored), scheme.tile):
                 self._strip(rows, scheme.dtype, stored[rows])
             self._stored = stored
@@ -58,11 +58,11 @@ class Design:
         gram = self._targets.new_zeros(size, size)
         rhs = self._targets.new_zeros(size, self._targets.shape[1])
         order = self._context.rng.permutation(len(strips))
-        parts = -(-len(strips) // fold)
+        parts = math.ceil(len(strips) / fold)
         for part in range(parts):
             folded, targets = self._fold([strips[position] for position in order[part::parts]])
             rhs.addmm_(folded.T, targets)
-            for band in spans(size, _BAND):
+            for band in spans(size, _BAND_ROWS):
                 gram[band, : band.stop].addmm_(folded[:, band].T, folded[:, : band.stop])
         return self._context.group.sum(gram), self._context.group.sum(rhs)
 
@@ -72,32 +72,36 @@ class Design:
         tile = self._scheme.tile
         centres = self._centres[dtype]
         fused = self._fuses(dtype, theta.shape[1])
-        (coef, trend) = basis.split(theta)
+        coef, trend = basis.split(theta)
         image = torch.zeros_like(coef)
         totals = torch.zeros_like(trend)
         squares = coef.new_zeros(coef.shape[1])
         working = coef.to(dtype)
         room = self._room(dtype)
         is_zero = not coef.any()
-        for rows in spans(len(self._points), tile * (BATCH_TILES if fused else 1)):
+        batch_rows = BATCH_TILES * tile if fused else tile
+        for rows in spans(len(self._points), batch_rows):
             terms = basis.terms.at(self._points[rows])
             if fused:
-                x = replace(self._points[rows], dtype=dtype).held(basis.kernel, BATCH_TILES * tile)
+                x = replace(self._points[rows], dtype=dtype).held(basis.kernel, batch_rows)
                 errors = terms @ trend
                 if not is_zero:
                     errors += dispatch.product(basis.kernel, x, centres, working, tile)
             else:  # A strip is shifted, so its terms have their own weights.
                 strip = self._strip(rows, dtype, room)
                 errors = matmul(strip, working) + terms @ theta[len(coef) :]
-            weighted = errors.sub_(self._targets[rows], alpha=int(less_targets)) * self._weights[rows]
-            image += (
-                dispatch.product(basis.kernel, centres, x, weighted, tile)
-                if fused
-                else matmul(strip.T, weighted.to(dtype))
-            )
+            if less_targets:
+                errors -= self._targets[rows]
+            weighted = errors * self._weights[rows]
+            if fused:
+                image += dispatch.product(basis.kernel, centres, x, weighted, tile)
+            else:
+                image += matmul(strip.T, weighted.to(dtype))
             totals += terms.T @ weighted
             squares += (weighted * errors).sum(0)
-        image = basis.combine(image.addr_(basis.shift, totals[:1].sum(0), alpha=-int(fused)), totals)
+        if fused:  # Its products are not shifted.
+            image.addr_(basis.shift, totals[:1].sum(0), alpha=-1)
+        image = basis.combine(image, totals)
         both = self._context.group.sum(torch.cat([image, squares[None]]))
         return both[:-1], both[-1]
 
@@ -105,9 +109,9 @@ class Design:
         """Add up the strips of √W A, and those of √W y, with a random sign for each row."""
         basis = self._basis
         dtype = self._scheme.dtype
-        m = len(self._basis.centres)
+        m = len(basis.centres)
         height = max(map(length, strips))
-        fused = len(strips) >= _FUSED_FOLD and self._fuses_on_cpu(1)
+        fused = len(strips) >= _LEAST_FUSED_FOLD and self._fuses_on_cpu(1)
         folded = self._targets.new_zeros(height, len(basis))
         targets = self._targets.new_zeros(height, self._targets.shape[1])
         room = self._room(dtype)
@@ -127,7 +131,8 @@ class Design:
                 sums = low_dimensional.folded(basis.kernel, pending, self._centres[dtype])
                 folded[: len(sums), :m] += sums
         if fused:
-            folded[:, :m].addr_(folded[:, m : m + 1].sum(1), basis.shift, alpha=-1)
+            constant_term = folded[:, m : m + 1].sum(1)
+            folded[:, :m].addr_(constant_term, basis.shift, alpha=-1)
         return basis.combine(folded[:, :m].T, folded[:, m:].T).T, targets
 
     def _strip(self, rows: slice, dtype: torch.dtype, room: Tensor) -> Tensor:
@@ -144,7 +149,8 @@ class Design:
         return strip
 
     def _room(self, dtype: torch.dtype) -> Tensor:
-        return self._targets.new_empty(min(self._scheme.tile, len(self._points)), len(self._basis.centres), dtype=dtype)
+        height = min(self._scheme.tile, len(self._points))
+        return self._targets.new_empty(height, len(self._basis.centres), dtype=dtype)
 
     def _fuses(self, dtype: torch.dtype, columns: int) -> bool:
         """Say whether two fused products take the place of a strip that is used twice."""

@@ -20,11 +20,11 @@ from ridgeless.engine.solvers.monitor import Monitor
 # This is `Design.product`, or the same from sums that were kept.
 Product = Callable[[Tensor, torch.dtype, bool], tuple[Tensor, Tensor]]
 
-# A run of steps aims this far under `tol`. It must bring the true residual this far down, or round-off has won.
-_MARGIN = 0.8
-_PROGRESS = 0.7
-# A run is verified after so many steps, or once it has gained as many digits as its precision can be trusted for.
-_LONGEST_RUN = 50
+_AIMED_SHARE_OF_TOL = 0.8
+# If a run of steps leaves this share of the true residual, round-off has won.
+_STALLED_RATIO = 0.7
+# A run is verified at its last step, or once it has gained as many digits as its precision can be trusted for.
+_MOST_STEPS_IN_A_RUN = 50
 _DRIFT = {torch.float32: 1e-4, torch.float64: 1e-9}
 
 
@@ -32,7 +32,7 @@ _DRIFT = {torch.float32: 1e-4, torch.float64: 1e-9}
 class Solution:
     coef: Tensor  # These are the unknowns θ.
     error: float
-    misfit: Tensor | None = None  # Each target's weighted sum of squared errors, once a float64 pass has found it.
+    misfit: Tensor | None = None  # A float64 pass finds this: each target's weighted sum of squared errors.
 
 
 class Preconditioner:
@@ -47,7 +47,8 @@ class Preconditioner:
             diagonal.copy_(with_ridge + jitter)
             return jitter, factor_tile(gram, 0.0)
 
-        self.jitter, self._factor = with_least_jitter(factorise, jitters(100 * with_ridge, decades=6))
+        candidates = jitters(100 * with_ridge, decades=6)
+        self.jitter, self._factor = with_least_jitter(factorise, candidates)
 
     def __call__(self, residual: Tensor) -> Tensor:
         return solve_tile(self._factor, residual)
@@ -74,18 +75,21 @@ class NormalEquations:
         status = None
         while status is None and best.error > self.tol:
             theta, status = self._run(best, residual, dtype, monitor)
-            latest, image = self._measure(theta, torch.float64 if self.verifies else dtype)
-            if not latest.error < _PROGRESS * best.error:
-                status = status or (Status.STALLED if dtype == torch.float64 else None)
+            latest, latest_residual = self._measure(theta, torch.float64 if self.verifies else dtype)
+            if not latest.error < _STALLED_RATIO * best.error:
+                if status is None and dtype == torch.float64:
+                    status = Status.STALLED
                 dtype = torch.float64
             if latest.error <= best.error:
                 best = latest
-                residual = image
+                residual = latest_residual
             elif best.misfit is None:
                 best, residual = self._measure(best.coef, torch.float64)
         if not monitor.passes:
             monitor.record(best, self.group)
-        return best, status if status and best.error > self.tol else Status.CONVERGED
+        if status is not None and best.error > self.tol:
+            return best, status
+        return best, Status.CONVERGED
 
     def _run(
         self, start: Solution, residual: Tensor, dtype: torch.dtype, monitor: Monitor
@@ -94,20 +98,22 @@ class NormalEquations:
         theta = start.coef
         direction = self.precondition(residual)
         energy = (residual * direction).sum(0)
-        goal = max(_MARGIN * self.tol, _DRIFT[dtype] * start.error)
-        for _ in range(_LONGEST_RUN):
+        goal = max(_AIMED_SHARE_OF_TOL * self.tol, _DRIFT[dtype] * start.error)
+        for _ in range(_MOST_STEPS_IN_A_RUN):
             direction = self.group.broadcast(direction.contiguous())
-            image = self.product(direction, dtype, False)[0] + self.ridge * self.basis.penalty(direction)
-            step = (energy / (direction * image).sum(0)).nan_to_num(0, 0, 0).clamp(min=0)
+            image, _ = self.product(direction, dtype, False)
+            image = image + self.ridge * self.basis.penalty(direction)
+            curvature = (direction * image).sum(0)
+            step = (energy / curvature).nan_to_num(0, 0, 0).clamp(min=0)
             theta = theta + step * direction
             residual = residual - step * image
             preconditioned = self.precondition(residual)
-            energy, last = (residual * preconditioned).sum(0), energy
-            direction = preconditioned + (energy / last).nan_to_num(0, 0, 0) * direction
+            last_energy = energy
+            energy = (residual * preconditioned).sum(0)
+            direction = preconditioned + (energy / last_energy).nan_to_num(0, 0, 0) * direction
             error = self._norm(energy)
-            if (
-                status := monitor.record(replace(start, coef=theta, error=error), self.group)
-            ) or not goal < error < math.inf:
+            status = monitor.record(replace(start, coef=theta, error=error), self.group)
+            if status is not None or not goal < error < math.inf:
                 break
         return theta, status
 
@@ -115,8 +121,9 @@ class NormalEquations:
         theta = self.group.broadcast(theta.contiguous())
         gradient, misfit = self.product(theta, dtype, True)
         residual = -gradient - self.ridge * self.basis.penalty(theta)
-        error = self._norm((residual * self.precondition(residual)).sum(0))
-        return Solution(theta, error, misfit if dtype == torch.float64 or not self.verifies else None), residual
+        energy = (residual * self.precondition(residual)).sum(0)
+        is_final = dtype == torch.float64 or not self.verifies
+        return Solution(theta, self._norm(energy), misfit if is_final else None), residual
 
     def _norm(self, energy: Tensor) -> float:
         error = self.group.agree(float(energy.clamp(min=0).max().sqrt()))

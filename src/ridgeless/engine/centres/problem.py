@@ -44,8 +44,10 @@ class Units:
 
     def guess(self, basis: Basis, theta: Tensor) -> Tensor:
         """Return the coefficients, and then the terms' weights, or a row of zeros if there are no terms."""
-        coef, trend = (part * self.scale for part in basis.split(theta))
-        return torch.cat([coef, (trend[:1].sum(0) + self.offset)[None], trend[1:]])
+        coef, trend = basis.split(theta)
+        trend = trend * self.scale
+        intercept = trend[:1].sum(0) + self.offset
+        return torch.cat([coef * self.scale, intercept[None], trend[1:]])
 
     def theta(self, basis: Basis, guess: Tensor) -> Tensor:
         """Undo `guess`. The terms' weights may be missing."""
@@ -77,9 +79,8 @@ class CentredProblem(Problem):
 
     @classmethod
     def of(cls, problem: Problem, centres: Points, trials: dict[float, Sketched] | None = None) -> "CentredProblem":
-        return cls(
-            **{part.name: getattr(problem, part.name) for part in fields(problem)}, centres=centres, trials=trials
-        )
+        inherited = {field.name: getattr(problem, field.name) for field in fields(problem)}
+        return cls(**inherited, centres=centres, trials=trials)
 
     @property
     def shape(self) -> Shape:
@@ -113,8 +114,10 @@ class CentredProblem(Problem):
         offset, _ = standardise(self.targets, self.fit_intercept)
         if self.fit_intercept:
             offset = offset + (weights / weights.sum()) @ (self.targets - offset)
-        _, scale = standardise((self.targets - offset) * (weights / weights.mean()).sqrt()[:, None], False)
-        return Units(offset, scale, float(weights.mean()))
+        mean_weight = weights.mean()
+        root_weights = (weights / mean_weight).sqrt()[:, None]
+        _, scale = standardise((self.targets - offset) * root_weights, fit_intercept=False)
+        return Units(offset, scale, float(mean_weight))
 
     def design(self, basis: Basis, units: Units, scheme: Scheme, context: Context) -> Design:
         weights = self.ridges.reciprocal().div_(units.weight)
@@ -136,14 +139,7 @@ class CentredProblem(Problem):
         units = self.units()
         rows = len(self.points)
         ridge = self.ridge / units.weight
-        if self.trials is None:
-            basis, scheme, design, gram, rhs = self._sketch(units, context, dtype)
-        else:
-            if self.kernel.bandwidth not in self.trials:
-                self.trials.clear()
-                self.trials[self.kernel.bandwidth] = self._sketch(units, context, dtype)
-            basis, scheme, design, gram, rhs = self.trials[self.kernel.bandwidth]
-            gram = gram.clone()
+        basis, scheme, design, gram, rhs = self._own_sketch(units, context, dtype)
         with context.group.together(NotPositiveDefiniteError):
             precondition = Preconditioner(gram, basis, ridge)
         del gram
@@ -151,26 +147,43 @@ class CentredProblem(Problem):
         def show(solution: Solution) -> bool:
             coef, intercept, slopes = units.function(basis, solution.coef)
             scores = basis.root @ (basis.root.T @ coef) + intercept + linear_part(self.centres, slopes)
-            progress = coef, intercept, slopes, scores, solution.error, units.guess(basis, solution.coef)
-            return bool(observe and observe(Progress(*progress)))
+            progress = Progress(coef, intercept, slopes, scores, solution.error, units.guess(basis, solution.coef))
+            return bool(observe and observe(progress))
 
-        start = precondition(rhs) if scheme.fold == 1 else torch.zeros_like(rhs)
-        if guess is not None and scheme.fold > 1:
+        if scheme.fold == 1:
+            start = precondition(rhs)
+        elif guess is None:
+            start = torch.zeros_like(rhs)
+        else:
             start = units.theta(basis, guess.to(rhs))
         equations = NormalEquations(
-            design.product, basis, ridge, precondition, self.tol, context.group, self.trials is None
+            design.product, basis, ridge, precondition, self.tol, context.group, verifies=self.trials is None
         )
         with monitor.observed_by(show if observe else None):
             solution, status = equations.solve(start, scheme.dtype, monitor)
         return finish(equations, solution, status, units, monitor.passes, rows, scheme.plan)
 
+    def _own_sketch(self, units: Units, context: Context, dtype: torch.dtype | None) -> Sketched:
+        """Return a sketch whose `gram` may be overwritten. Trials with one bandwidth share the rest of it."""
+        if self.trials is None:
+            return self._sketch(units, context, dtype)
+        bandwidth = self.kernel.bandwidth
+        if bandwidth not in self.trials:
+            self.trials.clear()
+            self.trials[bandwidth] = self._sketch(units, context, dtype)
+        shared = self.trials[bandwidth]
+        return shared._replace(gram=shared.gram.clone())
+
+    def _precision(self, gram: Tensor, ridge: float, context: Context) -> torch.dtype:
+        if is_small(self.shape, len(gram)):
+            return torch.float64
+        suits = suits_float32(gram, len(self.points), ridge)
+        return torch.float32 if context.group.agree(suits) else torch.float64
+
     def _sketch(self, units: Units, context: Context, dtype: torch.dtype | None) -> Sketched:
         gram = self.gram(self.scheme(context, dtype).tile)
         if dtype is None:
-            single = not is_small(self.shape, len(gram)) and context.group.agree(
-                suits_float32(gram, len(self.points), self.ridge / units.weight)
-            )
-            dtype = torch.float32 if single else torch.float64
+            dtype = self._precision(gram, self.ridge / units.weight, context)
         terms = self.terms.agreed(context.group)
         with context.group.together(NotPositiveDefiniteError):
             basis = Basis.of(self.kernel, self.centres, gram, terms)
@@ -178,7 +191,8 @@ class CentredProblem(Problem):
         del gram
         scheme = self.scheme(context, dtype)
         design = self.design(basis, units, scheme, context)
-        return Sketched(basis, scheme, design, *design.sketch())
+        gram, rhs = design.sketch()
+        return Sketched(basis, scheme, design, gram, rhs)
 
 
 def finish(
@@ -190,14 +204,20 @@ def finish(
     theta = solution.coef
     squared_norms = (theta * basis.penalty(theta)).sum(0).clamp(min=0)
     assert solution.misfit is not None
-    energy = squared_norms + (solution.misfit.clamp(min=0) / ridge if ridge else 0)
+    energy = squared_norms
+    if ridge:
+        energy = squared_norms + solution.misfit.clamp(min=0) / ridge
+
     # The rounding errors of a prediction's terms add in quadrature. A target's entries are about 1/√rows.
-    level = basis.root.square().sum(1).max()
-    (coef, _) = basis.split(theta)
-    rounding = torch.finfo(torch.float32).eps * float(level * coef.norm(dim=0).max())
-    single = plan.dtype == "float32" and rounding * math.sqrt(rows) <= equations.tol
+    largest_entry = basis.root.square().sum(1).max()
+    unit_coef, _ = basis.split(theta)
+    rounding = torch.finfo(torch.float32).eps * float(largest_entry * unit_coef.norm(dim=0).max())
+    float32_suffices = plan.dtype == "float32" and rounding * math.sqrt(rows) <= equations.tol
+    dtype = torch.float32 if float32_suffices else torch.float64
+
     jitter = max(basis.jitter, equations.precondition.jitter)
-    norm = math.hypot(*(squared_norms.sqrt() * units.scale).tolist())
-    report = FitReport(status, solution.error, passes, jitter, norm, plan, exact=False)
-    dtype = torch.float32 if single else torch.float64
-    return Fit(*units.function(basis, theta), dtype, report, energy.sqrt() * units.scale)
+    norms = squared_norms.sqrt() * units.scale
+    rkhs_norm = math.hypot(*norms.tolist())
+    report = FitReport(status, solution.error, passes, jitter, rkhs_norm, plan, exact=False)
+    coef, intercept, slopes = units.function(basis, theta)
+    return Fit(coef, intercept, slopes, dtype, report, energy.sqrt() * units.scale)

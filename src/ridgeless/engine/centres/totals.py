@@ -10,6 +10,7 @@ from ridgeless.engine.centres.normal_equations import NormalEquations, Precondit
 from ridgeless.engine.centres.problem import CentredProblem, Units, finish
 from ridgeless.engine.context import Context
 from ridgeless.engine.problem import Fit
+from ridgeless.engine.report import Plan
 from ridgeless.engine.solvers.monitor import Monitor
 from ridgeless.engine.solvers.terms import Terms
 
@@ -33,46 +34,63 @@ class Totals:
 def add_batch(totals: Totals | None, batch: CentredProblem, context: Context) -> tuple[Totals, Fit]:
     """Return the totals with this batch, and the fit of all their rows."""
     scheme = batch.scheme(context, torch.float64)
-    scheme = replace(scheme, fold=1, stored=False, plan=replace(scheme.plan, solver="direct", storage="streamed"))
+    plan = replace(scheme.plan, solver="direct", storage="streamed")
+    scheme = replace(scheme, fold=1, stored=False, plan=plan)
     if totals is None:
         first = batch.units()
-        units = Units(first.offset, first.scale.where(first.scale > 0, 1), 1.0)
+        units = Units(first.offset, first.scale.where(first.scale > 0, 1), weight=1.0)
         terms = Terms.plain(batch.points, batch.fit_intercept, batch.linear)
         basis = Basis.of(batch.kernel, batch.centres, batch.gram(scheme.tile), terms)
     else:
         units = totals.units
         basis = totals.basis
     # The points are read about the basis's own origin.
-    batch = replace(batch, points=replace(batch.points, centre=basis.centres.centre))
+    points = replace(batch.points, centre=basis.centres.centre)
+    batch = replace(batch, points=points)
+
     gram, rhs = batch.design(basis, units, scheme, context).sketch()
-    gram = gram.tril_().add_(gram.tril(-1).T)
+    gram.tril_()
+    gram += gram.tril(-1).T
     squares = batch.ridges.reciprocal() @ ((batch.targets - units.offset) / units.scale).square()
-    rows = len(batch.points)
+    rows = len(points)
     if totals is not None:
         gram += totals.gram
-        rhs = rhs + totals.rhs
-        squares = squares + totals.squares
-        rows = rows + totals.rows
-    factor = basis.terms.factor(batch.points, totals.factor if totals else None)
+        rhs += totals.rhs
+        squares += totals.squares
+        rows += totals.rows
+    factor = basis.terms.factor(points, totals.factor if totals else None)
     totals = Totals(basis, units, gram, rhs, squares, rows, factor)
-    if batch.linear:
-        basis = replace(basis, terms=basis.terms.orthogonal(factor, batch.points, _COLLINEAR))
-        m = len(basis.centres)
-        mixing = basis.terms.mixing[int(not batch.fit_intercept) :]
-        rhs, half = (torch.cat([sums[:m], mixing.T @ sums[m:]]) for sums in (rhs, gram))
-        gram = torch.cat([half[:, :m], half[:, m:] @ mixing], dim=1)
+    return totals, _solve(totals, batch, plan, context)
 
-    # The equations want targets of norm 1.
-    norms = squares.sqrt().where(squares > 0, 1)
-    units = replace(units, scale=units.scale * norms)
+
+def _solve(totals: Totals, batch: CentredProblem, plan: Plan, context: Context) -> Fit:
+    """Fit all the rows so far, with the settings of the last batch."""
+    basis = totals.basis
+    gram = totals.gram
+    rhs = totals.rhs
+    if batch.linear:  # Only the mixtures of the columns that have varied so far get a slope.
+        terms = basis.terms.orthogonal(totals.factor, batch.points, _COLLINEAR)
+        basis = replace(basis, terms=terms)
+        m = len(basis.centres)
+        mixing = terms.mixing if batch.fit_intercept else terms.mixing[1:]
+        rhs = torch.cat([rhs[:m], mixing.T @ rhs[m:]])
+        gram = torch.cat([gram[:m], mixing.T @ gram[m:]])
+        gram = torch.cat([gram[:, :m], gram[:, m:] @ mixing], dim=1)
+
+    # The equations want targets of norm 1 or 0.
+    is_nonzero = totals.squares > 0
+    norms = totals.squares.sqrt().where(is_nonzero, 1)
+    units = replace(totals.units, scale=totals.units.scale * norms)
     rhs = rhs / norms
 
     def product(theta: Tensor, _: torch.dtype, less_targets: bool) -> tuple[Tensor, Tensor]:
-        image = gram @ theta - less_targets * rhs
-        return image, (theta * (image - rhs)).sum(0) + (squares > 0)
+        image = gram @ theta
+        if less_targets:
+            image -= rhs
+        misfit = (theta * (image - rhs)).sum(0) + is_nonzero
+        return image, misfit
 
     precondition = Preconditioner(gram.clone(), basis, batch.ridge)
-    monitor = Monitor()
     equations = NormalEquations(product, basis, batch.ridge, precondition, batch.tol, context.group)
-    solution, status = equations.solve(precondition(rhs), torch.float64, monitor)
-    return totals, finish(equations, solution, status, units, 1, rows, scheme.plan)
+    solution, status = equations.solve(precondition(rhs), torch.float64, Monitor())
+    return finish(equations, solution, status, units, passes=1, rows=totals.rows, plan=plan)

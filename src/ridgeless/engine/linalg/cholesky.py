@@ -59,7 +59,9 @@ class Cholesky:
                 block -= matmul(factor, self._tiles[cols.start, earlier.start].T)
             pivot = self._tiles[cols.start, cols.start]
             block = solve_triangular(pivot.T, block, upper=True, left=False).contiguous()
-            solved.append(block if left is None else left[position].copy_(block))
+            if left is not None:
+                block = left[position].copy_(block)
+            solved.append(block)
             for band in spans(len(block), self._matrix.tile // 2):
                 schur[band, : band.stop] -= matmul(block[band], block[: band.stop].T)
         return schur
@@ -90,7 +92,8 @@ class Cholesky:
 
     def logdet(self) -> float:
         """Return log det(L Lᵀ)."""
-        return 2 * sum(float(self._tiles[rows.start, rows.start].diagonal().log().sum()) for rows in self._done)
+        pivots = (self._tiles[rows.start, rows.start].diagonal() for rows in self._done)
+        return 2 * sum(float(pivot.log().sum()) for pivot in pivots)
 
     def _forward(self, rhs: Tensor, first: int = 0) -> Tensor:
         """Return L⁻¹ rhs, where rhs is zero above its tile number `first`."""
@@ -118,16 +121,19 @@ def factor_tile(matrix: Tensor, jitter: float) -> Tensor:
 
 def refuse_overflow(values: Tensor, dtype: torch.dtype) -> None:
     """Check values that came from K in this precision."""
-    if not values.isfinite().all():
-        raise NotPositiveDefiniteError(
-            f"The kernel matrix overflows {str(dtype).removeprefix('torch.')}: X has a value that is huge beside the "
-            "bandwidth. Check its units and its outliers" + ", or set dtype='float64'" * (dtype == torch.float32) + "."
-        )
+    if values.isfinite().all():
+        return
+    advice = ", or set dtype='float64'" if dtype == torch.float32 else ""
+    raise NotPositiveDefiniteError(
+        f"The kernel matrix overflows {str(dtype).removeprefix('torch.')}: X has a value that is huge beside the "
+        f"bandwidth. Check its units and its outliers{advice}."
+    )
 
 
 def solve_tile(factor: Tensor, rhs: Tensor) -> Tensor:
     """Return (L Lᵀ)⁻¹ rhs. `torch.cholesky_solve` would copy L first."""
-    return solve_triangular(factor.T, solve_triangular(factor, rhs.to(factor), upper=False), upper=True)
+    forward = solve_triangular(factor, rhs.to(factor), upper=False)
+    return solve_triangular(factor.T, forward, upper=True)
 
 
 def jitters(diagonal: Tensor, decades: int) -> list[float]:

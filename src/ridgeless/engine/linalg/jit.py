@@ -21,8 +21,10 @@ INT32 = ir.IntType(32)
 INT16 = ir.IntType(16)
 FLOATS = {torch.float32: ir.FloatType(), torch.float64: ir.DoubleType()}
 # AVX-512 has four times the room in its registers, so a loop can hold a larger block of results.
-WIDE = torch.backends.cpu.get_cpu_capability() == "AVX512"
+HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 _SIGNATURE = ir.FunctionType(ir.VoidType(), [INDEX.as_pointer()])
+# These ask for a read, with moderate locality, of data and not of instructions.
+_PREFETCH_FLAGS = (0, 2, 1)
 # Each kind of loop keeps this many compiled variants. Older ones are freed.
 KEPT_LOOPS = 32
 # A loop over tiles takes a tenth of a second to compile, which a matrix of fewer rows does not win back.
@@ -37,8 +39,8 @@ class Loop(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Value:
-    """A number, a vector or an address, with Python's arithmetic. Products and sums may fuse."""
+class Register:
+    """A virtual register of LLVM, which holds a number, a vector or an address. Products and sums may fuse."""
 
     code: "Code"
     raw: Any
@@ -47,62 +49,71 @@ class Value:
     def type(self) -> Any:
         return self.raw.type
 
-    def _apply(self, name: str, other: "Value | float") -> "Value":
-        operands = self.raw, other.raw if isinstance(other, Value) else self.type(other)
-        if isinstance(getattr(self.type, "element", self.type), ir.IntType):
-            return self.code.emit(name, *operands)
-        return self.code.emit(f"f{name}", *operands, flags=["contract"])
+    def _apply(self, name: str, other: "Register | float") -> "Register":
+        right = other.raw if isinstance(other, Register) else self.type(other)
+        element = getattr(self.type, "element", self.type)
+        if isinstance(element, ir.IntType):
+            return self.code.emit(name, self.raw, right)
+        return self.code.emit(f"f{name}", self.raw, right, flags=["contract"])
 
-    def __add__(self, other: "Value | float") -> "Value":
+    def __add__(self, other: "Register | float") -> "Register":
         if isinstance(self.type, ir.PointerType):
-            return self.code.emit("gep", self.raw, [other.raw if isinstance(other, Value) else INDEX(other)])
+            offset = other.raw if isinstance(other, Register) else INDEX(other)
+            return self.code.emit("gep", self.raw, [offset])
         return self._apply("add", other)
 
-    def __sub__(self, other: "Value | float") -> "Value":
+    def __sub__(self, other: "Register | float") -> "Register":
         return self._apply("sub", other)
 
-    def __mul__(self, other: "Value | float") -> "Value":
+    def __mul__(self, other: "Register | float") -> "Register":
         return self._apply("mul", other)
 
-    def __truediv__(self, other: "Value | float") -> "Value":
+    def __truediv__(self, other: "Register | float") -> "Register":
         return self._apply("div", other)
 
-    def constant(self, number: float) -> "Value":
-        """Make a constant of this value's type."""
-        return Value(self.code, self.type(number))
+    def constant(self, number: float) -> "Register":
+        """Make a constant of this register's type."""
+        return Register(self.code, self.type(number))
 
-    def to(self, conversion: str, element: Any) -> "Value":
+    def to(self, conversion: str, element: Any) -> "Register":
         """Convert each lane."""
         return self.code.emit(conversion, self.raw, ir.VectorType(element, self.type.count))
 
-    def pick(self, lanes: Sequence[int]) -> "Value":
-        return self.code.emit("shuffle_vector", self.raw, self.raw, ir.VectorType(INT32, len(lanes))(list(lanes)))
+    def pick(self, lanes: Sequence[int]) -> "Register":
+        mask = ir.VectorType(INT32, len(lanes))(list(lanes))
+        return self.code.emit("shuffle_vector", self.raw, self.raw, mask)
 
-    def broadcast(self, lanes: int) -> "Value":
+    def broadcast(self, lanes: int) -> "Register":
         """Put a number into every lane."""
-        return self.code.emit("insert_element", ir.VectorType(self.type, lanes)(None), self.raw, INDEX(0)).pick(
-            [0] * lanes
-        )
+        zeros = ir.VectorType(self.type, lanes)(None)
+        in_first_lane = self.code.emit("insert_element", zeros, self.raw, INDEX(0))
+        return in_first_lane.pick([0] * lanes)
 
-    def sum(self) -> "Value":
+    def sum(self) -> "Register":
         """Add up the lanes, by halves."""
-        if (half := self.type.count // 2) == 0:
+        half = self.type.count // 2
+        if half == 0:
             return self.code.emit("extract_element", self.raw, INDEX(0))
-        return (self.pick(list(range(half))) + self.pick(list(range(half, 2 * half)))).sum()
+        low = self.pick(range(half))
+        high = self.pick(range(half, 2 * half))
+        return (low + high).sum()
 
-    def sqrt(self) -> "Value":
-        return self.code.intrinsic(f"llvm.sqrt.v{self.type.count}{self.type.element.intrinsic_name}", self.type, self)
+    def sqrt(self) -> "Register":
+        name = f"llvm.sqrt.v{self.type.count}{self.type.element.intrinsic_name}"
+        return self.code.intrinsic(name, self.type, self)
 
-    def load(self, lanes: int = 0) -> "Value":
-        """Load the number at this address, or a vector of so many lanes."""
+    def load(self, lanes: int = 0) -> "Register":
+        """Load the number at this address, or a vector if `lanes` is given."""
         return self.code.emit("load", self._pointer(lanes), align=2)
 
-    def store(self, value: "Value") -> None:
-        self.code.builder.store(value.raw, self._pointer(getattr(value.type, "count", 0)), align=2)
+    def store(self, value: "Register") -> None:
+        lanes = getattr(value.type, "count", 0)
+        self.code.builder.store(value.raw, self._pointer(lanes), align=2)
 
     def _pointer(self, lanes: int) -> Any:
         element = getattr(self.type.pointee, "element", self.type.pointee)
-        return self.code.builder.bitcast(self.raw, (ir.VectorType(element, lanes) if lanes else element).as_pointer())
+        pointee = ir.VectorType(element, lanes) if lanes else element
+        return self.code.builder.bitcast(self.raw, pointee.as_pointer())
 
 
 class Code:
@@ -112,29 +123,34 @@ class Code:
         self.function = ir.Function(ir.Module(), _SIGNATURE, "loop")
         self.builder = ir.IRBuilder(self.function.append_basic_block())
 
-    def emit(self, instruction: str, *operands: Any, **options: Any) -> Value:
-        return Value(self, getattr(self.builder, instruction)(*operands, **options))
+    def emit(self, instruction: str, *operands: Any, **options: Any) -> Register:
+        return Register(self, getattr(self.builder, instruction)(*operands, **options))
 
-    def select(self, comparison: str, left: Value, right: Value, then: Value, otherwise: Value) -> Value:
-        return self.emit("select", self.builder.fcmp_ordered(comparison, left.raw, right.raw), then.raw, otherwise.raw)
+    def select(self, comparison: str, left: Register, right: Register, then: Register, otherwise: Register) -> Register:
+        condition = self.builder.fcmp_ordered(comparison, left.raw, right.raw)
+        return self.emit("select", condition, then.raw, otherwise.raw)
 
-    def arguments(self, *elements: Any) -> list[Value]:
+    def arguments(self, *elements: Any) -> list[Register]:
         """Unpack a job: the address of an array for each type, and a whole number for each None."""
-        numbers = [(Value(self, self.function.args[0]) + position).load() for position in range(len(elements))]
-        return [
-            number if element is None else self.emit("inttoptr", number.raw, element.as_pointer())
-            for number, element in zip(numbers, elements, strict=True)
-        ]
+        job = Register(self, self.function.args[0])
+        arguments = []
+        for position, element in enumerate(elements):
+            argument = (job + position).load()
+            if element is not None:
+                argument = self.emit("inttoptr", argument.raw, element.as_pointer())
+            arguments.append(argument)
+        return arguments
 
     def variable(self, element: Any, lanes: int) -> "Variable":
         """Declare a vector that starts at zero each time that this point is reached."""
+        vector = ir.VectorType(element, lanes)
         with self.builder.goto_entry_block():
-            variable = Variable(self.emit("alloca", ir.VectorType(element, lanes)), lanes)
-        variable.address.store(Value(self, ir.VectorType(element, lanes)(None)))
-        return variable
+            address = self.emit("alloca", vector)
+        address.store(Register(self, vector(None)))
+        return Variable(address, lanes)
 
     @contextmanager
-    def loop(self, stop: Value | int, step: int = 1) -> Iterator[Value]:
+    def loop(self, stop: Register | int, step: int = 1) -> Iterator[Register]:
         """Emit `for index in range(0, stop, step)`. The range must not be empty."""
         builder = self.builder
         before = builder.block
@@ -143,33 +159,35 @@ class Code:
         builder.position_at_end(body)
         index = builder.phi(INDEX)
         index.add_incoming(INDEX(0), before)
-        yield Value(self, index)
+        yield Register(self, index)
         following = builder.add(index, INDEX(step))
         after = builder.append_basic_block()
         index.add_incoming(following, builder.block)
-        limit = stop.raw if isinstance(stop, Value) else INDEX(stop)
+        limit = stop.raw if isinstance(stop, Register) else INDEX(stop)
         builder.cbranch(builder.icmp_unsigned("<", following, limit), body, after)
         builder.position_at_end(after)
 
-    def intrinsic(self, name: str, result: Any, *operands: Value) -> Value:
+    def intrinsic(self, name: str, result: Any, *operands: Register) -> Register:
         signature = ir.FunctionType(result, [operand.type for operand in operands])
         module = self.function.module
         function = module.globals.get(name) or ir.Function(module, signature, name)
         return self.emit("call", function, [operand.raw for operand in operands])
 
-    def prefetch(self, address: Value) -> None:
+    def prefetch(self, address: Register) -> None:
         """Ask for a line of data to read soon. An address past the end is harmless."""
-        self.intrinsic("llvm.prefetch.p0", ir.VoidType(), address, *(Value(self, INT32(flag)) for flag in (0, 2, 1)))
+        flags = [Register(self, INT32(flag)) for flag in _PREFETCH_FLAGS]
+        self.intrinsic("llvm.prefetch.p0", ir.VoidType(), address, *flags)
 
     def compile(self) -> Loop:
         self.builder.ret_void()
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
-        machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-            cpu=binding.get_host_cpu_name(), features=binding.get_host_cpu_features().flatten(), opt=3, jit=True
-        )
+        target = binding.Target.from_triple(binding.get_process_triple())
+        features = binding.get_host_cpu_features().flatten()
+        machine = target.create_target_machine(cpu=binding.get_host_cpu_name(), features=features, opt=3, jit=True)
         parsed = binding.parse_assembly(str(self.function.module))
-        passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=2))
+        tuning = binding.create_pipeline_tuning_options(speed_level=2)
+        passes = binding.create_pass_builder(machine, tuning)
         passes.getModulePassManager().run(parsed, passes)
         engine = binding.create_mcjit_compiler(parsed, machine)
         engine.finalize_object()
@@ -178,13 +196,13 @@ class Code:
 
 @dataclass(frozen=True)
 class Variable:
-    address: Value
+    address: Register
     lanes: int
 
-    def get(self) -> Value:
+    def get(self) -> Register:
         return self.address.load(self.lanes)
 
-    def add(self, value: Value) -> None:
+    def add(self, value: Register) -> None:
         self.address.store(self.get() + value)
 
 
@@ -200,9 +218,12 @@ def run_each(*fields: int | NDArray[np.int64]) -> None:
 
 def run(jobs: Sequence[Sequence[int]] | NDArray[np.int64]) -> None:
     """Run jobs of equal length, each on whichever thread is free. No two may write to the same place."""
-    if len(jobs):
-        table = np.concatenate([[0, len(jobs), len(jobs[0])], np.ravel(jobs)], dtype=np.int64)
-        _launcher()(_worker().address, table.ctypes.data, torch.get_num_threads(), 0)
+    if not len(jobs):
+        return
+    header = [0, len(jobs), len(jobs[0])]
+    table = np.concatenate([header, np.ravel(jobs)], dtype=np.int64)
+    launch = _launcher()
+    launch(_worker().address, table.ctypes.data, torch.get_num_threads(), 0)
 
 
 @cache
@@ -210,16 +231,24 @@ def _worker() -> Loop:
     """Take jobs until none is left. The table begins with the next job's number, their count and their length."""
     code = Code()
     builder = code.builder
-    table = Value(code, code.function.args[0])
-    take, work, done = (builder.append_basic_block() for _ in range(3))
+    table = Register(code, code.function.args[0])
+    take = builder.append_basic_block()
+    work = builder.append_basic_block()
+    done = builder.append_basic_block()
     builder.branch(take)
+
     builder.position_at_end(take)
     number = code.emit("atomic_rmw", "add", table.raw, INDEX(1), "monotonic")
-    builder.cbranch(builder.icmp_unsigned("<", number.raw, (table + 1).load().raw), work, done)
+    count = (table + 1).load()
+    builder.cbranch(builder.icmp_unsigned("<", number.raw, count.raw), work, done)
+
     builder.position_at_end(work)
-    job = table + 3 + number * (table + 2).load()
-    builder.call(builder.inttoptr(job.load().raw, _SIGNATURE.as_pointer()), [(job + 1).raw])
+    job_length = (table + 2).load()
+    job = table + 3 + number * job_length
+    function = builder.inttoptr(job.load().raw, _SIGNATURE.as_pointer())
+    builder.call(function, [(job + 1).raw])
     builder.branch(take)
+
     builder.position_at_end(done)
     return code.compile()
 
@@ -227,7 +256,8 @@ def _worker() -> Loop:
 @cache
 def _launcher() -> Callable[[int, int, int, int], None]:
     """Use torch's OpenMP threads if it has them. They spin between its operations, and would slow any others."""
-    launch = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)  # noqa: SLF001 (the library has no other name)
+    library = ctypes.CDLL(torch._C.__file__)  # noqa: SLF001 (the library has no other name)
+    launch = getattr(library, "GOMP_parallel", None)
     if launch is None:
         return _launch_own_threads
     launch.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
@@ -236,5 +266,6 @@ def _launcher() -> Callable[[int, int, int, int], None]:
 
 
 def _launch_own_threads(function: int, argument: int, threads: int, _: int) -> None:
+    worker = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(function)
     with ThreadPoolExecutor(threads) as pool:
-        pool.map(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(function), [argument] * threads)
+        pool.map(worker, [argument] * threads)

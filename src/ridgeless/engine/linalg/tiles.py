@@ -10,12 +10,14 @@ from ridgeless.kernels.spans import length, spans
 
 SMALLEST_TILE = 32
 _HUGE_PAGE = 2**21
+_CACHE_LINE = 64
 
 
 def triangle_entries(n: int, tile: int, columns: int) -> int:
     """Count the entries that `allocate_triangle` holds, if all are wanted."""
     whole, rest = divmod(columns, tile)
-    return tile * (whole * n - tile * whole * (whole - 1) // 2) + rest * (n - whole * tile)
+    rows_in_whole_tiles = whole * n - tile * whole * (whole - 1) // 2
+    return tile * rows_in_whole_tiles + rest * (n - whole * tile)
 
 
 def allocate_triangle(
@@ -47,6 +49,7 @@ def allocate(entries: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     # NumPy asks Linux for huge pages, which are quicker both to fault in and to read.
     # Starting on a page border gives each thread that fills a tile its own pages to fault.
     size = entries * dtype.itemsize
-    spare = _HUGE_PAGE if size > 100 * _HUGE_PAGE else 64
-    raw = torch.from_numpy(np.empty(size + spare, np.uint8))
-    return raw[-raw.data_ptr() % spare :][:size].view(dtype)
+    alignment = _HUGE_PAGE if size > 100 * _HUGE_PAGE else _CACHE_LINE
+    raw = torch.from_numpy(np.empty(size + alignment, np.uint8))
+    start = -raw.data_ptr() % alignment
+    return raw[start : start + size].view(dtype)

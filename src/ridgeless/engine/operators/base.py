@@ -1,3 +1,5 @@
+"""A kernel matrix that is never held whole."""
+
 import torch
 from torch import Tensor
 

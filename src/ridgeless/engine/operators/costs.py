@@ -10,14 +10,13 @@ from ridgeless.engine.context import Context
 from ridgeless.engine.linalg.tiles import triangle_entries
 from ridgeless.kernels.scaled import ScaledKernel
 
-# So many float64 arrays of the targets' shape are alive at once: iterates, residuals and directions.
+# These are the float64 arrays of the targets' shape that are alive at once: iterates, residuals and directions.
 VECTORS = 26
-# The profile and the norms of one entry of K take about as long as this many operations of a product.
-_ENTRY_FLOPS = 150
-# The profile alone takes this many, where an entry stays in registers.
-_FUSED_FLOPS = 50
-# Three float16 products on tensor cores are so much quicker than one in float32.
-_TENSOR_CORES = 5
+# An entry of K, beside its inner product, takes as long as this many operations of a matrix product.
+_TILED_ENTRY_FLOPS = 150
+_FUSED_ENTRY_FLOPS = 50
+# This compares three float16 products on tensor cores with one in float32.
+_TENSOR_CORE_SPEEDUP = 5
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Layout:
     tile: int
     hold_points: bool = False  # The rows are kept in the kernel's coordinates, and not converted at each use.
     keep_strip: bool = False  # A sweep keeps one row of unstored tiles, and does not compute each twice.
-    stored: int = 0  # So many leading columns of K's triangle are kept.
+    stored: int = 0  # This counts the leading columns of K's triangle that are kept.
     fused_on_gpu: bool = False  # Products with what is not stored form no tiles.
     rounded: bool = False  # Passes see the rows rounded to float16, and only a verification sees them whole.
     allow_jitter: bool = True  # Jitter is the last resort, once no layout of higher precision is left.
@@ -68,7 +67,9 @@ class Workload:
     def rate(self) -> float:
         """The floating-point operations a second, in the layout's precision."""
         hardware = self.context.hardware
-        return hardware.flops / (hardware.float64_slowdown if self.layout.dtype == torch.float64 else 1)
+        if self.layout.dtype == torch.float64:
+            return hardware.flops / hardware.float64_slowdown
+        return hardware.flops
 
     @property
     def bytes(self) -> int:
@@ -76,24 +77,30 @@ class Workload:
         n = self.shape.rows
         tile = self.tile
         layout = self.layout
-        entries = self.share(triangle_entries(n, tile, layout.stored), -(-layout.stored // tile))
-        entries += layout.hold_points * n * self.shape.features
-        entries += layout.keep_strip * self.share((n - layout.stored + -n % tile) * tile, 1)
+        entries = self.share(triangle_entries(n, tile, layout.stored), math.ceil(layout.stored / tile))
+        if layout.hold_points:
+            entries += n * self.shape.features
+        if layout.keep_strip:
+            strip_width = n - layout.stored + -n % tile
+            entries += self.share(strip_width * tile, 1)
+        vectors = 8 * n * (VECTORS * self.shape.columns + 8)
         scratch = scratch_bytes(max(tile, 2), self.shape.features, self.context.device)
-        return layout.dtype.itemsize * entries + 8 * n * (VECTORS * self.shape.columns + 8) + scratch
+        return layout.dtype.itemsize * entries + vectors + scratch
 
     @property
     def seconds(self) -> float:
         """The time to store K, and to refine. Each float64 residual lets a float32 solve gain about four digits."""
         refinements = math.ceil(self.shape.digits / 4) - 1 if self.layout.dtype == torch.float32 else 0
-        return refinements * self.check_seconds + self._stored_share * self.build_seconds / self.context.group.size
+        storing = self._stored_share * self.build_seconds / self.context.group.size
+        return refinements * self.check_seconds + storing
 
     @property
     def build_seconds(self) -> float:
         """The time to compute one triangle of K."""
         n = self.shape.rows
-        call = self.context.hardware.call_seconds
-        return n * n * (self.shape.features + _ENTRY_FLOPS / 2) / self.rate + 5 * (n / self.layout.tile) ** 2 * call
+        arithmetic = n * n * (self.shape.features + _TILED_ENTRY_FLOPS / 2) / self.rate
+        calls = 5 * (n / self.layout.tile) ** 2 * self.context.hardware.call_seconds
+        return arithmetic + calls
 
     @property
     def check_seconds(self) -> float:
@@ -113,23 +120,30 @@ class Workload:
         """Estimate the time for one pass over K, which computes each tile that is not stored `builds` times."""
         shape = self.shape
         read = self.read_seconds(self.shape.rows)
-        streamed = read + builds * self.build_seconds
         if self.is_fused:
-            distance = 2 * shape.features / (_TENSOR_CORES if self.context.device.type == "cuda" else 1)
-            distance /= 3 if self.layout.rounded else 1
-            streamed = shape.rows**2 * (_FUSED_FLOPS + distance + 2 * shape.columns) / self.rate
+            distance_flops = 2.0 * shape.features
+            if self.context.device.type == "cuda":
+                distance_flops /= _TENSOR_CORE_SPEEDUP
+            if self.layout.rounded:  # It takes one product of halves, and not three.
+                distance_flops /= 3
+            streamed = shape.rows**2 * (_FUSED_ENTRY_FLOPS + distance_flops + 2 * shape.columns) / self.rate
+        else:
+            streamed = read + builds * self.build_seconds
         return (self._stored_share * read + (1 - self._stored_share) * streamed) / self.context.group.size
 
     def read_seconds(self, size: int) -> float:
         """Estimate the time to multiply by a stored matrix of size × size."""
         hardware = self.context.hardware
-        each = max(self.layout.dtype.itemsize / hardware.bandwidth, 4 * self.shape.columns / self.rate)
-        return size * size * each + (size / self.layout.tile) ** 2 * hardware.call_seconds
+        per_entry = max(self.layout.dtype.itemsize / hardware.bandwidth, 4 * self.shape.columns / self.rate)
+        calls = (size / self.layout.tile) ** 2 * hardware.call_seconds
+        return size * size * per_entry + calls
 
     def share(self, entries: int, rows_of_tiles: int) -> int:
         """Count one process's share of the entries. Dealing out a row of tiles can leave it with one tile more."""
         processes = self.context.group.size
-        return entries // processes + (processes > 1) * rows_of_tiles * self.tile**2
+        if processes == 1:
+            return entries
+        return entries // processes + rows_of_tiles * self.tile**2
 
     @property
     def _stored_share(self) -> float:
@@ -140,7 +154,7 @@ class Workload:
 
 def entry_flops(features: int, fused: bool) -> int:
     """Count the operations of a product that take as long as one entry of K."""
-    return 2 * features + (_FUSED_FLOPS if fused else _ENTRY_FLOPS)
+    return 2 * features + (_FUSED_ENTRY_FLOPS if fused else _TILED_ENTRY_FLOPS)
 
 
 def scratch_bytes(tile: int, features: int, device: torch.device) -> int:

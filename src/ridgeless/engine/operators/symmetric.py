@@ -1,3 +1,5 @@
+"""The matrix of a fit's equations."""
+
 import copy
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +12,7 @@ from ridgeless.engine.backends.points import Points
 from ridgeless.engine.backends.tiled import typical_entry
 from ridgeless.engine.context import Context
 from ridgeless.engine.linalg import jit
-from ridgeless.engine.linalg.tile_products import Term, add_products
+from ridgeless.engine.linalg.tile_products import PlacedTile, add_products
 from ridgeless.engine.linalg.tiles import allocate_triangle
 from ridgeless.engine.operators.base import Operator
 from ridgeless.engine.operators.costs import Layout
@@ -37,12 +39,13 @@ class SymmetricOperator(Operator):
         self.ridges = torch.zeros(1, dtype=torch.float64, device=self.device).expand(len(self))
         self._points = points
         sample = working[: min(tile, 256)].load(kernel)
-        self.offset = self.group.agree(float(typical_entry(kernel.tile(sample, sample)).mean()))
+        offset = float(typical_entry(kernel.tile(sample, sample)).mean())
+        self.offset = self.group.agree(offset)
         self._tiles = allocate_triangle(len(self), tile, layout.stored, self.dtype, self.device, self._owns)
         for (row, col), storage in self._tiles.items():
             self.compute(held[row : row + tile], slice(col, col + tile), storage)
-        self._whole = layout.stored == len(self) and self.group.size == 1
-        if self._whole:  # No pass needs the held points again.
+        self._stores_all = layout.stored == len(self) and self.group.size == 1
+        if self._stores_all:  # No pass needs the held points again.
             self.x = self.z = working
 
     def plus_ridge(self, ridge: Tensor) -> "SymmetricOperator":
@@ -66,12 +69,16 @@ class SymmetricOperator(Operator):
         return self.group.sum(self.own_matmul(v, rows or whole, cols or whole))
 
     def block(self, rows: slice, cols: slice) -> Tensor:
-        rows, cols = (slice(*part.indices(len(self))[:2]) for part in (rows, cols))
+        rows = _clipped(rows, len(self))
+        cols = _clipped(cols, len(self))
         stored = self.stored_tile(rows, cols)
-        is_tile = stored is not None and stored.shape == (length(rows), length(cols))
-        block = stored + self.offset if stored is not None and is_tile else super().block(rows, cols)
-        if length(shared := _overlap(rows, cols)):
-            block.diagonal(rows.start - cols.start).add_(self.ridges[shared].to(self.dtype))
+        if stored is not None and stored.shape == (length(rows), length(cols)):
+            block = stored + self.offset
+        else:
+            block = super().block(rows, cols)
+        diagonal = _overlap(rows, cols)
+        if length(diagonal):
+            block.diagonal(rows.start - cols.start).add_(self.ridges[diagonal].to(self.dtype))
         return block
 
     def diagonal(self) -> Tensor:
@@ -79,7 +86,7 @@ class SymmetricOperator(Operator):
 
     def kernel_diagonal(self) -> Tensor:
         """Return K's diagonal, of shape (n,), without the ridges."""
-        if self._whole:
+        if self._stores_all:
             return torch.cat([self._tiles[i, i].diagonal() for i in range(0, len(self), self.tile)]) + self.offset
         return super().diagonal()
 
@@ -99,8 +106,8 @@ class SymmetricOperator(Operator):
         out = v.new_zeros(length(rows), v.shape[1], dtype=torch.float64)
         working = v.to(self.dtype)
         fused = self.layout.fused_on_gpu or dispatch.fuses_on_cpu(self.kernel, self.x, len(self), v.shape[1])
-        for terms in self._terms(rows, cols, streamed_too=not fused):
-            self.add_products(out, terms, working)
+        for tiles in self._own_tiles(rows, cols, streamed_too=not fused):
+            self.add_products(out, tiles, working)
 
         streamed = slice(self.layout.stored, len(self))
         i = self.group.own_span(_overlap(rows, streamed))
@@ -112,13 +119,15 @@ class SymmetricOperator(Operator):
 
         if self.group.leads:
             out += self.offset * working.sum(0, dtype=torch.float64)
-            if length(diagonal := _overlap(rows, cols)):
+            diagonal = _overlap(rows, cols)
+            if length(diagonal):
                 out[_within(diagonal, rows)] += self.ridges[diagonal, None] * v[_within(diagonal, cols)]
         return out
 
-    def add_products(self, out: Tensor, terms: list[Term], v: Tensor, offset: float = 0.0) -> None:
+    def add_products(self, out: Tensor, tiles: list[PlacedTile], v: Tensor, offset: float = 0.0) -> None:
         """Add the product of some tiles, each plus `offset`, with v to `out`."""
-        add_products(out, terms, v, self.tile if len(self) >= jit.FEWEST_ROWS else None, offset)
+        compiled_size = self.tile if len(self) >= jit.FEWEST_ROWS else None
+        add_products(out, tiles, v, compiled_size, offset)
 
     def is_stored(self, rows: slice, cols: slice) -> bool:
         """Say whether any process of the group stores this tile."""
@@ -141,7 +150,7 @@ class SymmetricOperator(Operator):
     def _owns(self, row: int, col: int) -> bool:
         return self.group.owns((row + col) // self.tile)
 
-    def _terms(self, rows: slice, cols: slice, streamed_too: bool) -> Iterator[list[Term]]:
+    def _own_tiles(self, rows: slice, cols: slice, streamed_too: bool) -> Iterator[list[PlacedTile]]:
         """Yield this process's tiles of K[rows, cols]: each streamed one by itself, and then all the stored ones."""
         symmetric = rows == cols
         stored = []
@@ -152,22 +161,30 @@ class SymmetricOperator(Operator):
                     break
                 if not self._owns(i.start, j.start):
                     continue
-                if (tile := self.stored_tile(i, j)) is None:
-                    x = x or self.x[i].held(self.kernel, self.tile)
+                tile = self.stored_tile(i, j)
+                if tile is None:
+                    if x is None:
+                        x = self.x[i].held(self.kernel, self.tile)
                     tile = self.compute(x, j)
-                terms = [Term(i.start - rows.start, j.start - cols.start, tile)]
+                tiles = [PlacedTile(i.start - rows.start, j.start - cols.start, tile)]
                 if symmetric and i != j:  # The mirror image comes next, while the tile is still in cache.
-                    terms.append(terms[0].transposed())
+                    tiles.append(tiles[0].transposed())
                 if self.is_stored(i, j):
-                    stored += terms
+                    stored += tiles
                 else:
-                    yield terms
+                    yield tiles
         yield stored
+
+
+def _clipped(part: slice, size: int) -> slice:
+    start, stop, _ = part.indices(size)
+    return slice(start, stop)
 
 
 def _overlap(a: slice, b: slice) -> slice:
     start = max(a.start, b.start)
-    return slice(start, max(start, min(a.stop, b.stop)))
+    stop = min(a.stop, b.stop)
+    return slice(start, max(start, stop))
 
 
 def _within(part: slice, whole: slice) -> slice:

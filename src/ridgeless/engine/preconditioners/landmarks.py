@@ -38,22 +38,21 @@ class LandmarkBlocks:
         diagonal = matrix.kernel_diagonal()
         own = matrix.group.own_items(self._blocks)
         # The factors share one allocation, because among their temporaries they would fragment the heap.
-        spaces = allocate(len(own) * matrix.tile**2, matrix.dtype, matrix.device).view(len(own), matrix.tile**2)
+        spaces = _allocate_tiles(len(own), matrix)
         self._factors = {
             rows.start: space[: length(rows) ** 2].view(length(rows), length(rows)).T  # This is LAPACK's order.
             for rows, space in zip(own, spaces, strict=True)
         }
         with matrix.group.together(NotPositiveDefiniteError):
-            self._coarse = with_least_jitter(
-                partial(Cholesky, matrix, landmarks), jitters(diagonal[:landmarks], _JITTER_DECADES)
-            )
+            candidates = jitters(diagonal[:landmarks], _JITTER_DECADES)
+            self._coarse = with_least_jitter(partial(Cholesky, matrix, landmarks), candidates)
             for rows in own:
-                factor = partial(factor_tile, self._coarse.schur_complement(rows))
-                self._factors[rows.start].copy_(with_least_jitter(factor, jitters(diagonal[rows], _JITTER_DECADES)))
-        tiles = matrix.layout.keep_strip * len(
-            matrix.group.own_items(spans(len(matrix), matrix.tile, matrix.layout.stored))
-        )
-        self._room = allocate(tiles * matrix.tile**2, matrix.dtype, matrix.device).view(tiles, matrix.tile**2)
+                factorise = partial(factor_tile, self._coarse.schur_complement(rows))
+                candidates = jitters(diagonal[rows], _JITTER_DECADES)
+                self._factors[rows.start].copy_(with_least_jitter(factorise, candidates))
+        unstored = spans(len(matrix), matrix.tile, matrix.layout.stored)
+        kept = len(matrix.group.own_items(unstored)) if matrix.layout.keep_strip else 0
+        self._room = _allocate_tiles(kept, matrix)
 
     def sweep(self, r: Tensor) -> tuple[Tensor, Tensor]:
         """Return z ≈ A⁻¹r together with A z, for one pass over A.
@@ -69,7 +68,8 @@ class LandmarkBlocks:
         seen = []
 
         def solve_landmarks() -> None:
-            z[landmarks] = self._coarse.solve(r[landmarks] - group.sum(az[landmarks].clone()))
+            remainder = r[landmarks] - group.sum(az[landmarks].clone())
+            z[landmarks] = self._coarse.solve(remainder)
             group.broadcast(z[landmarks])
 
         solve_landmarks()
@@ -78,17 +78,24 @@ class LandmarkBlocks:
             visited.append(rows)  # Its own z is still 0 on the way there, and is known on the way back.
             strip = Strip(matrix, rows, visited, self._room)
             az[rows] = strip.times(z)
-            left = r[rows] - group.sum(az[rows].clone())
+            remainder = r[rows] - group.sum(az[rows].clone())
             if group.owns(position):
-                z[rows] = solve_tile(self._factors[rows.start], left)
-            strip.add_transposed(az, group.broadcast(z[rows], position))
+                z[rows] = solve_tile(self._factors[rows.start], remainder)
+            group.broadcast(z[rows], position)
+            strip.add_transposed(az, z[rows])
             seen.append((rows, z[landmarks].clone()))
             solve_landmarks()
 
         # The landmarks' part of z has changed since each block saw it.
         az[landmarks] += matrix.own_matmul(z[landmarks], landmarks, landmarks)
-        for rows, then in seen:
-            az[rows] += matrix.own_matmul(z[landmarks] - then, rows, landmarks)
+        for rows, as_seen in seen:
+            az[rows] += matrix.own_matmul(z[landmarks] - as_seen, rows, landmarks)
         rest = slice(landmarks.stop, len(matrix))
-        group.sum(az)[rest] += matrix.ridges[rest, None] * z[rest]
+        group.sum(az)
+        az[rest] += matrix.ridges[rest, None] * z[rest]
         return z.double(), az
+
+
+def _allocate_tiles(count: int, matrix: SymmetricOperator) -> Tensor:
+    """Return a row of space for each tile."""
+    return allocate(count * matrix.tile**2, matrix.dtype, matrix.device).view(count, matrix.tile**2)

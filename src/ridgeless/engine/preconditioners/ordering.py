@@ -18,15 +18,16 @@ from ridgeless.kernels.spans import by_spans, spans
 # Rows are compared in this many principal directions, which are estimated from one tile of rows.
 SKETCH_COLUMNS = 16
 # A row is a twin when it is this much closer to another than the rows of a random tile typically are.
-_TWIN = 1 / 16
+_TWIN_DISTANCE_RATIO = 1 / 16
 
 
 def scattered_order(sketch: Tensor, landmarks: int, tile: int, rng: np.random.Generator) -> Tensor:
     """Make each block random, and twins landmarks. If there are too many twins for that, cluster the rows."""
-    limit = _TWIN**2 * _nearest(sketch[:tile], 1).median()
+    limit = _TWIN_DISTANCE_RATIO**2 * _nearest(sketch[:tile], 1).median()
     twin = torch.zeros(len(sketch), dtype=torch.bool, device="cpu")
     for cluster in clustered_order(sketch, 0, tile, rng).split(tile):
-        twin[cluster] = (squared_distances(sketch[cluster], sketch[cluster]) < limit).tril_(-1).any(1)
+        near = squared_distances(sketch[cluster], sketch[cluster]) < limit
+        twin[cluster] = near.tril_(-1).any(1)
     if twin.sum() > landmarks // 2:
         return clustered_order(sketch, landmarks, tile, rng)
     return twin.argsort(descending=True, stable=True)
@@ -35,7 +36,8 @@ def scattered_order(sketch: Tensor, landmarks: int, tile: int, rng: np.random.Ge
 def intrinsic_dimension(sample: Tensor) -> float:
     """Estimate it from the ratio of each row's second and first neighbour distances (Facco et al., 2017)."""
     first, second = _nearest(sample, 2).T
-    return float(2 * math.log(2) / (second / first).log().nanmedian())
+    median_log_ratio = (second / first).log().nanmedian()
+    return float(2 * math.log(2) / median_log_ratio)
 
 
 def clustered_order(sketch: Tensor, landmarks: int, tile: int, rng: np.random.Generator) -> Tensor:
@@ -53,7 +55,8 @@ def clustered_order(sketch: Tensor, landmarks: int, tile: int, rng: np.random.Ge
         if blocks == 1:
             return index
         rows = sketch[index]
-        index = index[(rows @ _principal_directions(rows, 1, rng))[:, 0].argsort(stable=True)]
+        projection = rows @ _principal_directions(rows, 1, rng)
+        index = index[projection[:, 0].argsort(stable=True)]
         half = blocks // 2
         cut = half * tile + (half - 1) * per_cut
         left, border, right = index.tensor_split([cut, cut + per_cut])

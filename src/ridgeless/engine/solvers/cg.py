@@ -1,3 +1,5 @@
+"""The iterative solver that the planner chooses."""
+
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +19,7 @@ from ridgeless.kernels import Kernel
 
 # Above this intrinsic dimension a cluster holds few of its rows' neighbours, and with a rough kernel
 # random blocks take fewer sweeps.
-_SCATTER_ABOVE = 7
+_MOST_DIMENSIONS_TO_CLUSTER = 7
 _MOST_LANDMARK_TILES = 8
 # A small collective, with the wait for the slowest process, takes as long as this many calls on a tile.
 _COLLECTIVE_CALLS = 50
@@ -46,8 +48,11 @@ class CG(Solver):
         # With fewer than eight blocks, or more landmarks, the set-up would cost as much as a direct solve.
         if tile > max(rows // 8, SMALLEST_TILE):
             return []
-        usable = range(1, min(max(rows // (8 * tile), 1), _MOST_LANDMARK_TILES) + 1)
-        counts = [max(round(self.landmarks / tile), 1)] if self.landmarks else usable
+        if self.landmarks:
+            counts = [max(round(self.landmarks / tile), 1)]
+        else:
+            most = min(max(rows // (8 * tile), 1), _MOST_LANDMARK_TILES)
+            counts = list(range(1, most + 1))
         return [(replace(self, landmarks=min(count * tile, rows)), tile) for count in counts]
 
     def cost(self, work: Workload) -> Cost:
@@ -55,18 +60,22 @@ class CG(Solver):
         m = self.landmarks or work.tile
         columns = work.shape.columns
         tile = work.tile
-        entries = (
-            triangle_entries(m, tile, m) + work.share(n * tile, 1) + n * max(6 * ordering.SKETCH_COLUMNS - tile, 0)
-        )
+        entries = triangle_entries(m, tile, m)  # This is the landmarks' factor.
+        entries += work.share(n * tile, 1)  # These are the blocks' factors.
+        entries += n * max(6 * ordering.SKETCH_COLUMNS - tile, 0)  # Ordering the rows may need more than those.
         entries += n * m // tile * columns  # A sweep keeps the landmarks' solution as each block saw it.
+        size = work.layout.dtype.itemsize * entries + 48 * columns**2
+
         processes = work.context.group.size
         blocks = n / tile
         set_up = (m**3 / 2 + n * (1.5 * m * m + 4 * m * tile + tile**2) / processes) / work.rate
+        builds = 1 if work.layout.keep_strip else 2
         # Every process solves with the landmarks after each block, and their columns are used once more.
-        sweep = (1 + m / n) * work.pass_seconds(1 if work.layout.keep_strip else 2) + blocks * work.read_seconds(m)
-        sweep += (processes > 1) * 4 * blocks * _COLLECTIVE_CALLS * work.context.hardware.call_seconds
+        sweep = (1 + m / n) * work.pass_seconds(builds) + blocks * work.read_seconds(m)
+        if processes > 1:
+            sweep += 4 * blocks * _COLLECTIVE_CALLS * work.context.hardware.call_seconds
         seconds = set_up + (expected_passes(work.shape, m) + 1) * sweep + last_check_seconds(work)
-        return Cost(work.layout.dtype.itemsize * entries + 48 * columns**2, seconds, sweep)
+        return Cost(size, seconds, sweep)
 
     def row_order(self, kernel: Kernel, points: Points, tile: int, rng: np.random.Generator) -> Tensor:
         order = super().row_order(kernel, points, tile, rng)
@@ -75,10 +84,12 @@ class CG(Solver):
             return order
         shuffled = points[order]
         arrange = ordering.clustered_order
-        rough = is_rough(kernel.matern_order())
-        if rough and ordering.intrinsic_dimension(shuffled[:tile].load_dense(kernel)) > _SCATTER_ABOVE:
-            arrange = ordering.scattered_order
-        return order[arrange(ordering.sketch_rows(kernel, shuffled, tile, rng), landmarks, tile, rng)]
+        if is_rough(kernel.matern_order()):
+            dimension = ordering.intrinsic_dimension(shuffled[:tile].load_dense(kernel))
+            if dimension > _MOST_DIMENSIONS_TO_CLUSTER:
+                arrange = ordering.scattered_order
+        sketch = ordering.sketch_rows(kernel, shuffled, tile, rng)
+        return order[arrange(sketch, landmarks, tile, rng)]
 
     def prepare(self, operator: SymmetricOperator, ridge: Tensor) -> Inverse:
         matrix = operator.plus_ridge(ridge)
@@ -101,24 +112,29 @@ class _ConjugateStep:
 
     def __call__(self, residual: Tensor) -> tuple[Tensor, Tensor]:
         # A basis comes first, because columns can be dependent, as centred one-hot targets are.
-        p, ap = self._precondition(residual @ self._basis(residual.T @ residual, 1e-12))
+        basis = self._whitening(residual.T @ residual, 1e-12)
+        p, ap = self._precondition(residual @ basis)
         if self._last is not None:
-            overlap = self._last[1].T @ p
-            p.addmm_(self._last[0], overlap, alpha=-1)
-            ap.addmm_(self._last[1], overlap, alpha=-1)
-        whiten = self._basis(p.T @ ap, self._round_off)
-        p, ap = self._last = p @ whiten, ap @ whiten
+            last_p, last_ap = self._last
+            overlap = last_ap.T @ p
+            p.addmm_(last_p, overlap, alpha=-1)
+            ap.addmm_(last_ap, overlap, alpha=-1)
+        whitening = self._whitening(p.T @ ap, self._round_off)
+        p = p @ whitening
+        ap = ap @ whitening
+        self._last = (p, ap)
         lengths = p.T @ residual
         return p @ lengths, ap @ lengths
 
-    def _basis(self, gram: Tensor, cutoff: float) -> Tensor:
+    def _whitening(self, gram: Tensor, cutoff: float) -> Tensor:
         return self._group.agree(_whiten(gram.cpu(), cutoff)).to(gram.device)
 
 
 def _whiten(gram: Tensor, cutoff: float) -> Tensor:
     """Return T with Tᵀ·gram·T = I, dropping the directions below `cutoff` once the diagonal is 1."""
     scale = gram.diagonal().rsqrt().nan_to_num(nan=0, posinf=0)
-    unit = ((gram + gram.T) / 2 * scale * scale[:, None]).nan_to_num(nan=0, posinf=0, neginf=0)
+    symmetric = (gram + gram.T) / 2
+    unit = (symmetric * scale * scale[:, None]).nan_to_num(nan=0, posinf=0, neginf=0)
     values, vectors = torch.linalg.eigh(unit)
     keep = values > cutoff
     return scale[:, None] * vectors[:, keep] * values[keep].rsqrt()

@@ -1,3 +1,5 @@
+"""The direct solver."""
+
 from dataclasses import dataclass
 from functools import partial
 
@@ -29,13 +31,14 @@ class Direct(Solver):
         factoring = n * n * (n / 3 + 2 * tile + 4 * work.shape.columns) / work.rate
         calls = (n / tile) ** 3 / 3 * work.context.hardware.call_seconds
         size = work.layout.dtype.itemsize * triangle_entries(n, work.tile, n)
-        in_float32 = work.layout.dtype == torch.float32 and work.shape.tol >= LOOSE_TOL
-        check = work.pass_seconds() if in_float32 or work.layout.dtype == torch.float64 else work.check_seconds
-        return Cost(size, (work.layout.stored < n) * work.build_seconds + factoring + calls + check)
+        building = work.build_seconds if work.layout.stored < n else 0.0
+        checks_in_own_precision = work.layout.dtype == torch.float64 or work.shape.tol >= LOOSE_TOL
+        check = work.pass_seconds() if checks_in_own_precision else work.check_seconds
+        return Cost(size, building + factoring + calls + check)
 
     def variants(self, rows: int, tile: int) -> list[tuple[Solver, int]]:
         # The tiles on the diagonal are computed whole and are slow to divide by, so a small matrix has smaller ones.
-        while tile > 256 and tile > rows // 4 and tile <= 1024:
+        while max(256, rows // 4) < tile <= 1024:
             tile //= 2
         return [(self, tile)]
 
@@ -44,4 +47,5 @@ class Direct(Solver):
         margin = 10 if operator.dtype == torch.float64 else 1
         candidates = jitters(margin * operator.diagonal(), decades=4) if operator.layout.allow_jitter else [0.0]
         with operator.group.together(NotPositiveDefiniteError):  # Each process factors all of A.
-            return with_least_jitter(partial(_Factor, operator.plus_ridge(ridge), len(operator)), candidates)
+            factorise = partial(_Factor, operator.plus_ridge(ridge), len(operator))
+            return with_least_jitter(factorise, candidates)

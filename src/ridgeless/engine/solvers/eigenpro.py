@@ -1,3 +1,5 @@
+"""The solver of the paper."""
+
 from dataclasses import dataclass
 from numbers import Real
 
@@ -58,10 +60,11 @@ class EigenPro(Solver):
         return [(self, max(tile // self.batch_size, 1) * self.batch_size)]  # A tile holds whole batches.
 
     def cost(self, work: Workload) -> Cost:
-        (s, q) = self.sizes(work.shape.rows)
+        s, q = self.sizes(work.shape.rows)
         epoch = work.pass_seconds(builds=2)
         seconds = 3 * expected_passes(work.shape) * epoch + last_check_seconds(work)
-        return Cost(8 * (2 * work.shape.rows + 10 * s) * (q + 1), seconds, epoch)
+        size = 8 * (2 * work.shape.rows + 10 * s) * (q + 1)
+        return Cost(size, seconds, epoch)
 
     def prepare(self, operator: SymmetricOperator, ridge: Tensor) -> Inverse:
         matrix = operator.plus_ridge(ridge)
@@ -84,11 +87,11 @@ class EigenPro(Solver):
             for position in rng.permutation(len(groups)):
                 rows = groups[position]
                 block = matrix.block(rows, rows)
-                left = residual[rows] - image[rows]
-                change = torch.zeros_like(left, dtype=matrix.dtype)
+                remainder = residual[rows] - image[rows]
+                change = torch.zeros_like(remainder, dtype=matrix.dtype)
                 for batch in torch.from_numpy(rng.permutation(len(block))).split(self.batch_size):
                     basis = features[rows][batch]
-                    move = rate * (left[batch] - matmul(block[batch], change) + basis @ damped)
+                    move = rate * (remainder[batch] - matmul(block[batch], change) + basis @ damped)
                     change[batch] = move.to(matrix.dtype)
                     damped += gains * (basis.T @ move)
                 step[rows] = change
@@ -114,12 +117,12 @@ class AuthorsEigenPro(EigenPro):
     def _eigenpairs(self, matrix: SymmetricOperator, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Take a randomised SVD of the subsample's rows against all columns, with no power iteration."""
         n = len(matrix)
-        (s, q) = self.sizes(len(matrix))
-        rows = slice(0, min(s + -s % matrix.tile, n))
-        probes = torch.from_numpy(rng.standard_normal((n, min(2 * (q + 1), s)))).to(matrix.device)
+        s, q = self.sizes(len(matrix))
+        rows = slice(0, _tile_border(matrix, s))
+        probes = _normal_draws(n, min(2 * (q + 1), s), rng, matrix.device)
         basis = torch.linalg.qr(matrix.matmul(probes, rows)[:s]).Q
         vectors, values, _ = torch.linalg.svd(_times_first_columns(matrix, basis, n), full_matrices=False)
-        floor = 1000 * torch.finfo(matrix.dtype).eps * values[0]
+        floor = _round_off(values, matrix.dtype)
         return values[: q + 1].clamp(min=floor) * (n / s) ** 0.5, vectors[:, : q + 1]
 
     def _rate(self, beta: float, top: float, batch: int) -> float:
@@ -131,19 +134,34 @@ def _top_eigenpairs(
     matrix: SymmetricOperator, size: int, count: int, rng: np.random.Generator
 ) -> tuple[Tensor, Tensor]:
     """Run subspace iteration on A[:size, :size]. Eigenvalues come largest first, and none is below round-off."""
-    image = torch.from_numpy(rng.standard_normal((size, min(size, count * 3 // 2)))).to(matrix.device)
+    image = _normal_draws(size, min(size, count * 3 // 2), rng, matrix.device)
     for _ in range(4):
         basis = torch.linalg.qr(image).Q
         image = _times_first_columns(matrix, basis, size)
     values, rotation = torch.linalg.eigh(basis.T @ image)
     values = values.flip(0)[:count]
-    floor = 1000 * torch.finfo(matrix.dtype).eps * values[0]
+    floor = _round_off(values, matrix.dtype)
     return values.clamp(min=floor), basis @ rotation.flip(1)[:, :count]
+
+
+def _normal_draws(rows: int, columns: int, rng: np.random.Generator, device: torch.device) -> Tensor:
+    return torch.from_numpy(rng.standard_normal((rows, columns))).to(device)
+
+
+def _round_off(eigenvalues: Tensor, dtype: torch.dtype) -> Tensor:
+    """Return the least eigenvalue that can be trusted, given them largest first."""
+    return 1000 * torch.finfo(dtype).eps * eigenvalues[0]
+
+
+def _tile_border(matrix: SymmetricOperator, size: int) -> int:
+    """Round up to the end of a tile."""
+    return min(size + -size % matrix.tile, len(matrix))
 
 
 def _times_first_columns(matrix: SymmetricOperator, v: Tensor, rows: int) -> Tensor:
     """Return A[:rows, :len(v)] @ v, for sizes that need not end on a tile border."""
-    height, width = (min(size + -size % matrix.tile, len(matrix)) for size in (rows, len(v)))
+    height = _tile_border(matrix, rows)
+    width = _tile_border(matrix, len(v))
     padded = torch.nn.functional.pad(v, (0, 0, 0, width - len(v)))
     image = matrix.matmul(padded, slice(0, height), slice(0, width))[:rows]
     refuse_overflow(image, matrix.dtype)

@@ -1,3 +1,5 @@
+"""What a solver prepares, and a fit or a posterior then uses."""
+
 from abc import ABC, abstractmethod
 
 import torch
@@ -35,7 +37,8 @@ class Inverse(ABC):
 
         def refine(iterate: Iterate) -> Iterate:
             step = self.solve(iterate.residual).to(torch.float64)
-            return system.verify(system.advance(iterate, step, iterate.residual), exactly=system.tol < LOOSE_TOL)
+            corrected = system.advance(iterate, step, iterate.residual)
+            return system.verify(corrected, exactly=system.tol < LOOSE_TOL)
 
         previous = start
         best = refine(start)
@@ -47,4 +50,6 @@ class Inverse(ABC):
         stop = monitor.record(best, system.matrix.group)
         if best.error <= system.tol:
             return best, Status.CONVERGED
-        return best, stop if stop in (Status.CALLBACK, Status.MAX_TIME) else Status.STALLED
+        if stop in (Status.CALLBACK, Status.MAX_TIME):
+            return best, stop
+        return best, Status.STALLED

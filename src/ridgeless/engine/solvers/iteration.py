@@ -21,10 +21,10 @@ Step = Callable[[Tensor], tuple[Tensor, Tensor]]
 PATIENCE = 1000
 # `solve` goes this far, because a variance is a small difference of terms near 1.
 SOLVE_TOL = 1e-7
-# The loop aims this far under `tol`, so that one verification is usually enough.
-_MARGIN = 0.9
-# A verified residual must be this far under the last one, or round-off has the upper hand.
-_PROGRESS = 0.8
+# The loop aims under `tol`, so that one verification is usually enough.
+_AIMED_SHARE_OF_TOL = 0.9
+# If a verified residual is more than this share of the last one, round-off has the upper hand.
+_STALLED_RATIO = 0.8
 
 
 @dataclass
@@ -37,7 +37,8 @@ class IterativeInverse(Inverse):
 
     def solve(self, rhs: Tensor) -> Tensor:
         norms = rhs.norm(dim=0)
-        system = System(self.matrix, rhs / norms.where(norms > 0, 1), rhs[:, :0], SOLVE_TOL)
+        no_trend = rhs[:, :0]
+        system = System(self.matrix, rhs / norms.where(norms > 0, 1), no_trend, SOLVE_TOL)
         best, status = self.converge(system, system.start(), Monitor(patience=PATIENCE))
         self.shortfall = 0.0 if status is Status.CONVERGED else best.error
         return best.coef * norms
@@ -49,19 +50,25 @@ class IterativeInverse(Inverse):
         true one, which makes the loop an iterative refinement.
         """
         step = self.new_step()
-        drift = 100 * torch.finfo(self.matrix.dtype).eps
-        drift = torch.finfo(torch.float16).eps if self.matrix.layout.rounded else drift
-        current = best = verified = start
+        if self.matrix.layout.rounded:
+            drift = torch.finfo(torch.float16).eps
+        else:
+            drift = 100 * torch.finfo(self.matrix.dtype).eps
+        current = start  # The next step goes on from this.
+        best = start  # This has the least residual, by recurrence or verified.
+        verified = start  # This has the least verified residual.
         errors: list[float] = []
         status = None
         while status is None and verified.error > system.tol:
             current = system.advance(current, *step(current.residual))
             stalled = math.isinf(current.error)
             latest = system.blend(best, current) if self.smooth and not stalled else current
-            if latest.error <= max(_MARGIN * system.tol, drift * verified.error):
-                current = latest = system.verify(latest)
-                stalled = latest.error > _PROGRESS * verified.error
-                best = verified = min(verified, latest)
+            if latest.error <= max(_AIMED_SHARE_OF_TOL * system.tol, drift * verified.error):
+                latest = system.verify(latest)
+                current = latest
+                stalled = latest.error > _STALLED_RATIO * verified.error
+                verified = min(verified, latest)
+                best = verified
             best = min(best, latest)
             errors.append(latest.error)
 
@@ -73,7 +80,9 @@ class IterativeInverse(Inverse):
 
         if best is not verified:
             verified = min(verified, system.verify(best))
-        return verified, status if status and verified.error > system.tol else Status.CONVERGED
+        if status is not None and verified.error > system.tol:
+            return verified, status
+        return verified, Status.CONVERGED
 
 
 def is_rough(order: float) -> bool:
@@ -90,20 +99,26 @@ def expected_passes(shape: Shape, landmarks: float | None = None) -> float:
         per_digit = 100
     else:
         per_digit = 5 if order < 2 else 7
-    usual = (9 if is_rough(order) else 20) * math.sqrt(shape.rows)  # The passes were counted with so many landmarks.
-    return per_digit * shape.digits * (usual / (landmarks or usual)) ** 0.4
+    # The passes were counted with the usual number of landmarks.
+    usual = (9 if is_rough(order) else 20) * math.sqrt(shape.rows)
+    slowdown = (usual / landmarks) ** 0.4 if landmarks else 1.0
+    return per_digit * shape.digits * slowdown
 
 
 def last_check_seconds(work: Workload) -> float:
     shape = work.shape
-    return (not verifies_in_float32(shape.rows, shape.features, shape.tol)) * work.check_seconds
+    return 0.0 if verifies_in_float32(shape.rows, shape.features, shape.tol) else work.check_seconds
 
 
 def _too_slow(errors: list[float], tol: float, patience: float) -> bool:
     """Say whether the rate of the later half of the passes needs more than `patience` passes to reach `tol`."""
-    if math.isinf(patience) or len(errors) < min(max(patience / 4, 6), 30):
+    fewest_passes = min(max(patience / 4, 6), 30)
+    if math.isinf(patience) or len(errors) < fewest_passes:
         return False
     half = len(errors) // 2
     now = min(errors)
     before = min(errors[:half])
-    return now > tol and math.log(now / tol) > patience * math.log(before / now) / (len(errors) - half)
+    if now <= tol:
+        return False
+    reachable_gain = patience * math.log(before / now) / (len(errors) - half)
+    return math.log(now / tol) > reachable_gain

@@ -1,3 +1,5 @@
+"""The limits and the observer of a fit."""
+
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -41,7 +43,8 @@ class Monitor:
             self.in_observer = True
             reason = self._reason_to_stop(iterate)
             self.in_observer = False
-        return next(filter(None, group.gather(reason)), None)
+        reasons = group.gather(reason)
+        return next(filter(None, reasons), None)
 
     def _reason_to_stop(self, iterate: object) -> Status | None:
         if self.observe and self.observe(iterate):

@@ -16,15 +16,15 @@ CHEAP_PASS = 2e10
 LOOSE_TOL = 1e-3
 # A twentieth of the rows, within these limits, are computed again in float64 to audit a float32 pass. An eighth of
 # them have the largest coefficients, where rounding bites hardest, and the others are drawn at random.
-_FEWEST_AUDITED = 96
-_MOST_AUDITED = 256
+_FEWEST_AUDITED_ROWS = 96
+_MOST_AUDITED_ROWS = 256
 # Against extended precision, a float64 product is off by up to this many roundings of each entry.
-_ROUNDINGS = 3
+_ROUNDINGS_PER_ENTRY = 3
 
 
 def verifies_in_float32(rows: int, features: int, tol: float) -> bool:
     """Say whether an audited float32 pass is worth trying in place of a float64 one."""
-    return rows * rows * features > CHEAP_PASS or (tol >= LOOSE_TOL and rows > 4 * _FEWEST_AUDITED)
+    return rows * rows * features > CHEAP_PASS or (tol >= LOOSE_TOL and rows > 4 * _FEWEST_AUDITED_ROWS)
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ class System:
         c = self.targets.shape[1]
         coef = iterate.coef + step
         residual = iterate.residual - image
-        if len(trend := iterate.trend):
+        trend = iterate.trend
+        if len(trend):
             coef[:, :c], change = Trend(self.basis, coef[:, c:]).eliminate(coef[:, :c])
             residual[:, :c] -= residual[:, c:] @ change
             trend = trend + change
@@ -94,8 +95,10 @@ class System:
     @cached_property
     def _float64_rounding(self) -> float:
         """How far rounding may move A α for ‖α‖ = 1: each coefficient meets its own entry, and n typical ones."""
-        entries = float(self._exact.kernel_diagonal().max()) + math.sqrt(len(self.matrix)) * abs(self._exact.offset)
-        return self.matrix.group.agree(_ROUNDINGS * torch.finfo(torch.float64).eps * entries)
+        own_entry = float(self._exact.kernel_diagonal().max())
+        typical_entries = math.sqrt(len(self.matrix)) * abs(self._exact.offset)
+        rounding = _ROUNDINGS_PER_ENTRY * torch.finfo(torch.float64).eps * (own_entry + typical_entries)
+        return self.matrix.group.agree(rounding)
 
     def _verified(self, coef: Tensor, trend: Tensor | None, exactly: bool = False) -> Iterate:
         """Measure the residual, with the best trend if none is given.
@@ -108,9 +111,11 @@ class System:
         coef = group.broadcast(coef.to(self.coef_dtype).double().contiguous())
 
         def measure(image: Tensor, dtype: torch.dtype) -> Iterate:
-            best = self.basis.T @ (self.targets - image[:, : self.targets.shape[1]]) if trend is None else trend
-            residual = self._rhs(group.broadcast(best)) - image
-            return Iterate(coef, best, residual, self._norm(residual), dtype)
+            weights = trend
+            if weights is None:
+                weights = self.basis.T @ (self.targets - image[:, : self.targets.shape[1]])
+            residual = self._rhs(group.broadcast(weights)) - image
+            return Iterate(coef, weights, residual, self._norm(residual), dtype)
 
         n = len(coef)
         d = self.matrix.x.width
@@ -123,22 +128,27 @@ class System:
                 # The solver never saw the rounding error, so the two add in quadrature.
                 return replace(result, error=math.hypot(result.error, rounding))
         result = measure(self._exact.matmul(coef), torch.float64)
-        return replace(result, error=math.hypot(result.error, self._float64_rounding * self._norm(coef)))
+        rounding = self._float64_rounding * self._norm(coef)
+        return replace(result, error=math.hypot(result.error, rounding))
 
     def _rounding_error(self, coef: Tensor, image: Tensor) -> float:
         by_size = coef.square().sum(1).argsort(descending=True, stable=True).cpu()
-        count = min(max(len(coef) // 20, _FEWEST_AUDITED), _MOST_AUDITED)
+        count = min(max(len(coef) // 20, _FEWEST_AUDITED_ROWS), _MOST_AUDITED_ROWS)
         largest = by_size[: count // 8]
         others = by_size[count // 8 :]
-        drawn = others[torch.from_numpy(self.matrix.context.rng.permutation(len(others))[: count - len(largest)])]
+        shuffled = self.matrix.context.rng.permutation(len(others))
+        drawn = others[torch.from_numpy(shuffled[: count - len(largest)])]
         index = torch.cat([largest, drawn])
         difference = self._exact.sampled_matmul(coef, index) - image[index]
         difference[len(largest) :] *= math.sqrt(len(others) / max(len(drawn), 1))
         return self._norm(difference)
 
     def _rhs(self, trend: Tensor) -> Tensor:
-        return torch.cat([self.targets - self.basis @ trend, self.basis], dim=1) if len(trend) else self.targets
+        if not len(trend):
+            return self.targets
+        return torch.cat([self.targets - self.basis @ trend, self.basis], dim=1)
 
     def _norm(self, residual: Tensor) -> float:
-        error = self.matrix.group.agree(float(residual[:, : self.targets.shape[1]].norm(dim=0).max()))
+        norms = residual[:, : self.targets.shape[1]].norm(dim=0)
+        error = self.matrix.group.agree(float(norms.max()))
         return math.inf if math.isnan(error) else error

@@ -12,8 +12,8 @@ from ridgeless.kernels.spans import spans
 
 # A mixture of standardised columns that is smaller than this is taken for zero.
 _COLLINEAR = 1e-10
-# A row whose leverage is so near 1 is the only one to decide some term.
-_ALONE = 1e-9
+# A row whose leverage is within this of 1 is the only one to decide some term.
+_LEVERAGE_SLACK = 1e-9
 _ROWS_AT_ONCE = 4096
 
 
@@ -28,9 +28,11 @@ class Terms:
     @classmethod
     def plain(cls, points: Points, constant: bool, linear: bool) -> "Terms":
         """Take the columns as they are. With a constant they count from the first row, so an offset costs no digits."""
-        origin = torch.zeros(points.width * linear, dtype=torch.float64, device=points.device)
-        mixing = torch.eye(1 + len(origin), dtype=torch.float64, device=points.device)[:, int(not constant) :]
-        return cls(constant, _less(points[:1], origin)[0] * constant, mixing)
+        width = points.width if linear else 0
+        zeros = torch.zeros(width, dtype=torch.float64, device=points.device)
+        first_row = _shifted_rows(points[:1], zeros)[0]
+        identity = torch.eye(1 + width, dtype=torch.float64, device=points.device)
+        return cls(constant, origin=first_row * constant, mixing=identity if constant else identity[:, 1:])
 
     @classmethod
     def on(cls, points: Points, constant: bool, linear: bool) -> "Terms":
@@ -43,11 +45,14 @@ class Terms:
 
     def agreed(self, group: ProcessGroup) -> "Terms":
         """Take the leader's terms, since round-off may turn each process's own another way."""
-        return replace(self, mixing=group.agree(self.mixing.cpu()).to(self.mixing)) if len(self.origin) else self
+        if not len(self.origin):
+            return self
+        mixing = group.agree(self.mixing.cpu())
+        return replace(self, mixing=mixing.to(self.mixing))
 
     def at(self, points: Points) -> Tensor:
         """Return H, of shape (len(points), p)."""
-        return _less(points, self.origin) @ self.mixing[1:] + self.mixing[0]
+        return _shifted_rows(points, self.origin) @ self.mixing[1:] + self.mixing[0]
 
     def function(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """Return the intercept b and the slopes β for which b + x·β = h(x)·weights."""
@@ -58,7 +63,7 @@ class Terms:
         """Return the R of [1, x − origin] = QR, over these rows and those of an `earlier` R."""
         factor = self.mixing.new_zeros(len(self.mixing), len(self.mixing)) if earlier is None else earlier
         for rows in spans(len(points), _ROWS_AT_ONCE):
-            block = torch.nn.functional.pad(_less(points[rows], self.origin), (1, 0), value=1.0)
+            block = torch.nn.functional.pad(_shifted_rows(points[rows], self.origin), (1, 0), value=1.0)
             factor = torch.linalg.qr(torch.cat([factor, block]), mode="r").R
         return factor
 
@@ -68,27 +73,30 @@ class Terms:
         means = factor[0, 1:] * self.constant
         spread = factor[int(self.constant) :, 1:]
         sizes = _norms(spread)
-        single = str(getattr(like.source, "matrix", like.source).dtype).endswith("float32")
-        rounding = torch.finfo(torch.float32 if single else torch.float64).eps * ((self.origin + means).abs() + sizes)
+        stored = getattr(like.source, "matrix", like.source)
+        precision = torch.float32 if str(stored.dtype).endswith("float32") else torch.float64
+        rounding = torch.finfo(precision).eps * ((self.origin + means).abs() + sizes)
         inverse = sizes.reciprocal().where(sizes > rounding, 0)
         _, values, turn = torch.linalg.svd(spread * inverse, full_matrices=False)
-        kept = values > (turn * (rounding * inverse)).norm(dim=1).clamp(min=least)
+        noise = (turn * (rounding * inverse)).norm(dim=1)
+        kept = values > noise.clamp(min=least)
         directions = inverse[:, None] * turn[kept].T / values[kept]
-        linear = torch.cat([-(means @ directions)[None], directions])
-        return replace(self, mixing=torch.cat([self.mixing[:, : int(self.constant)], linear], dim=1))
+        linear_terms = torch.cat([-(means @ directions)[None], directions])
+        constant_term = self.mixing[:, : int(self.constant)]
+        return replace(self, mixing=torch.cat([constant_term, linear_terms], dim=1))
 
 
 def linear_part(points: Points, slopes: Tensor) -> Tensor:
     """Return x·β, which is zero if the slopes have no rows."""
-    return _less(points, slopes.new_zeros(len(slopes))) @ slopes
+    return _shifted_rows(points, slopes.new_zeros(len(slopes))) @ slopes
 
 
 def is_alone(basis: Tensor) -> Tensor:
     """Say for each row of an orthogonal H whether the others leave its trend open, so that it cannot be left out."""
-    return basis.square().sum(1) > (1 - _ALONE) * len(basis)
+    return basis.square().sum(1) > (1 - _LEVERAGE_SLACK) * len(basis)
 
 
-def _less(points: Points, origin: Tensor) -> Tensor:
+def _shifted_rows(points: Points, origin: Tensor) -> Tensor:
     """Return x − origin in the user's own coordinates, which are those of a kernel with no scale."""
     if not len(origin):
         return origin.new_zeros(len(points), 0)
