@@ -75,7 +75,8 @@ def test_one_value_off_the_grid_or_out_of_range_rules_it_out(outlier, row):
 @pytest.mark.parametrize("name", ["laplace", "rational", "sum"])
 def test_each_width_has_its_own_path(monkeypatch, d, pixels, path, name):
     """getkeops/keops#57, scikit-learn-contrib/scikit-learn-extra#34"""
-    x, y, _ = reference.problem(2400, d)
+    rows = 2400 if path == "low_dimensional" else 1200  # With fewer, the blocks outweigh the few passes.
+    x, y, _ = reference.problem(rows, d)
     x, entries = np.round(20 * x) if pixels else x, Counter()
 
     def count(label, owner, attribute, size):
@@ -90,7 +91,7 @@ def test_each_width_has_its_own_path(monkeypatch, d, pixels, path, name):
     )
     model.fit(x, y)
     assert set(entries) == {path, "tiled"}  # Samples and small blocks always go through torch.
-    assert entries[path] > max(2400**2 / 2, 0.7 * entries.total())
+    assert entries[path] > max(rows**2 / 2, 0.7 * entries.total())
     misfit = (
         own_parts.gram(name, x, x, model.bandwidth_) @ model.dual_coef_ + 0.1 * model.dual_coef_ + model.intercept_ - y
     )

@@ -74,15 +74,19 @@ def answers(model, x, y, path):
     return found
 
 
+CPU_ANSWERS = {}
+
+
 @pytest.mark.parametrize("default", ["cpu", "cuda"])
 @pytest.mark.parametrize("name", CASES)
 def test_the_gpu_gives_the_cpus_answers(name, default, monkeypatch, tmp_path):
     model, x, y = CASES[name]
-    expected = answers(copy.deepcopy(model), x, y, tmp_path / "model")
+    if name not in CPU_ANSWERS:
+        CPU_ANSWERS[name] = answers(copy.deepcopy(model), x, y, tmp_path / "model")
     with PretendGpu(default).install(monkeypatch) as gpu:
         found = answers(copy.deepcopy(model), x, y, tmp_path / "model")
     assert gpu.operations > 50
-    np.testing.assert_allclose(found, expected, atol=2e-3)
+    np.testing.assert_allclose(found, CPU_ANSWERS[name], atol=2e-3)
 
 
 def test_the_pretence_catches_mixed_devices(monkeypatch):
@@ -149,9 +153,9 @@ def test_passes_see_rounded_rows_and_the_residual_whole_ones(monkeypatch, kernel
     monkeypatch.setattr("ridgeless.engine.planner.SMALL_FLOPS", 0)
     monkeypatch.setattr("ridgeless.engine.solvers.system.CHEAP_PASS", 0)
 
-    def product(kernel, x, *arguments):
+    def product(kernel, x, z, v, tile):
         calls.append(x.rounded)
-        return tiled.product(kernel, x, *arguments)
+        return tiled.product(kernel, x, z, v, 600)  # One tile is quickest, because the pretence checks every operation.
 
     with fuse_with(monkeypatch, product):
         model = KernelRegressor(kernel, bandwidth=bandwidth, ridge=ridge, solver="cg", tol=1e-5).fit(x, y)

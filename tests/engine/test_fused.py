@@ -17,13 +17,9 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
 
 
 @needs_triton
-def test_in_the_interpreter(python):
-    assert "all agree" in python("import fused_cases; fused_cases.check_all('cpu')", TRITON_INTERPRET="1")
-
-
-@needs_triton
-def test_with_tensor_cores_that_truncate(python):
-    assert "all agree" in python("import fused_cases; fused_cases.check_truncation()", TRITON_INTERPRET="1")
+def test_in_the_interpreter_and_then_with_tensor_cores_that_truncate(python):
+    code = "import fused_cases; fused_cases.check_all('cpu'); fused_cases.check_truncation()"
+    assert python(code, TRITON_INTERPRET="1").count("all agree") == 2
 
 
 @needs_triton

@@ -77,12 +77,12 @@ def test_clusters_keep_low_dimensional_data_quick():
 
 
 @pytest.mark.parametrize("d", [3, 40])
-@pytest.mark.parametrize("twins", [40, 2000])
-def test_nearly_equal_rows_with_other_targets_cost_few_extra_passes(d, twins):
-    x, y, _ = reference.problem(4000, d)
+def test_nearly_equal_rows_with_other_targets_cost_few_extra_passes(d):
+    x, y, _ = reference.problem(2100, d)
     plain = KernelRegressor(solver="cg").fit(x, y).n_iter_
-    x[:twins] = x[-twins:] + 1e-5 * x[:twins]
-    assert KernelRegressor(solver="cg").fit(x, y).n_iter_ <= 2 * plain
+    for twins in (21, 1050):
+        near = np.r_[x[-twins:] + 1e-5 * x[:twins], x[twins:]]
+        assert KernelRegressor(solver="cg").fit(near, y).n_iter_ <= 2 * plain, twins
 
 
 @pytest.mark.parametrize("dimension", [2, 8])
@@ -93,7 +93,7 @@ def test_intrinsic_dimension_ignores_the_embedding(dimension):
 
 
 def test_eigenpro_beats_plain_sgd():
-    x, y, _ = reference.problem(1500, 10)
+    x, y, _ = reference.problem(1000, 10)
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         plain, damped = (
             KernelRegressor(solver=EigenPro(damping=damping), fit_intercept=False, max_iter=20).fit(x, y)
@@ -114,8 +114,12 @@ def test_a_float32_residual_stands_only_where_the_audit_allows(monkeypatch, tol,
     assert np.linalg.norm(model.predict(x) - y) <= tol * np.linalg.norm(y - y.mean(0))
 
 
-def test_a_slow_cg_hands_over_to_the_direct_solver():
-    x, y, _ = reference.problem(6000, 12)
+def test_a_slow_cg_hands_over_to_the_direct_solver(monkeypatch):
+    # With slow arithmetic and free calls, these rows are planned for as many more would be.
+    monkeypatch.setattr(
+        "ridgeless.engine.hardware.Hardware.of", classmethod(lambda cls, _: cls(1024, 1e9, 2.2, 1e9, 0))
+    )
+    x, y, _ = reference.problem(2000, 12)
     model = KernelRegressor("gaussian", bandwidth=6, tol=1e-3)
     assert model.plan(x, y).solver == "cg"
     model.fit(x, y)
