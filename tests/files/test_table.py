@@ -3,6 +3,7 @@ import csv
 import datetime
 import gzip
 import io
+import lzma
 import re
 import sys
 import zipfile
@@ -68,6 +69,7 @@ FORMS = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "bzip2": bz2.compress(CLEAN.encode(), 1),
+    "xz": lzma.compress(CLEAN.encode(), preset=0),
     "title": "Sales, all towns\n\n" + GERMAN,
     "padded title": "Sales,,\nExported,2025-05-01,\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n\n,,\n"),
@@ -76,12 +78,23 @@ FORMS = {
     "total": CLEAN + "Total,1241.5,\n\nSource: the registry,,\n",
     "fenced": f"```csv\n{CLEAN}```\n",
     "header again": CLEAN.replace("Bes", "city,price,sold\nBes"),
+    "joined, with boms": CLEAN.replace("Bes", "\ufeffcity,price,sold\nBes").encode("utf-8-sig"),
+    "joined, with boms and quotes": CLEAN.replace("Bes", '\ufeff"city","price","sold"\nBes').encode("utf-8-sig"),
 }
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_clean_table(form, file):
     assert cells(read_table(file(FORMS[form])).frame) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"), [("@relation r\n", "arff"), ("1 1:2\n2 1:3\n", "libsvm"), ("a,b\n1,2\n", "csv")]
+)
+def test_a_byte_order_mark_hides_no_format(text, expected, file):
+    source = Source(file(text.encode("utf-8-sig"), "data"))
+    assert source.format == expected
+    assert "".join(source.lines(None)) == "".join(source.lines("UTF8")) == text
 
 
 def test_rows_keep_their_numbers_and_skips_are_noted(file):
@@ -270,7 +283,7 @@ def test_parquet(tmp_path):
 
 
 def test_size_limits(file, tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "_ALWAYS_UNPACKED", 1000)
+    monkeypatch.setattr(limits, "_HARMLESS_UNPACKED_BYTES", 1000)
     pd.DataFrame({"a": np.zeros(10**6, "int8")}).to_parquet(tmp_path / "t.parquet")
     pd.DataFrame({"a": [f"{i}{'x' * 30000}" for i in range(200)]}).to_excel(tmp_path / "t.xlsx")
     for path in (file(gzip.compress(b"0,0\n" * 10**6, mtime=0)), tmp_path / "t.parquet", tmp_path / "t.xlsx"):

@@ -15,7 +15,7 @@ from ridgeless.errors import InputError
 
 @dataclass(frozen=True)
 class Download:
-    path: str  # under the data folder
+    path: str  # It is relative to the data folder.
     url: str
     sha256: str
 
@@ -26,13 +26,20 @@ class MissingDataError(InputError, OSError):
 
 def find_local(path: str) -> Path | None:
     """Return the path under $RIDGELESS_DATA or else in the cache, or None if it is in neither."""
-    own = [Path(folder).expanduser()] if (folder := os.environ.get("RIDGELESS_DATA")) else []
-    return next((found for root in (*own, user_cache_path("ridgeless")) if (found := root / path).exists()), None)
+    roots = [user_cache_path("ridgeless")]
+    own_folder = os.environ.get("RIDGELESS_DATA")
+    if own_folder:
+        roots.insert(0, Path(own_folder).expanduser())
+    for root in roots:
+        if (root / path).exists():
+            return root / path
+    return None
 
 
 def find_or_download(file: Download, download: bool = True) -> Path:
     """Return the local file as it is, or download it, check its SHA-256 and cache it atomically."""
-    if found := find_local(file.path):
+    found = find_local(file.path)
+    if found:
         return found
     cached = user_cache_path("ridgeless") / file.path
     cause = "this run does not download"

@@ -1,8 +1,6 @@
 """Image sets, as rows of grey pixels in [0, 1]."""
 
-import gzip
 import struct
-import tarfile
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ from sklearn.datasets import load_digits
 
 from ridgeless.datasets.files import Download, blaming_file, find_local, find_or_download
 from ridgeless.errors import InputError
+from ridgeless.files import archives
 from ridgeless.files.dataset import Dataset
 from ridgeless.files.npz import read_npz
 
@@ -38,7 +37,9 @@ SVHN_FILES = [
     }.items()
 ]
 _SVHN_OFFICIAL_ROWS = 73_257
-_SVHN_SAMPLE = 20_000
+_SVHN_DRAWN_ROWS = 20_000
+_PLANE_PIXELS = 32 * 32
+_LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def digits() -> Dataset:
@@ -51,12 +52,16 @@ def digits() -> Dataset:
 def mnist(download: bool) -> Dataset:
     """Load the 60,000 and 10,000 digits of 28 × 28 pixels by LeCun, Cortes and Burges."""
     paths = [find_or_download(file, download) for file in MNIST_FILES]
-    return Dataset("mnist", *_labelled_images(*paths[:2]), *_labelled_images(*paths[2:]))
+    train_images, train_labels, test_images, test_labels = paths
+    x_train, y_train = _labelled_images(train_images, train_labels)
+    x_test, y_test = _labelled_images(test_images, test_labels)
+    return Dataset("mnist", x_train, y_train, x_test, y_test)
 
 
 def cifar10(download: bool) -> Dataset:
     """Load the 50,000 and 10,000 images of 32 × 32 pixels by Krizhevsky (2009), made grey."""
-    if path := find_local("cifar10/cifar10_grey.npz"):
+    path = find_local("cifar10/cifar10_grey.npz")
+    if path:
         grey = read_npz(path)
         with blaming_file(path):
             if grey.x_test is None:
@@ -64,32 +69,40 @@ def cifar10(download: bool) -> Dataset:
         return Dataset("cifar10", grey.x_train / 255, grey.y_train, grey.x_test / 255, grey.y_test)
 
     path = find_or_download(CIFAR_FILE, download)
-    parts: list[Any] = []
-    with blaming_file(path), tarfile.open(path) as archive:
-        batches = {Path(m.name).name: file.read() for m in archive if (file := archive.extractfile(m))}
-        for names in ([f"data_batch_{i}.bin" for i in range(1, 6)], ["test_batch.bin"]):
-            # A record is the label, then the red, green and blue planes.
-            records = np.frombuffer(b"".join(batches[name] for name in names), np.uint8).reshape(-1, 3073)
-            parts += [_grey(records[:, 1:].reshape(-1, 3, 1024)), records[:, 0].astype(np.int64)]
-    return Dataset("cifar10", *parts)
+    with blaming_file(path):
+        batches = {Path(name).name: content for name, content in archives.read_tar(path).items()}
+        x_train, y_train = _cifar_records(b"".join(batches[f"data_batch_{i}.bin"] for i in range(1, 6)))
+        x_test, y_test = _cifar_records(batches["test_batch.bin"])
+    return Dataset("cifar10", x_train, y_train, x_test, y_test)
 
 
 def svhn(download: bool) -> Dataset:
     """Load the 32 × 32 house numbers by Netzer et al. (2011), made grey, and draw 20,000 for training."""
-    parts = []
-    for path in [find_or_download(file, download) for file in SVHN_FILES]:
-        with blaming_file(path):
-            content = loadmat(path)
-            planes = content["X"].transpose(3, 2, 0, 1).reshape(len(content["y"]), 3, 1024)
-            parts.append((_grey(planes), content["y"][:, 0].astype(np.int64) % 10))  # 10 is the digit 0
-    (x, y), test = parts
+    train_path, test_path = [find_or_download(file, download) for file in SVHN_FILES]
+    x, y = _read_svhn(train_path)
+    x_test, y_test = _read_svhn(test_path)
     note = "" if len(x) == _SVHN_OFFICIAL_ROWS else f"a copy with {len(x):,} training images, not the official split"
-    drawn = np.random.default_rng(0).permutation(len(x))[:_SVHN_SAMPLE]
-    return Dataset("svhn", x[drawn], y[drawn], *test, note=note)
+    drawn = np.random.default_rng(0).permutation(len(x))[:_SVHN_DRAWN_ROWS]
+    return Dataset("svhn", x[drawn], y[drawn], x_test, y_test, note=note)
+
+
+def _cifar_records(content: bytes) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A record is the label, then the red, green and blue planes."""
+    records = np.frombuffer(content, np.uint8).reshape(-1, 1 + 3 * _PLANE_PIXELS)
+    planes = records[:, 1:].reshape(-1, 3, _PLANE_PIXELS)
+    return _grey(planes), records[:, 0].astype(np.int64)
+
+
+def _read_svhn(path: Path) -> tuple[NDArray[Any], NDArray[Any]]:
+    with blaming_file(path):
+        content = loadmat(path)
+        labels = content["y"][:, 0].astype(np.int64) % 10  # The label 10 is the digit 0.
+        planes = content["X"].transpose(3, 2, 0, 1).reshape(len(labels), 3, _PLANE_PIXELS)
+        return _grey(planes), labels
 
 
 def _grey(planes: NDArray[np.uint8]) -> NDArray[np.float32]:
-    return np.einsum("ncp,c->np", planes, np.array([0.299, 0.587, 0.114], np.float32) / 255)
+    return np.einsum("ncp,c->np", planes, _LUMA_WEIGHTS / 255)
 
 
 def _labelled_images(images: Path, labels: Path) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -102,8 +115,8 @@ def _labelled_images(images: Path, labels: Path) -> tuple[NDArray[Any], NDArray[
 
 def _read_idx(path: Path, axes: int) -> NDArray[np.uint8]:
     """Read a gzipped IDX file, which holds a type code, a big-endian length for each axis, then the bytes."""
-    with blaming_file(path):
-        data = gzip.decompress(path.read_bytes())
+    with blaming_file(path), archives.open_unpacked(path) as stream:
+        data = stream.read()
         code, *shape = struct.unpack_from(f">{1 + axes}I", data)
         if code != 0x800 + axes:
             raise InputError("wrong IDX type code")

@@ -15,11 +15,28 @@ from ridgeless.files.dataset import Dataset
 
 Frames = tuple[NDArray[Any], NDArray[Any]]
 
+_TIMIT_TRAIN_FRAMES = 50_000
+_HINT_S_TRAIN_FRAMES = 20_000
 _TEST_FRAMES = 10_000
-# The usual folding of TIMIT's 61 phones to 39, after Lee and Hon (1989). The glottal stop is dropped.
+_POOL_FACTOR = 5  # Reading stops at this multiple of the frames drawn, so that a large corpus takes no longer.
+_SPECTRUM_RECORDINGS = 40
+_MASK_POWER_RATIO = 10**-0.5  # This is −5 dB.
+# This is the usual folding of TIMIT's 61 phones to 39, after Lee and Hon (1989). The glottal stop is dropped.
+_GLOTTAL_STOP = "q"
 _FOLDED = {
-    **{"ao": "aa", "ax": "ah", "ax-h": "ah", "axr": "er", "hv": "hh", "ix": "ih", "el": "l", "em": "m"},
-    **{"en": "n", "nx": "n", "eng": "ng", "zh": "sh", "ux": "uw"},
+    "ao": "aa",
+    "ax": "ah",
+    "ax-h": "ah",
+    "axr": "er",
+    "hv": "hh",
+    "ix": "ih",
+    "el": "l",
+    "em": "m",
+    "en": "n",
+    "nx": "n",
+    "eng": "ng",
+    "zh": "sh",
+    "ux": "uw",
     **dict.fromkeys(["pcl", "tcl", "kcl", "bcl", "dcl", "gcl", "h#", "pau", "epi"], "sil"),
 }
 
@@ -29,18 +46,18 @@ def timit() -> Dataset:
     files = _timit_files()
 
     def frames(name: str) -> Frames:
-        x = audio.log_mel_in_context(audio.read_speech(files[name]), bands=40, context=11)
-        transcript = files[_transcript(name)]
-        with blaming_file(transcript):
-            _, ends, phones = np.loadtxt(transcript.read_text().splitlines(), str, comments=None, ndmin=2).T
-            segment = np.searchsorted(ends[:-1].astype(int), np.arange(len(x)) * audio.HOP + audio.WINDOW // 2, "right")
-        y = np.array([_FOLDED.get(phone, phone) for phone in phones])[segment]
-        return x[y != "q"], y[y != "q"]
+        samples = audio.read_speech(files[name])
+        x = audio.log_mel_in_context(samples, bands=40, context=11)
+        y = _phones(files[_transcript(name)], len(x))
+        kept = y != _GLOTTAL_STOP
+        return x[kept], y[kept]
 
+    transcribed = [name for name in _recordings(files) if _transcript(name) in files]
     # Every speaker reads the two "sa" sentences, so they would leak into the test part.
-    names = [n for n in _recordings(files) if _transcript(n) in files and not PurePosixPath(n).name.startswith("sa")]
+    names = [name for name in transcribed if not PurePosixPath(name).name.startswith("sa")]
+    parts = _by_speaker(names, frames, _TIMIT_TRAIN_FRAMES, "timit")
     note = f"our reading of the paper's features, with 39 phones, from {len(names):,} recordings"
-    return Dataset("timit", *_by_speaker(names, frames, 50_000, "timit"), note=note)
+    return Dataset("timit", *parts, note=note)
 
 
 def hint_s_stand_in() -> Dataset:
@@ -61,22 +78,39 @@ def hint_s_stand_in() -> Dataset:
         return speech / (speech.std() or 1)
 
     # All recordings get one steady noise, with the long-term spectrum of speech.
-    sample = np.concatenate([levelled(name) for name in names[:: len(names) // 40 + 1]] or [np.zeros(audio.WINDOW)])
-    frequencies, power = welch(sample, nperseg=audio.WINDOW)
+    step = len(names) // _SPECTRUM_RECORDINGS + 1
+    sample = [levelled(name) for name in names[::step]] or [np.zeros(audio.WINDOW)]
+    frequencies, power = welch(np.concatenate(sample), nperseg=audio.WINDOW)
 
     def frames(name: str) -> Frames:
         speech = levelled(name)
-        shape = np.sqrt(np.interp(np.fft.rfftfreq(len(speech)), frequencies, power) / 2)
-        noise = np.fft.irfft(shape * np.fft.rfft(rng.standard_normal(len(speech))), len(speech))
-        mask = audio.mel_energies(speech, 64) > 10**-0.5 * audio.mel_energies(noise, 64)
-        return audio.log_mel_in_context(speech + noise, bands=85, context=5), mask.astype(np.int64)
+        length = len(speech)
+        noise_power = np.interp(np.fft.rfftfreq(length), frequencies, power)
+        white_spectrum = np.fft.rfft(rng.standard_normal(length))
+        noise = np.fft.irfft(np.sqrt(noise_power / 2) * white_spectrum, length)
+        mask = audio.mel_energies(speech, 64) > _MASK_POWER_RATIO * audio.mel_energies(noise, 64)
+        x = audio.log_mel_in_context(speech + noise, bands=85, context=5)
+        return x, mask.astype(np.int64)
 
+    parts = _by_speaker(names, frames, _HINT_S_TRAIN_FRAMES, "speech")
     note = f"a stand-in, made from {'your' if folder else 'TIMIT'} speech and noise: HINT-S is not public"
-    return Dataset("hint-s stand-in", *_by_speaker(names, frames, 20_000, "speech"), note=note)
+    return Dataset("hint-s stand-in", *parts, note=note)
+
+
+def _phones(transcript: audio.File, frame_count: int) -> NDArray[Any]:
+    """Return the folded phone at the middle of each frame."""
+    middles = np.arange(frame_count) * audio.HOP + audio.WINDOW // 2
+    with blaming_file(transcript):
+        lines = transcript.read_text().splitlines()
+        _, ends, phones = np.loadtxt(lines, str, comments=None, ndmin=2).T
+        segments = np.searchsorted(ends[:-1].astype(int), middles, side="right")
+    folded = np.array([_FOLDED.get(phone, phone) for phone in phones])
+    return folded[segments]
 
 
 def _timit_files() -> dict[str, audio.File]:
-    if source := find_local("timit/timit.zip") or find_local("timit"):
+    source = find_local("timit/timit.zip") or find_local("timit")
+    if source:
         return audio.list_files(source)
     raise MissingDataError(
         "TIMIT is licensed, so it is never downloaded. Put your copy's TRAIN and TEST folders in "
@@ -86,7 +120,8 @@ def _timit_files() -> dict[str, audio.File]:
 
 def _recordings(files: dict[str, audio.File]) -> list[str]:
     """Name one file for each recording, though it may be there in two formats."""
-    return list({_transcript(name): name for name in files if name.endswith((".flac", ".sph", ".wav"))}.values())
+    by_transcript = {_transcript(name): name for name in files if name.endswith((".flac", ".sph", ".wav"))}
+    return list(by_transcript.values())
 
 
 def _transcript(name: str) -> str:
@@ -101,20 +136,24 @@ def _by_speaker(
     speakers = sorted(set(speaker.values()))
     if len(speakers) < 2:
         raise MissingDataError(f"$RIDGELESS_DATA/{folder} needs recordings of two speakers or more, a folder each.")
-    held_out = {s for s in speakers if "test" in s.parts} or set(speakers[::4])
+    held_out = {path for path in speakers if "test" in path.parts} or set(speakers[::4])
+    train_names = [name for name in names if speaker[name] not in held_out]
+    test_names = [name for name in names if speaker[name] in held_out]
 
     rng = np.random.default_rng(0)
-    parts = []
-    for testing, count in ((False, train_frames), (True, _TEST_FRAMES)):
-        # Stop at five frames for each one drawn, so that a large corpus takes no longer than a small one.
-        pool: list[Frames] = []
-        for name in rng.permutation([name for name in names if (speaker[name] in held_out) == testing]):
-            pool.append(frames(name))
-            if sum(len(labels) for _, labels in pool) >= 5 * count:
-                break
-        x, y = map(np.concatenate, zip(*pool, strict=True))
-        drawn = rng.permutation(len(x))[:count]
-        parts.append((x[drawn], y[drawn]))
-    (x_train, y_train), (x_test, y_test) = parts
+    x_train, y_train = _draw_frames(train_names, frames, train_frames, rng)
+    x_test, y_test = _draw_frames(test_names, frames, _TEST_FRAMES, rng)
     scaler = StandardScaler().fit(x_train)
     return scaler.transform(x_train), y_train, scaler.transform(x_test), y_test
+
+
+def _draw_frames(names: list[str], frames: Callable[[str], Frames], count: int, rng: np.random.Generator) -> Frames:
+    pool: list[Frames] = []
+    for name in rng.permutation(names):
+        pool.append(frames(name))
+        if sum(len(labels) for _, labels in pool) >= _POOL_FACTOR * count:
+            break
+    x = np.concatenate([rows for rows, _ in pool])
+    y = np.concatenate([labels for _, labels in pool])
+    drawn = rng.permutation(len(x))[:count]
+    return x[drawn], y[drawn]

@@ -14,4 +14,5 @@ def two_gaussians(name: str, separation: float) -> Dataset:
     y = rng.choice([-1, 1], n + _TEST_ROWS)
     x = rng.uniform(-1, 1, (len(y), 50))
     x[:, 0] = rng.normal(separation * (y < 0))
-    return Dataset(name, x[:n], y[:n], x[n:], y[n:], bayes_risk=float(ndtr(-separation / 2)))
+    bayes_risk = float(ndtr(-separation / 2))
+    return Dataset(name, x[:n], y[:n], x[n:], y[n:], bayes_risk=bayes_risk)

@@ -1,7 +1,5 @@
 """20 Newsgroups, each post as the sum of its words' GloVe vectors."""
 
-import tarfile
-import zipfile
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -11,6 +9,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 from ridgeless.datasets.files import Download, blaming_file, find_local, find_or_download
+from ridgeless.files import archives
 from ridgeless.files.dataset import Dataset
 
 POSTS_FILE = Download(
@@ -28,13 +27,15 @@ GLOVE_FILE = Download(
 def newsgroups(download: bool) -> Dataset:
     """Load the posts of Lang (1995), split by date, with the vectors of Pennington, Socher and Manning (2014)."""
     path = find_or_download(POSTS_FILE, download)
-    with blaming_file(path), tarfile.open(path) as archive:
-        posts = {m.name: file.read().decode("latin-1") for m in archive if (file := archive.extractfile(m))}
+    with blaming_file(path):
+        posts = archives.read_tar(path)
         names = sorted(posts)
-        parts, groups = np.array([PurePosixPath(name).parts[-3:-1] for name in names]).T
+        folders = [PurePosixPath(name).parts[-3:-1] for name in names]
+        parts, groups = np.array(folders).T
 
     words, vectors = _glove(download)
-    counts = CountVectorizer(vocabulary=words, token_pattern=r"[a-z]+").transform(posts[name] for name in names)
+    counter = CountVectorizer(vocabulary=words, token_pattern=r"[a-z]+", encoding="latin-1")
+    counts = counter.transform(posts[name] for name in names)
     x = normalize(counts @ vectors.astype(np.float64))
     test = np.strings.endswith(parts, "test")
     note = "the split by date, which is not the paper's, and rows of unit length"
@@ -42,10 +43,14 @@ def newsgroups(download: bool) -> Dataset:
 
 
 def _glove(download: bool) -> tuple[list[str], NDArray[Any]]:
-    if path := find_local("20news/glove_100d.npz"):
+    path = find_local("20news/glove_100d.npz")
+    if path:
         with blaming_file(path), np.load(path) as reduced:
             return reduced["words"].tolist(), reduced["vectors"]
     path = find_or_download(GLOVE_FILE, download)
-    with blaming_file(path), zipfile.ZipFile(path) as archive, archive.open("glove.6B.100d.txt") as lines:
-        vectors = {word.decode(): np.array(numbers, np.float32) for word, *numbers in map(bytes.split, lines)}
+    with blaming_file(path), archives.open_unpacked(path, "glove.6B.100d.txt") as lines:
+        vectors = {}
+        for line in lines:
+            word, *numbers = line.split()
+            vectors[word.decode()] = np.array(numbers, np.float32)
         return list(vectors), np.stack(list(vectors.values()))

@@ -17,32 +17,45 @@ _CELL = re.compile(rf" *+({_QUOTED}|[^,\t%]*+) *+(?:(,\s*|\t\s*)|%.*|$)|.+")
 
 def read_attributes(source: Source, encoding: str | None) -> tuple[list[str], list[bool], Iterator[Row]]:
     """Return the names, whether each is declared to be categories, and the rows."""
-    lines = ((number, line.strip()) for number, line in enumerate(source.lines(encoding), 1))
-    lines = ((number, line) for number, line in lines if line and not line.startswith("%"))
-    names = list[str]()
-    nominal = list[bool]()
+    lines = _content_lines(source, encoding)
+    names: list[str] = []
+    nominal: list[bool] = []
     for _, line in lines:
         if line.lower().startswith("@data") and names:
-            return names, nominal, ((number, _cells(line, len(names), source.name, number)) for number, line in lines)
-        if attribute := _ATTRIBUTE.match(line):
-            names.append(_unquoted(attribute[1]))
-            nominal.append(attribute[2].startswith("{"))
+            rows = ((number, _cells(text, len(names), source.name, number)) for number, text in lines)
+            return names, nominal, rows
+        attribute = _ATTRIBUTE.match(line)
+        if attribute:
+            name, declared_type = attribute.groups()
+            names.append(_unquoted(name))
+            nominal.append(declared_type.startswith("{"))
     raise InputError(f"{source.name} has no @attribute lines with @data below them. Save it again, or as CSV.")
+
+
+def _content_lines(source: Source, encoding: str | None) -> Iterator[tuple[int, str]]:
+    """Yield each line that is neither blank nor a comment, with its number."""
+    for number, line in enumerate(source.lines(encoding), 1):
+        line = line.strip()
+        if line and not line.startswith("%"):
+            yield number, line
 
 
 def _cells(line: str, width: int, where: str, number: int) -> list[str]:
     cells = []
-    for cell in _CELL.finditer(line):
-        cells.append(cell[1])
-        if not cell[2]:
+    for match in _CELL.finditer(line):
+        cell, separator = match.groups()
+        cells.append(cell)
+        if not separator:
             break
     if len(cells) != width or None in cells or line.startswith("{"):
         raise InputError(
             f"{where}, row {number} is not one cell for each of the {width} attributes. Correct it. "
             "If the file is sparse or relational, save it as CSV or LIBSVM."
         )
-    return [*map(_unquoted, cells)]
+    return [_unquoted(cell) for cell in cells]
 
 
 def _unquoted(text: str) -> str:
-    return re.sub(r"\\([\\'\"%])", r"\1", text[1:-1]) if re.fullmatch(_QUOTED, text) else text.strip()
+    if re.fullmatch(_QUOTED, text):
+        return re.sub(r"\\([\\'\"%])", r"\1", text[1:-1])
+    return text.strip()

@@ -17,17 +17,18 @@ def read_features(source: Source) -> Array:
     """Return one row for each example of an .npy file. They stay on disk, mapped into memory."""
     x = _map(source)
     if x.ndim and is_large(x.nbytes) and not is_mapped(x):  # A fit would copy this order or type into memory.
-        return spool(as_features(np.array(x[part]), source.name, part.start) for part in pieces(x, len(x)))
+        return spool(_converted(x, source.name))
     return as_features(x, source.name)
 
 
 def read_targets(source: Source) -> Array:
     """Return the targets in an .npy file."""
-    return np.array(as_targets(_map(source), source.name))
+    y = as_targets(_map(source), source.name)
+    return np.array(y)
 
 
 def feature_chunks(source: Source, *, cells: int = 2**22) -> Iterator[Array]:
-    """Yield the rows to predict, about so many cells at a time."""
+    """Yield the rows to predict, in chunks of about `cells` cells."""
     x = npz_features(source) if source.format == "npz" else _map(source)
     if x.ndim == 0 or x.size == 0:
         as_features(x, source.name)  # This refuses them.
@@ -35,7 +36,13 @@ def feature_chunks(source: Source, *, cells: int = 2**22) -> Iterator[Array]:
     for start in range(0, len(x), step):
         # Pages that were read count as the process's memory until their map is closed.
         rows = _map(source) if source.format == "npy" else x
-        yield as_features(np.array(rows[start : start + step]), source.name, start)
+        chunk = np.array(rows[start : start + step])
+        yield as_features(chunk, source.name, start)
+
+
+def _converted(x: Array, where: str) -> Iterator[Array]:
+    for part in pieces(x, len(x)):
+        yield as_features(np.array(x[part]), where, part.start)
 
 
 def _map(source: Source) -> Array:

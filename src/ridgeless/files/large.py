@@ -1,6 +1,7 @@
 """Read a large table to fit, keeping only its target and a sample of its other columns."""
 
 from collections.abc import Callable, Collection, Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,10 @@ from ridgeless.tables.cells import NO_VALUE, Array, Values
 from ridgeless.tables.kinds import is_number
 from ridgeless.tables.large import LargeTable
 from ridgeless.tables.numbers import read_plain
-from ridgeless.tables.sample import Sample
-from ridgeless.tables.schema import Table, TypedColumn
+from ridgeless.tables.sample import Reservoir
+from ridgeless.tables.schema import Schema, Table, TypedColumn
+
+_Finder = Callable[[TypedColumn], Array]
 
 
 def read_large(
@@ -26,38 +29,56 @@ def read_large(
     may_be_classes = schema[target].kind == "category" or pd.Series(drawn[target].values).nunique() <= 2
     del drawn
 
-    sample = Sample(list(schema))
-    parts = []
+    sample = Reservoir(list(schema))
+    target_parts = []
     masks = []
-    sought = {(name, find) for name in schema for find in (_gaps, _words)}  # The first of each joins the sample.
+    sought: set[tuple[str, _Finder]] = {(name, find) for name in schema for find in (_gaps, _words)}
     for cells, table in file.batches(schema):
-        parts.append(_compact(table[target], may_be_classes))
-        masks.append(mask := known(table[target]))
-        rare = np.zeros(len(cells), dtype=bool)
-        for name, find in list(sought):
-            if (found := find(table[name]) & mask).any():
-                rare[found.argmax()] = True
-                sought.remove((name, find))
+        target_parts.append(_compact(table[target], may_be_classes))
+        mask = known(table[target])
+        masks.append(mask)
+        rare = _first_finds(table, mask, sought)
         sample.add(cells.loc[mask, list(schema)], rare[mask])
-    if not (kept := np.concatenate(masks)).any():
+    kept = np.concatenate(masks)
+    if not kept.any():
         return None
-    whole = TypedColumn(pd.concat(p.cells for p in parts), schema[target], np.concatenate([p.values for p in parts]))
+    target_cells = pd.concat(part.cells for part in target_parts)
+    target_values = np.concatenate([part.values for part in target_parts])
+    whole_target = TypedColumn(target_cells, schema[target], target_values)
 
-    def batches(names: Collection[str]) -> Iterator[Table]:
-        done = 0
-        for cells, table in file.batches({name: schema[name] for name in names}):
-            if (done := done + len(cells)) > len(kept):
-                break
-            if (mask := kept[done - len(cells) : done]).any():
-                yield Table({name: column.take(mask) for name, column in table.items()})
-        if done != len(kept):
-            raise InputError(f"{file.name} changed while it was being read. Fit it when it is complete.")
+    sampled_cells = sample.cells()
+    sampled = file.typed(sampled_cells, schema)
+    del sampled[target]
+    row_numbers = target_cells.index.to_numpy()[kept]
+    places = np.searchsorted(row_numbers, sampled_cells.index)
+    batches = partial(_kept_batches, file, schema, kept)
+    return whole_target, LargeTable(len(row_numbers), sampled, places, batches)
 
-    cells = sample.cells()
-    table = file.typed(cells, schema)
-    del table[target]
-    places = np.searchsorted(whole.cells.index.to_numpy()[kept], cells.index)
-    return whole, LargeTable(int(kept.sum()), table, places, batches)
+
+def _first_finds(table: Table, mask: Array, sought: set[tuple[str, _Finder]]) -> Array:
+    """Mark the first row of the mask in which each finder finds something in its column, and stop seeking that."""
+    firsts = np.zeros(len(mask), dtype=bool)
+    for name, find in list(sought):
+        found = find(table[name]) & mask
+        if found.any():
+            firsts[found.argmax()] = True
+            sought.remove((name, find))
+    return firsts
+
+
+def _kept_batches(file: TableFile, schema: Schema, kept: Array, names: Collection[str]) -> Iterator[Table]:
+    """Read the named columns again, in the rows that are kept."""
+    stop = 0
+    for cells, table in file.batches({name: schema[name] for name in names}):
+        start = stop
+        stop += len(cells)
+        if stop > len(kept):
+            break
+        mask = kept[start:stop]
+        if mask.any():
+            yield Table({name: column.take(mask) for name, column in table.items()})
+    if stop != len(kept):
+        raise InputError(f"{file.name} changed while it was being read. Fit it when it is complete.")
 
 
 def _gaps(column: TypedColumn) -> Array:
@@ -67,8 +88,8 @@ def _gaps(column: TypedColumn) -> Array:
 def _words(column: TypedColumn) -> Array:
     """Find cells such as "5 kg", which pass for numbers only among their like. The sample shows if they are slips."""
     cells = column.cells
-    own = column.type
-    if own.kind != "number" or own.unit or cells.dtype.kind != "O" or read_plain(cells.tolist(), ".") is not None:
+    is_bare_number = column.type.kind == "number" and not column.type.unit
+    if not is_bare_number or cells.dtype.kind != "O" or read_plain(cells.tolist(), ".") is not None:
         return np.zeros(len(cells), dtype=bool)
     distinct = Values.of(cells, NO_VALUE)
     return distinct.by_row(~is_number(distinct.cells), False)
@@ -80,4 +101,5 @@ def _compact(target: TypedColumn, may_be_classes: bool) -> TypedColumn:
     if may_be_classes:
         codes, distinct = pd.factorize(target.cells.to_numpy(object), use_na_sentinel=False)
         cells = distinct[codes]
-    return TypedColumn(pd.Series(cells, target.cells.index, cells.dtype), target.type, target.values)
+    series = pd.Series(cells, index=target.cells.index, dtype=cells.dtype)
+    return TypedColumn(series, target.type, target.values)

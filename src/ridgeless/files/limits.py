@@ -9,12 +9,11 @@ MOST_COLUMNS = 100_000
 MOST_SPARSE_COLUMNS = 100_000_000
 LONGEST_LINE = 2**24  # This counts characters.
 
-# Real tables pack 3 to 50 times. Below the first size, any ratio is harmless.
-_ALWAYS_UNPACKED = 2**28
-_MOST_PACKING = 200
+_HARMLESS_UNPACKED_BYTES = 2**28
+_MOST_PACKING_RATIO = 200  # Real tables pack 3 to 50 times.
 # Reading a table whole takes 5 to 12 times its bytes, and its features take more.
 _MOST_WHOLE = 2**27
-_WHOLE_SHARE = 1 / 20
+_MOST_WHOLE_SHARE_OF_MEMORY = 1 / 20
 
 
 def check_columns(name: str, count: int) -> None:
@@ -26,21 +25,22 @@ def check_columns(name: str, count: int) -> None:
 
 
 def check_unpacked(name: str, unpacked: int, packed: int) -> None:
-    if unpacked > max(_ALWAYS_UNPACKED, _MOST_PACKING * packed):
+    if unpacked > max(_HARMLESS_UNPACKED_BYTES, _MOST_PACKING_RATIO * packed):
         raise InputError(
-            f"{name} unpacks to over {_ALWAYS_UNPACKED >> 20} MB and over {_MOST_PACKING} times its size, "
-            "which is the limit. If you trust it, unpack it, or save it as plain CSV."
+            f"{name} unpacks to over {_HARMLESS_UNPACKED_BYTES >> 20} MB and over {_MOST_PACKING_RATIO} times "
+            "its size, which is the limit. If you trust it, unpack it, or save it as plain CSV."
         )
 
 
 def free_memory() -> int:
     """Return the bytes that this process may still take, which a container may limit."""
-    return int(min([psutil.virtual_memory().available, *cgroup_headrooms()]))
+    available = psutil.virtual_memory().available
+    return int(min([available, *cgroup_headrooms()]))
 
 
 def is_large(size: int) -> bool:
-    """Say whether a table of so many bytes is to be fitted in batches."""
-    return size > min(_MOST_WHOLE, _WHOLE_SHARE * free_memory())
+    """Say whether a table of `size` bytes is to be fitted in batches."""
+    return size > min(_MOST_WHOLE, _MOST_WHOLE_SHARE_OF_MEMORY * free_memory())
 
 
 def check_memory(name: str, size: int, free: int) -> None:

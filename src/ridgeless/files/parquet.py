@@ -14,14 +14,13 @@ _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 def read_blocks(source: Source, cells: int, notes: list[str]) -> Iterator[pd.DataFrame]:
-    """Yield about so many cells at a time. A column of equally long lists of numbers becomes several columns."""
+    """Yield blocks of about `cells` cells. A column of equally long lists of numbers becomes several columns."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     # With NumPy's types, a gap would make whole numbers floats in one block and not in the next.
-    nullable = {pa.bool_(): pd.BooleanDtype()} | dict.fromkeys(
-        [pa.int8(), pa.int16(), pa.int32(), pa.int64()], pd.Int64Dtype()
-    )
+    nullable = dict.fromkeys([pa.int8(), pa.int16(), pa.int32(), pa.int64()], pd.Int64Dtype())
+    nullable[pa.bool_()] = pd.BooleanDtype()
     with (
         source.damage(pa.ArrowException, OSError),
         pq.ParquetFile(source.path, buffer_size=2**16, pre_buffer=False) as file,
@@ -33,15 +32,15 @@ def read_blocks(source: Source, cells: int, notes: list[str]) -> Iterator[pd.Dat
         names: list[str] = []
         widths: dict[int, int] = {}
         start = 1
-        for batch in file.iter_batches(max(1, cells * file.metadata.num_rows // max(1, values))):
+        batch_rows = max(1, cells * file.metadata.num_rows // max(1, values))
+        for batch in file.iter_batches(batch_rows):
             if not names:
-                widths = {place: width for place, column in enumerate(batch.columns) if (width := _width(column))}
+                widths = _list_widths(batch)
                 check_columns(source.name, batch.num_columns + sum(widths.values()) - len(widths))
-                names = unique_names(_headings(batch.schema.names, widths), notes)
-            columns = []
-            for place, column in enumerate(batch.columns):
-                columns += _entries(column, widths[place]) if place in widths else [column]
-            block = pa.table(columns, names=names).to_pandas(date_as_object=False, types_mapper=nullable.get)
+                headings = _headings(batch.schema.names, widths)
+                names = unique_names(headings, notes)
+            table = pa.table(_flat_columns(batch, widths), names=names)
+            block = table.to_pandas(date_as_object=False, types_mapper=nullable.get)
             block.index += start
             start += len(block)
             yield block
@@ -62,27 +61,42 @@ def _contents(metadata: Any) -> tuple[int, int]:
     return values, sum(group.total_byte_size for group in groups)
 
 
-def _width(column: Any) -> int:
+def _list_widths(batch: Any) -> dict[int, int]:
+    """Return the length of the lists in each column of equally long lists of floats, by the column's place."""
     import pyarrow as pa
 
-    lists = isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
-    if not lists or not pa.types.is_floating(column.type.value_type):
-        return 0
-    lengths = column.value_lengths().drop_null().unique().to_pylist()
-    return lengths[0] if len(lengths) == 1 else 0
+    widths = {}
+    for place, column in enumerate(batch.columns):
+        holds_lists = isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+        if not holds_lists or not pa.types.is_floating(column.type.value_type):
+            continue
+        lengths = column.value_lengths().drop_null().unique().to_pylist()
+        if len(lengths) == 1 and lengths[0] > 0:
+            widths[place] = lengths[0]
+    return widths
 
 
 def _headings(names: list[str], widths: dict[int, int]) -> list[str]:
     headings = []
     for place, name in enumerate(names):
         name = "" if _PANDAS_INDEX.fullmatch(name) else name.strip()
-        headings += [f"{name}[{entry}]" for entry in range(widths[place])] if place in widths else [name]
+        if place in widths:
+            headings += [f"{name}[{entry}]" for entry in range(widths[place])]
+        else:
+            headings.append(name)
     return headings
 
 
-def _entries(column: Any, width: int) -> list[Any]:
+def _flat_columns(batch: Any, widths: dict[int, int]) -> list[Any]:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    column = column.cast(pa.list_(column.type.value_type, width))  # This refuses a later list of another length.
-    return [pc.list_element(column, entry) for entry in range(width)]
+    columns = []
+    for place, column in enumerate(batch.columns):
+        if place in widths:
+            list_type = pa.list_(column.type.value_type, widths[place])
+            lists = column.cast(list_type)  # This refuses a later list of another length.
+            columns += [pc.list_element(lists, entry) for entry in range(widths[place])]
+        else:
+            columns.append(column)
+    return columns

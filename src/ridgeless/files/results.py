@@ -17,11 +17,12 @@ from ridgeless.atomic import atomic_write, check_output
 from ridgeless.errors import InputError
 from ridgeless.files.escape import for_csv, spell_controls
 
-_NEEDS = {".xlsx": "openpyxl", ".parquet": "pyarrow", ".pq": "pyarrow"}
-_MISLEADING = {".xls", ".ods", ".npy", ".npz", ".json", ".safetensors", ".zip", ".bz2", ".xz", ".feather"}
+_LIBRARY_BY_SUFFIX = {".xlsx": "openpyxl", ".parquet": "pyarrow", ".pq": "pyarrow"}
+_UNWRITTEN_SUFFIXES = {".xls", ".ods", ".npy", ".npz", ".json", ".safetensors", ".zip", ".bz2", ".xz", ".feather"}
 _SHEET_ROWS = 2**20
 _SHEET_COLUMNS = 2**14
-_EXACT_NUMERAL = re.compile(r"(?=.{1,15}$)-?(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?")  # a spreadsheet shows it unchanged
+# A spreadsheet shows such a number with the same digits.
+_EXACT_NUMERAL = re.compile(r"(?=.{1,15}$)-?(?:0|[1-9][0-9]*)(?:\.[0-9]*[1-9])?")
 
 
 def check_results_path(path: str | Path | None, inputs: Iterable[str | Path | None] = ()) -> None:
@@ -30,10 +31,10 @@ def check_results_path(path: str | Path | None, inputs: Iterable[str | Path | No
         return
     check_output(path, inputs)
     suffix, packed = _suffix(path)
-    if suffix in _MISLEADING or (packed and suffix in _NEEDS):
+    if suffix in _UNWRITTEN_SUFFIXES or (packed and suffix in _LIBRARY_BY_SUFFIX):
         raise InputError(f"{path}: results are not written in that format. Give -o a .csv, .tsv, .xlsx or .parquet.")
-    if suffix in _NEEDS:
-        importlib.import_module(_NEEDS[suffix])
+    if suffix in _LIBRARY_BY_SUFFIX:
+        importlib.import_module(_LIBRARY_BY_SUFFIX[suffix])
 
 
 def write_table(chunks: Iterable[pd.DataFrame], path: str | Path | None = None) -> None:
@@ -43,26 +44,30 @@ def write_table(chunks: Iterable[pd.DataFrame], path: str | Path | None = None) 
         return
     check_results_path(path)
     suffix, packed = _suffix(path)
-    with atomic_write(path) as file, ExitStack() as stack:
+    separator = "\t" if suffix in (".tsv", ".tab") else ","
+    with atomic_write(path) as file:
         if suffix == ".xlsx":
             _write_workbook(chunks, file, path)
-        elif suffix in _NEEDS:
+        elif suffix in (".parquet", ".pq"):
             _write_parquet(chunks, file)
+        elif packed:
+            with gzip.GzipFile(filename="", mode="wb", compresslevel=6, fileobj=file, mtime=0) as stream:
+                stream.writelines(text.encode() for text in _text(chunks, separator))
         else:
-            stream = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)) if packed else file
-            for text in _text(chunks, "\t" if suffix in (".tsv", ".tab") else ","):
-                stream.write(text.encode())
+            file.writelines(text.encode() for text in _text(chunks, separator))
 
 
 def _suffix(path: str | Path) -> tuple[str, bool]:
+    """Return the suffix that names the format, and whether .gz follows it."""
     name = Path(path).name.lower()
     return Path(name.removesuffix(".gz")).suffix, name.endswith(".gz")
 
 
 def _text(chunks: Iterable[pd.DataFrame], separator: str) -> Iterator[str]:
     for place, chunk in enumerate(chunks):
-        header = place == 0 and [for_csv(str(name)) for name in chunk.columns]
-        safe = pd.DataFrame({i: _escaped(column) for i, (_, column) in enumerate(chunk.reset_index(drop=True).items())})
+        header = [for_csv(str(name)) for name in chunk.columns] if place == 0 else False
+        columns = [_escaped(column) for _, column in chunk.reset_index(drop=True).items()]
+        safe = pd.DataFrame(dict(enumerate(columns)))  # The names may repeat.
         yield safe.to_csv(sep=separator, header=header, index=False, lineterminator="\n")
 
 
@@ -70,8 +75,14 @@ def _escaped(column: pd.Series) -> pd.Series:
     if column.dtype.kind in "biufmM":
         return column
     texts = column.astype("string")
-    changes = {text: safe for text in texts.dropna().unique().tolist() if (safe := for_csv(text)) != text}
-    return texts.map(changes).fillna(texts) if changes else texts
+    changes = {}
+    for text in texts.dropna().unique().tolist():
+        safe = for_csv(text)
+        if safe != text:
+            changes[text] = safe
+    if not changes:
+        return texts
+    return texts.map(changes).fillna(texts)
 
 
 def _write_workbook(chunks: Iterable[pd.DataFrame], file: BinaryIO, path: str | Path) -> None:
@@ -82,36 +93,47 @@ def _write_workbook(chunks: Iterable[pd.DataFrame], file: BinaryIO, path: str | 
     rows = 1
     try:
         for place, chunk in enumerate(chunks):
-            if (rows := rows + len(chunk)) > _SHEET_ROWS or chunk.shape[1] > _SHEET_COLUMNS:
+            rows += len(chunk)
+            if rows > _SHEET_ROWS or chunk.shape[1] > _SHEET_COLUMNS:
                 raise InputError(
                     f"{path}: a sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns, and the results "
                     "have more. Give -o a .csv or .parquet file."
                 )
             if place == 0:
                 sheet.append([_text_cell(sheet, str(name)) for name in chunk.columns])
-            for row in chunk.astype(object).where(chunk.notna(), None).itertuples(index=False):
+            values = chunk.astype(object).where(chunk.notna(), None)
+            for row in values.itertuples(index=False):
                 sheet.append([_cell(sheet, value) for value in row])
     except BaseException:
-        sheet.close()  # or its half-written stream complains when it is collected
+        sheet.close()  # Otherwise its half-written stream complains when it is collected.
         raise
     book.save(file)
 
 
 def _cell(sheet: Any, value: Any) -> Any:
     if isinstance(value, str):
-        return float(value) if _EXACT_NUMERAL.fullmatch(value) else _text_cell(sheet, value) if value else None
-    if isinstance(value, int | float):
-        fits = math.isfinite(value) if isinstance(value, float) else abs(value) < 10**15
-    else:
-        fits = isinstance(value, datetime.date | datetime.time) and getattr(value, "tzinfo", None) is None
-    return value if fits or value is None else _text_cell(sheet, str(value))
+        if _EXACT_NUMERAL.fullmatch(value):
+            return float(value)
+        return _text_cell(sheet, value) if value else None
+    if value is None or _fits_a_cell(value):
+        return value
+    return _text_cell(sheet, str(value))
+
+
+def _fits_a_cell(value: Any) -> bool:
+    """A spreadsheet has no infinity, 15 digits and no time zones."""
+    if isinstance(value, float):
+        return math.isfinite(value)
+    if isinstance(value, int):
+        return abs(value) < 10**15
+    return isinstance(value, datetime.date | datetime.time) and getattr(value, "tzinfo", None) is None
 
 
 def _text_cell(sheet: Any, text: str) -> Any:
     from openpyxl.cell import WriteOnlyCell
 
     cell = WriteOnlyCell(sheet, spell_controls(text))
-    if cell.data_type != "s":  # openpyxl takes =1+1 for a formula and #N/A for an error
+    if cell.data_type != "s":  # openpyxl takes =1+1 for a formula and #N/A for an error.
         cell.data_type = "s"
         cell.quotePrefix = True
     return cell
@@ -127,5 +149,6 @@ def _write_parquet(chunks: Iterable[pd.DataFrame], file: BinaryIO) -> None:
             # The type of a column of objects would otherwise depend on the cells of the first chunk.
             texts = {name: "string" for name, dtype in chunk.dtypes.items() if dtype.kind == "O"}
             table = pa.Table.from_pandas(chunk.astype(texts), preserve_index=False)
-            writer = writer or stack.enter_context(pq.ParquetWriter(file, table.schema))
+            if writer is None:
+                writer = stack.enter_context(pq.ParquetWriter(file, table.schema))
             writer.write_table(table.cast(writer.schema))

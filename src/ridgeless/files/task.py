@@ -8,11 +8,9 @@ from ridgeless.errors import InputError
 from ridgeless.files.dataset import Dataset
 from ridgeless.tables.cells import Array, quote
 
-# Whole numbers are classes when there are at most this many values, and at least two rows for each.
-_FEW_VALUES = 100
-# Each class is a column to solve for. With fewer rows, distinct labels come about by chance.
-_MOST_CLASSES = 5000
-_ENOUGH_ROWS = 20
+_MOST_NUMBERED_CLASSES = 100
+_MOST_CLASSES = 5000  # Each class is a column to solve for.
+_MOST_ROWS_DISTINCT_BY_CHANCE = 20
 
 
 def prepare_task(data: Dataset, task: str = "auto") -> tuple[Dataset, str, str]:
@@ -44,7 +42,7 @@ def check_classes(y: Array, where: str, forced: bool) -> None:
             f"{where} has {count:,} classes, and the limit is {_MOST_CLASSES:,}. Is it an identifier? "
             "Choose another --target, or merge rare classes."
         )
-    if not forced and len(y) > _ENOUGH_ROWS and count > len(y) / 2:
+    if not forced and len(y) > _MOST_ROWS_DISTINCT_BY_CHANCE and count > len(y) / 2:
         raise InputError(
             f"{where} has {count:,} different values in {len(y):,} rows, like an identifier. "
             "Choose another --target, or insist with --task classification."
@@ -53,8 +51,10 @@ def check_classes(y: Array, where: str, forced: bool) -> None:
 
 def guess_task(y: Array, in_table: bool = False) -> tuple[str, str]:
     """In a table, whole numbers are more often counts or scores than codes."""
-    if y.dtype.kind in "bU":
-        return "classification", f"the target is {'text' if y.dtype.kind == 'U' else 'true or false'}"
+    if y.dtype.kind == "U":
+        return "classification", "the target is text"
+    if y.dtype.kind == "b":
+        return "classification", "the target is true or false"
     values = np.unique(y)
     if y.ndim == 2:
         if np.isin(values, (0, 1)).all():
@@ -62,7 +62,8 @@ def guess_task(y: Array, in_table: bool = False) -> tuple[str, str]:
         return "regression", f"the target is {y.shape[1]} columns of numbers"
     if len(values) == 2:
         return "classification", "the target has two values"
-    if not in_table and 2 < len(values) <= min(_FEW_VALUES, len(y) / 2) and (values == values.round()).all():
+    few_values = 2 < len(values) <= min(_MOST_NUMBERED_CLASSES, len(y) / 2)
+    if not in_table and few_values and (values == values.round()).all():
         return "classification", f"the target is whole numbers with {len(values)} values"
     return "regression", f"the target is numbers with {len(values):,} value(s)"
 
@@ -70,9 +71,12 @@ def guess_task(y: Array, in_table: bool = False) -> tuple[str, str]:
 def _as_labels(y: Array) -> Array:
     """Classes in a form that scikit-learn accepts: one-hot rows as indices, and fractions as text."""
     if y.ndim == 2:
-        return y.argmax(axis=1) if y.dtype.kind != "U" and _is_one_hot(y) else y
-    return y.astype(str) if y.dtype.kind == "f" and (y != y.round()).any() else y
+        return y.argmax(axis=1) if _is_one_hot(y) else y
+    has_fractions = y.dtype.kind == "f" and (y != y.round()).any()
+    return y.astype(str) if has_fractions else y
 
 
 def _is_one_hot(y: Array) -> bool:
-    return bool(np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all())
+    if y.dtype.kind == "U" or not np.isin(y, (0, 1)).all():
+        return False
+    return bool((y.sum(axis=1) == 1).all())

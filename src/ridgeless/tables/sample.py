@@ -10,7 +10,7 @@ _CELLS = 2_000_000
 _FEWEST_ROWS = 1000
 
 
-class Sample:
+class Reservoir:
     """Rows drawn evenly from all batches, in their order, and some that show what chance might miss.
 
     Those are the first row with each value of a column that has few, so that no rare flag passes for a constant.
@@ -30,20 +30,29 @@ class Sample:
     def add(self, cells: pd.DataFrame, rare: Array | None = None) -> None:
         """`rare` marks further rows that are to stay."""
         lots = self._random.random(len(cells))
-        if (self._lots < 0).sum() < self._size / 2:
-            lots[self._with_new_values(cells) | (False if rare is None else rare)] -= 1
-        self._parts.append(cells[drawn := lots <= self._highest])
+        rare_rows = (self._lots < 0).sum()
+        if rare_rows < self._size / 2:
+            stay = self._with_new_values(cells)
+            if rare is not None:
+                stay |= rare
+            lots[stay] -= 1
+        drawn = lots <= self._highest
+        self._parts.append(cells[drawn])
         self._lots = np.append(self._lots, lots[drawn])
         if len(self._lots) > 1.25 * self._size:
-            self.cells()
+            self._thin()
 
     def cells(self) -> pd.DataFrame:
+        self._thin()
+        return self._parts[0]
+
+    def _thin(self) -> None:
+        """Keep only the rows with the lowest lots, as one part."""
         if len(self._lots) > self._size:
             self._highest = np.partition(self._lots, self._size - 1)[self._size - 1]
         stay = self._lots <= self._highest
         self._parts = [pd.concat(self._parts)[stay]]
         self._lots = self._lots[stay]
-        return self._parts[0]
 
     def _with_new_values(self, cells: pd.DataFrame) -> Array:
         chosen = np.zeros(len(cells), dtype=bool)
@@ -52,8 +61,9 @@ class Sample:
                 firsts = np.flatnonzero(~cells[name].duplicated())
             except TypeError:  # The cells are lists or records, which are refused if the column is used.
                 continue
-            texts = map(str, cells[name].iloc[firsts[: 2 * MOST_LEVELS]].tolist())
-            new = {text: place for text, place in zip(texts, firsts, strict=False) if text not in seen}
+            firsts = firsts[: 2 * MOST_LEVELS]
+            texts = map(str, cells[name].iloc[firsts].tolist())
+            new = {text: place for text, place in zip(texts, firsts, strict=True) if text not in seen}
             seen.update(new)
             places = list(new.values())
             if len(seen) > MOST_LEVELS:  # Two rows are enough to show that the column varies.
