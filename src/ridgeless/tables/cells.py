@@ -39,8 +39,8 @@ class Values:
     """A column's distinct cells, so that each is read once. Text is trimmed, and missing cells are left out."""
 
     column: pd.Series
-    codes: Array  # Each row's place in `cells`, or -1 if its cell is missing.
-    cells: list[Any]  # Text, or what a workbook or a data frame holds as a number, a date or a boolean.
+    codes: Array  # This is each row's place in `cells`, or -1 if its cell is missing.
+    cells: list[Any]  # They are text, or the numbers, dates and booleans of a workbook or a data frame.
 
     @classmethod
     def of(cls, column: pd.Series, missing: frozenset[str]) -> Self:
@@ -61,7 +61,8 @@ class Values:
 
     def by_row(self, results: Array, missing: Any) -> Array:
         """Turn a result for each distinct cell into one for each row."""
-        return np.append(results, np.array([missing], dtype=results.dtype))[self.codes]
+        for_missing = np.array([missing], dtype=results.dtype)
+        return np.append(results, for_missing)[self.codes]
 
     def locate(self, chosen: Array) -> str:
         return locate(self.column, self.by_row(chosen, False))
@@ -76,7 +77,9 @@ def locate(column: pd.Series, chosen: Array) -> str:
 def quote(cell: object) -> str:
     """Quote a cell or a name for a message. A long one is cut short."""
     text = str(cell).strip()
-    return repr(text if len(text) <= _QUOTED_CHARACTERS else text[: _QUOTED_CHARACTERS - 1] + "…")
+    if len(text) > _QUOTED_CHARACTERS:
+        text = text[: _QUOTED_CHARACTERS - 1] + "…"
+    return repr(text)
 
 
 def as_label(cell: Any) -> str:
@@ -84,13 +87,16 @@ def as_label(cell: Any) -> str:
     text = str(cell)
     if isinstance(cell, datetime.datetime):
         return text.removesuffix(" 00:00:00")
-    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
 
 
 def key(text: object) -> str:
     """Return the form in which names and categories are compared, whatever their letter case and spacing."""
-    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", str(text)).casefold())
-    return " ".join(folded.replace("\u200b", "").replace("\ufeff", "").split())
+    folded = unicodedata.normalize("NFKC", str(text)).casefold()
+    folded = unicodedata.normalize("NFKC", folded)  # Folding can undo the normal form.
+    visible = folded.replace("\N{ZERO WIDTH SPACE}", "").replace("\N{ZERO WIDTH NO-BREAK SPACE}", "")
+    return " ".join(visible.split())
 
 
 def as_cells(table: Any) -> pd.DataFrame:
@@ -98,23 +104,30 @@ def as_cells(table: Any) -> pd.DataFrame:
     if isinstance(table, np.ndarray) and table.dtype.names:  # pandas would drop the mask of an array with fields.
         table = {name: table[name] for name in table.dtype.names}
     elif not isinstance(table, pd.DataFrame | pd.Series):
-        table = nw.from_native(table, pass_through=True, allow_series=True)
-        if isinstance(table, nw.Series | nw.LazyFrame):
-            table = table.to_frame() if isinstance(table, nw.Series) else table.collect()
-        elif not isinstance(table, nw.DataFrame) and hasattr(table, "__arrow_c_stream__"):
-            table = nw.from_arrow(table, backend="pyarrow")
+        table = _as_narwhals(table)
         if isinstance(table, nw.DataFrame):
             table = {column.name: _as_pandas(column) for column in table.iter_columns()}
     with checking_input():
         return pd.DataFrame(table).rename(columns=str)
 
 
+def _as_narwhals(table: Any) -> Any:
+    """Return an eager narwhals frame, or the table as it is if it is no library's frame."""
+    table = nw.from_native(table, pass_through=True, allow_series=True)
+    if isinstance(table, nw.Series):
+        return table.to_frame()
+    if isinstance(table, nw.LazyFrame):
+        return table.collect()
+    if not isinstance(table, nw.DataFrame) and hasattr(table, "__arrow_c_stream__"):
+        return nw.from_arrow(table, backend="pyarrow")
+    return table
+
+
 def _as_pandas(column: "nw.Series[Any]") -> pd.Series:
     # The libraries' own `to_pandas` needs pyarrow, which is optional.
-    if (
-        column.dtype.is_float()
-        or column.dtype == nw.Datetime
-        or (column.dtype.is_integer() and not column.null_count())
-    ):
+    dtype = column.dtype
+    is_full_integers = dtype.is_integer() and not column.null_count()
+    if dtype.is_float() or dtype == nw.Datetime or is_full_integers:
         return pd.Series(column.to_numpy())
-    return pd.Series(column.to_list(), dtype="category" if column.dtype in (nw.Categorical, nw.Enum) else object)
+    is_categorical = dtype in (nw.Categorical, nw.Enum)
+    return pd.Series(column.to_list(), dtype="category" if is_categorical else object)

@@ -28,10 +28,11 @@ _SERIAL = re.compile(r"\S*\d\S*|\S+@\S+")
 _FEWEST_GROUPS = 5
 # A saved index has no name. It comes last in Parquet, and after any empty columns in a sheet.
 _UNNAMED = re.compile(r"(Unnamed: [\d.]+)?")
-_ENOUGH_ROWS = 20  # With fewer, distinct values and runs of whole numbers come about by chance.
-_VECTOR = 16  # This many numbered columns on one scale are pixels or an embedding.
+_FEWEST_TELLING_ROWS = 20  # With fewer, distinct values and runs of whole numbers come about by chance.
+_FEWEST_VECTOR_COLUMNS = 16  # Many numbered columns on one scale are pixels or an embedding.
 _IN_VECTOR = "columns that keep their common scale"
-_ROUNDING = 8  # Numbers that differ by no more units in the last place are one number, worked out in several ways.
+_ROUNDING_ULPS = 8  # Numbers that differ by no more are one number, worked out in several ways.
+_NEARLY_UNIQUE_SHARE = 0.95
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,14 @@ class Column:
 
     @property
     def uses_targets(self) -> bool:
-        return any(isinstance(e, TargetMean) or (isinstance(e, Text) and e.scores > 0) for e in self.encoders)
+        return any(map(_uses_targets, self.encoders))
 
     @property
     def levels(self) -> list[str]:
-        return getattr(self.encoders[-1], "levels", []) if self.kind == "category" else []
+        if self.kind != "category":
+            return []
+        last = self.encoders[-1]
+        return last.levels if isinstance(last, OneHot | TargetMean) else []
 
     @property
     def family(self) -> str | None:
@@ -76,42 +80,51 @@ def reason_to_drop(name: str, column: TypedColumn, kept: bool) -> str:
     kind = column.type.kind
     rows = len(column.values)
     distinct = _count_distinct(column)
-    if distinct == 0 or (distinct == 1 and len(present) == rows):
-        return "constant" if distinct else "empty"
-    nearly_unique = len(present) >= _ENOUGH_ROWS and distinct >= 0.95 * len(present)
+    if distinct == 0:
+        return "empty"
+    if distinct == 1 and len(present) == rows:
+        return "constant"
+    nearly_unique = len(present) >= _FEWEST_TELLING_ROWS and distinct >= _NEARLY_UNIQUE_SHARE * len(present)
     if kept or not (nearly_unique or distinct == rows):
         return ""
     if kind == "category" and (nearly_unique or _IDENTIFIER.search(name)):
         return "an identifier or free text"
     if kind == "number" and (present % 1 == 0).all():
-        if _IDENTIFIER.search(name) or _CODE.search(name):
+        if _names_a_code(name):
             return "an identifier"
-        counts = rows >= _ENOUGH_ROWS and present.min() in (0, 1) and np.ptp(present) == rows - 1
-        if distinct == rows and (counts or _UNNAMED.fullmatch(name)):
+        counts_rows = rows >= _FEWEST_TELLING_ROWS and present.min() in (0, 1) and np.ptp(present) == rows - 1
+        if distinct == rows and (counts_rows or _UNNAMED.fullmatch(name)):
             return "row numbers"
     return ""
 
 
 def holds_text(name: str, column: TypedColumn) -> bool:
     """A frame's own categorical type is believed, unless the column would be of no use as categories."""
-    if column.type.kind != "category" or _IDENTIFIER.search(name) or _CODE.search(name):
+    if column.type.kind != "category" or _names_a_code(name):
         return False
-    declared = isinstance(column.cells.dtype, pd.CategoricalDtype) and not reason_to_drop(name, column, False)
-    return not declared and not column.missing.all() and is_text(column.values[~column.missing])
+    is_declared = isinstance(column.cells.dtype, pd.CategoricalDtype)
+    if is_declared and not reason_to_drop(name, column, kept=False):
+        return False
+    present = column.values[~column.missing]
+    return len(present) > 0 and is_text(present)
 
 
 def plan_text(name: str, column: TypedColumn, text: Text, sampled: int) -> Column:
     """`sampled` counts the rows that the encoder was learned from, and is 0 if those were all."""
-    decision = f"free text, as {text.components} components" + (f" and {text.scores} score(s)" if text.scores else "")
-    decision += f", learned from {sampled:,} rows" if sampled else ""
-    if gaps := column.missing.sum():
+    decision = f"free text, as {text.components} components"
+    if text.scores:
+        decision += f" and {text.scores} score(s)"
+    if sampled:
+        decision += f", learned from {sampled:,} rows"
+    gaps = column.missing.sum()
+    if gaps:
         return Column(name, column.type, [text, Missing()], f"{decision}; {gaps:,} missing, marked")
     return Column(name, column.type, [text], decision)
 
 
 def names_groups(name: str, column: TypedColumn) -> bool:
     """Whole numbers that repeat, under a name such as shop_id or zipcode, are categories."""
-    if column.type.kind != "number" or not (_IDENTIFIER.search(name) or _CODE.search(name)):
+    if column.type.kind != "number" or not _names_a_code(name):
         return False
     present = column.values[~column.missing]
     return bool((present % 1 == 0).all()) and len(pd.unique(present)) < len(present)
@@ -120,15 +133,18 @@ def names_groups(name: str, column: TypedColumn) -> bool:
 def looks_like_group(name: str, column: TypedColumn) -> bool:
     """An identifier that repeats, such as a customer's, shows by its name or by many values such as C1042."""
     named = _IDENTIFIER.search(name) or _GROUP.fullmatch(name)
-    if not (column.type.kind == "category" or (named and column.type.kind == "number")):
+    kind = column.type.kind
+    if kind == "date" or (kind == "number" and not named):
         return False
     present = column.values[~column.missing]
     distinct = pd.unique(present)
-    if not _FEWEST_GROUPS <= len(distinct) < 0.95 * len(present):
+    if not _FEWEST_GROUPS <= len(distinct) < _NEARLY_UNIQUE_SHARE * len(present):
         return False
-    if column.type.kind == "number":
+    if kind == "number":
         return bool((distinct % 1 == 0).all())
-    return bool(named) or (len(distinct) > MOST_LEVELS and all(map(_SERIAL.fullmatch, distinct[:1000])))
+    if named:
+        return True
+    return len(distinct) > MOST_LEVELS and all(map(_SERIAL.fullmatch, distinct[:1000]))
 
 
 def as_groups(column: TypedColumn) -> TypedColumn:
@@ -144,11 +160,14 @@ def plan_column(name: str, column: TypedColumn, targets: Array | None) -> Column
     parts: list[tuple[str, Encoder]] = []
     by_target = ""
     if kind == "category":
-        parts.append((f"{(count := len(set(levels_of(values)))):,} categories", OneHot.fit(values)))
-        by_target = f"the {MOST_LEVELS} commonest apart, and each" if count > MOST_LEVELS else ""
+        count = len(set(levels_of(values)))
+        parts.append((f"{count:,} categories", OneHot.fit(values)))
+        if count > MOST_LEVELS:
+            by_target = f"the {MOST_LEVELS} commonest apart, and each"
     elif _count_distinct(column) > 1:
         number = Number.fit(values)
-        parts.append((f"a {kind}" if number.knee is None else f"a {kind}, with its heavy tails compressed", number))
+        tails = "" if number.knee is None else ", with its heavy tails compressed"
+        parts.append((f"a {kind}{tails}", number))
         if kind == "date":
             parts += [(f"time of {cycle}", encoder) for cycle, encoder in Cycle.all_in(present).items()]
         elif _acts_as_codes(present):
@@ -157,9 +176,12 @@ def plan_column(name: str, column: TypedColumn, targets: Array | None) -> Column
         if np.isnan(targets).any():
             raise InputError(f"y has missing values, so {quote(name)} has no mean targets. Drop those rows.")
         parts.append((f"{by_target} by its mean target", TargetMean.fit(values, targets)))
-    if kind != "category" and len(present) < len(values):
-        parts.append((f"{len(values) - len(present):,} missing, marked", Missing()))
-    return Column(name, column.type, [encoder for _, encoder in parts], "; ".join(words for words, _ in parts))
+    gaps = len(values) - len(present)
+    if kind != "category" and gaps:
+        parts.append((f"{gaps:,} missing, marked", Missing()))
+    encoders = [encoder for _, encoder in parts]
+    decision = "; ".join(words for words, _ in parts)
+    return Column(name, column.type, encoders, decision)
 
 
 def plan_vectors(table: Table) -> dict[str, Column]:
@@ -168,17 +190,39 @@ def plan_vectors(table: Table) -> dict[str, Column]:
     for name, column in table.items():
         if column.type.kind == "number":
             families[_family(name)].append(name)
-    vectors = {}
-    for names in (names for names in families.values() if len(names) >= _VECTOR):
-        block = np.column_stack([table[name].values for name in names])
-        spreads = np.nanstd(block, axis=0)
-        typical, high, highest = np.quantile(spreads, [0.5, 0.95, 1])
-        if typical > 0 and high <= 8 * typical and highest <= 50 * typical:
-            scale = float(np.sqrt(np.mean(spreads**2)))
-            decision = f"one of {len(names):,} {_IN_VECTOR}"
-            for name, median in zip(names, np.nanmedian(block, axis=0), strict=True):
-                vectors[name] = Column(name, table[name].type, [Number(float(median), None, 0.0, scale)], decision)
+    vectors: dict[str, Column] = {}
+    for names in families.values():
+        if len(names) >= _FEWEST_VECTOR_COLUMNS:
+            vectors.update(_plan_vector(table, names))
     return vectors
+
+
+def _plan_vector(table: Table, names: list[str]) -> dict[str, Column]:
+    """Return no columns unless these are on one scale."""
+    block = np.column_stack([table[name].values for name in names])
+    spreads = np.nanstd(block, axis=0)
+    typical, high, highest = np.quantile(spreads, [0.5, 0.95, 1])
+    on_one_scale = typical > 0 and high <= 8 * typical and highest <= 50 * typical
+    if not on_one_scale:
+        return {}
+    scale = float(np.sqrt(np.mean(spreads**2)))
+    medians = np.nanmedian(block, axis=0)
+    decision = f"one of {len(names):,} {_IN_VECTOR}"
+    columns = {}
+    for name, median in zip(names, medians, strict=True):
+        number = Number(median=float(median), knee=None, mean=0.0, scale=scale)
+        columns[name] = Column(name, table[name].type, [number], decision)
+    return columns
+
+
+def _uses_targets(encoder: Encoder) -> bool:
+    if isinstance(encoder, Text):
+        return encoder.scores > 0
+    return isinstance(encoder, TargetMean)
+
+
+def _names_a_code(name: str) -> bool:
+    return bool(_IDENTIFIER.search(name) or _CODE.search(name))
 
 
 def _family(name: str) -> str:
@@ -188,13 +232,21 @@ def _family(name: str) -> str:
 def _count_distinct(column: TypedColumn) -> int:
     present = column.values[~column.missing]
     if column.type.kind == "number" and (present % 1).any():
-        epsilon = np.finfo(np.float32 if column.cells.dtype.type is np.float32 else np.float64).eps
-        if np.ptp(present) <= _ROUNDING * float(epsilon) * np.abs(present).max():
+        precision = np.float32 if column.cells.dtype.type is np.float32 else np.float64
+        epsilon = float(np.finfo(precision).eps)
+        if np.ptp(present) <= _ROUNDING_ULPS * epsilon * np.abs(present).max():
             return 1
-    return len(set((levels_of(present) if column.type.kind == "category" else present).tolist()))
+    if column.type.kind == "category":
+        present = levels_of(present)
+    return len(set(present.tolist()))
 
 
 def _acts_as_codes(numbers: Array) -> bool:
     """Fees are mostly one value, and otherwise many amounts that recur. No smooth function fits those."""
-    counts = np.sort(np.unique(numbers, return_counts=True)[1])
-    return bool(len(counts) > MOST_LEVELS and counts[-1] > len(numbers) / 2 and counts[:-1].mean() >= 3)
+    _, counts = np.unique(numbers, return_counts=True)
+    if len(counts) <= MOST_LEVELS:
+        return False
+    counts.sort()
+    mostly_one_value = counts[-1] > len(numbers) / 2
+    others_recur = counts[:-1].mean() >= 3
+    return bool(mostly_one_value and others_recur)

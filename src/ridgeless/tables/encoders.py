@@ -12,13 +12,10 @@ import pandas as pd
 from ridgeless.tables.cells import Array, key
 from ridgeless.tables.splits import Folds, shuffled_folds
 
-# This many of a column's commonest categories get a feature each.
-MOST_LEVELS = 32
-# Tails are heavy above this kurtosis, a Laplace distribution's. They then bend at so many typical deviations.
-_HEAVY = 6
-_KNEE = 2
-# A level's mean target is shrunk as if it had this many more rows of the overall mean.
-_SMOOTHING = 2.0
+MOST_LEVELS = 32  # Only a column's commonest categories get a feature each.
+_HEAVY_KURTOSIS = 6  # This is a Laplace distribution's.
+_KNEE_IN_DEVIATIONS = 2
+_PRIOR_ROWS = 2.0  # A level's mean target is shrunk as if it had these further rows, of the overall mean.
 _FOLDS = 10
 _CYCLE_SECONDS = {"year": 365.2425 * 86400, "week": 7 * 86400.0, "day": 86400.0}
 
@@ -35,19 +32,26 @@ class Number:
 
     @classmethod
     def fit(cls, values: Array) -> Self:
-        median = float(np.median(_as_floats(values[pd.notna(values)])))
+        present = values[pd.notna(values)]
+        median = float(np.median(_as_floats(present)))
         t = np.nan_to_num(_as_floats(values) - median)
-        peak, knee = np.abs(t).max(), None  # Dividing by the peak keeps the powers from overflowing.
-        squares = (t / peak - (t / peak).mean()) ** 2
-        if (squares**2).mean() > _HEAVY * squares.mean() ** 2:
-            knee = _KNEE * float(np.median(np.abs(t[t != 0])))
-            t = np.arcsinh(t / knee)
-            peak = 1
-        return cls(median, knee, float((t / peak).mean() * peak), float((t / peak).std() * peak))
+        peak = np.abs(t).max()
+        scaled = t / peak  # This keeps the powers from overflowing.
+        squares = (scaled - scaled.mean()) ** 2
+        has_heavy_tails = (squares**2).mean() > _HEAVY_KURTOSIS * squares.mean() ** 2
+        if not has_heavy_tails:
+            return cls(median, None, float(scaled.mean() * peak), float(scaled.std() * peak))
+        typical_deviation = float(np.median(np.abs(t[t != 0])))
+        knee = _KNEE_IN_DEVIATIONS * typical_deviation
+        t = np.arcsinh(t / knee)
+        return cls(median, knee, float(t.mean()), float(t.std()))
 
     def __call__(self, values: Array) -> Array:
         t = np.nan_to_num(_as_floats(values) - self.median)
-        return (((t if self.knee is None else np.arcsinh(t / self.knee)) - self.mean) / self.scale)[:, None]
+        if self.knee is not None:
+            t = np.arcsinh(t / self.knee)
+        standardised = (t - self.mean) / self.scale
+        return standardised[:, None]
 
 
 @dataclass(frozen=True)
@@ -72,8 +76,11 @@ class Cycle:
         times = _as_floats(dates)
         days = pd.DatetimeIndex(dates)
         phases = {"year": days.month, "week": days.day_of_week, "day": times % _CYCLE_SECONDS["day"]}
-        shown = (name for name, phase in phases.items() if np.ptp(phase) and np.ptp(times) > _CYCLE_SECONDS[name])
-        return {name: cls(_CYCLE_SECONDS[name]) for name in shown}
+        cycles = {}
+        for name, seconds in _CYCLE_SECONDS.items():
+            if np.ptp(phases[name]) and np.ptp(times) > seconds:
+                cycles[name] = cls(seconds)
+        return cycles
 
     @property
     def suffixes(self) -> list[str]:
@@ -94,16 +101,20 @@ class OneHot:
     @classmethod
     def fit(cls, values: Array) -> Self:
         codes, levels = pd.factorize(levels_of(values), sort=True)
-        kept = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MOST_LEVELS])
-        first = values[np.unique(codes, return_index=True)[1][kept]]
-        return cls(levels[kept].tolist(), ["" if pd.isna(value) else str(value) for value in first])
+        commonest = np.argsort(-np.bincount(codes), kind="stable")
+        kept = np.sort(commonest[:MOST_LEVELS])
+        _, first_rows = np.unique(codes, return_index=True)
+        spellings = ["" if pd.isna(value) else str(value) for value in values[first_rows[kept]]]
+        return cls(levels[kept].tolist(), spellings)
 
     @property
     def suffixes(self) -> list[str]:
         return [f"={level}" for level in self.levels]
 
     def __call__(self, values: Array) -> Array:
-        return (_places(values, self.levels)[:, None] == np.arange(len(self.levels))).astype(np.float64)
+        places = _places(values, self.levels)
+        is_level = places[:, None] == np.arange(len(self.levels))
+        return is_level.astype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -116,16 +127,20 @@ class TargetMean:
     @classmethod
     def fit(cls, values: Array, targets: Array) -> Self:
         codes, levels = pd.factorize(levels_of(values), sort=True)
-        sums = np.column_stack([np.bincount(codes, target) + _SMOOTHING * target.mean() for target in targets.T])
-        return cls(levels.tolist(), (sums / (np.bincount(codes)[:, None] + _SMOOTHING)).tolist())
+        sums = np.column_stack([np.bincount(codes, target) + _PRIOR_ROWS * target.mean() for target in targets.T])
+        counts = np.bincount(codes) + _PRIOR_ROWS
+        means = sums / counts[:, None]
+        return cls(levels.tolist(), means.tolist())
 
     @classmethod
     def cross_fit(cls, values: Array, targets: Array, folds: Folds | None = None) -> Array:
         """Encode each training row from other rows alone, so that its feature does not give its target away."""
         features = np.zeros_like(targets)
-        for source, served in shuffled_folds(len(targets), _FOLDS) if folds is None else folds:
+        splits = shuffled_folds(len(targets), _FOLDS) if folds is None else folds
+        for source, served in splits:
             if source.any():
-                features[served] = cls.fit(values[source], targets[source])(values[served])
+                encoder = cls.fit(values[source], targets[source])
+                features[served] = encoder(values[served])
         return features
 
     @property
@@ -133,20 +148,27 @@ class TargetMean:
         return [f":mean_target_{place}" for place in range(len(self.means[0]))]
 
     def __call__(self, values: Array) -> Array:
-        return np.vstack([self.means, np.zeros(len(self.means[0]))])[_places(values, self.levels)]
+        for_unseen = np.zeros(len(self.means[0]))
+        means = np.vstack([self.means, for_unseen])
+        return means[_places(values, self.levels)]
 
 
 def levels_of(values: Array) -> Array:
     """Return each value in the form in which categories are compared. A missing one is the level ""."""
     codes, distinct = pd.factorize(values)
-    return np.array([*map(key, distinct.tolist()), ""], dtype=object)[codes]
+    levels = [key(value) for value in distinct.tolist()]
+    levels.append("")  # A missing value has the code −1.
+    return np.array(levels, dtype=object)[codes]
 
 
 def _places(values: Array, levels: list[str]) -> Array:
+    """Return each value's place among the levels, or −1."""
     places = {level: place for place, level in enumerate(levels)}
     return np.array([places.get(level, -1) for level in levels_of(values)], dtype=np.intp)
 
 
 def _as_floats(values: Array) -> Array:
     """A date is its seconds since 1970."""
-    return (values - np.datetime64(0, "s")) / np.timedelta64(1, "s") if values.dtype.kind == "M" else values
+    if values.dtype.kind != "M":
+        return values
+    return (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")

@@ -1,6 +1,7 @@
 """Guess whether a column holds numbers, dates or categories."""
 
 import re
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -13,72 +14,103 @@ from ridgeless.tables.units import HOURS, MEASURE, no_value, shared_unit
 
 Kind = Literal["number", "category", "date"]
 
-_PADDED = re.compile(r"0\d{2,}")  # A postcode or an account, such as 02134.
-_SERIAL = re.compile(r"[A-Z].*\d.*|\d+[A-Z]+\d.*")  # A ticket or a part, such as PC 17599.
+_PADDED = re.compile(r"0\d{2,}")  # This is a postcode or an account, such as 02134.
+_SERIAL = re.compile(r"[A-Z].*\d.*|\d+[A-Z]+\d.*")  # This is a ticket or a part, such as PC 17599.
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _BAND = re.compile(
     r"^(?:[<>≤≥]|under|over|below|above|less|more|up to|at least)\D*\d"
     r"|^\D?[\d.,]+ ?[a-z]* ?(?:\+|plus|(?:[-–]|to) ?\D?[\d.,]+[^-\d]*$|\D*(?:more|less|over|under|above|below)$)"
 )
-_SAMPLE = 1000  # This many rows tell a column's kind.
-_LEVELS, _MANY, _FEW = 40, 10, 3  # These are counts of distinct values.
+_SAMPLE_ROWS = 1000
+_LONGEST_BAND = 39  # The search takes time in the square of a cell's length.
+# These count distinct values.
+_MOST_BANDS = 40
+_MANY_VALUES = 10
+_FEW_VALUES = 3
 
 
 def guess_kind(column: pd.Series) -> tuple[Kind, str]:
     """Return the kind and the unit. The kind is that of most cells, so that the others are reported as slips."""
     if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind == "b":
         return "category", ""
-    if column.dtype.kind in "mM":
-        return ("date", "") if column.dtype.kind == "M" else ("number", "h")
-    start = column.tolist() if len(column) <= _SAMPLE else []
-    if (plain := read_plain(start, ".")) is not None and (np.nan_to_num(plain) % 1).any():
-        return "number", ""  # This spares each column of a wide table the tests below.
+    if column.dtype.kind == "M":
+        return "date", ""
+    if column.dtype.kind == "m":
+        return "number", "h"
+    if _is_short_with_fractions(column):  # This spares each column of a wide table the tests below.
+        return "number", ""
     values = _sample(column)
-    if not (cells := values.cells):
-        return "category" if Values.of(column, MISSING).cells else "number", ""
-    if len(cells) > _FEW and all(map(_COMPACT_DATE.fullmatch, values.labels())):
+    if not values.cells:
+        has_words = bool(Values.of(column, MISSING).cells)  # Among categories, "none" is a value.
+        return "category" if has_words else "number", ""
+    if len(values.cells) > _FEW_VALUES and all(map(_COMPACT_DATE.fullmatch, values.labels())):
         return "date", ""
     if column.dtype.kind in "iuf":
         return "number", ""
-    unit = "" if read_plain(cells, ".") is not None else shared_unit(cells)
-    if unit:  # A single cell may show that the column is not measurements after all.
-        values = Values.of(column, no_value(unit))
-    if _prevail(values, numeric := is_number(values.cells, unit)):
-        named = _are_codes(values, numeric) or _are_bands(values, numeric, unit) or _are_names(values, numeric, unit)
-        return ("category", "") if named else ("number", unit)
-    return "date" if _prevail(values, is_date(values.cells)) else "category", ""
+    return _guess_from_text(column, values)
 
 
 def is_number(cells: list[object], unit: str = "") -> Array:
     numeric = ~np.isnan(read_numbers(cells, ".", unit))
-    return numeric if numeric.all() else numeric | ~np.isnan(read_numbers(cells, ",", unit))
+    if not numeric.all():
+        numeric |= ~np.isnan(read_numbers(cells, ",", unit))
+    return numeric
 
 
 def is_date(cells: list[object]) -> Array:
     dated = ~np.isnat(read_dates(cells, "dmy"))
-    return dated if dated.all() else dated | ~np.isnat(read_dates(cells, "mdy"))
+    if not dated.all():
+        dated |= ~np.isnat(read_dates(cells, "mdy"))
+    return dated
 
 
 def word_among_numbers(column: pd.Series) -> str:
     """Locate the first cell that is no number in a column where many others are. Return "" if there is none."""
-    values = Values.of(column.iloc[:_SAMPLE], NO_VALUE)
+    values = Values.of(column.iloc[:_SAMPLE_ROWS], NO_VALUE)
     numeric = is_number(values.cells, shared_unit(values.cells))
-    return values.locate(~numeric) if numeric.sum() >= _MANY and not numeric.all() else ""
+    if numeric.sum() < _MANY_VALUES or numeric.all():
+        return ""
+    return values.locate(~numeric)
+
+
+def _is_short_with_fractions(column: pd.Series) -> bool:
+    if len(column) > _SAMPLE_ROWS:
+        return False
+    numbers = read_plain(column.tolist(), ".")
+    return numbers is not None and bool((np.nan_to_num(numbers) % 1).any())
 
 
 def _sample(column: pd.Series) -> Values:
     """Take some rows of a long column, unless it has so few values that all of them are as quick to read."""
-    if len(column) > _SAMPLE:
-        sample = Values.of(column.sample(_SAMPLE, random_state=np.random.default_rng(0)), NO_VALUE)
-        if len(sample.cells) >= _SAMPLE // 10:
+    if len(column) > _SAMPLE_ROWS:
+        rows = column.sample(_SAMPLE_ROWS, random_state=np.random.default_rng(0))
+        sample = Values.of(rows, NO_VALUE)
+        if len(sample.cells) >= _SAMPLE_ROWS // 10:
             return sample
     return Values.of(column, NO_VALUE)
 
 
+def _guess_from_text(column: pd.Series, values: Values) -> tuple[Kind, str]:
+    is_plain = read_plain(values.cells, ".") is not None
+    unit = "" if is_plain else shared_unit(values.cells)
+    if unit:  # A single cell may show that the column is not measurements after all.
+        values = Values.of(column, no_value(unit))
+    numeric = is_number(values.cells, unit)
+    if _prevail(values, numeric):
+        if _are_codes(values, numeric) or _are_bands(values, numeric, unit) or _are_names(values, numeric, unit):
+            return "category", ""
+        return "number", unit
+    if _prevail(values, is_date(values.cells)):
+        return "date", ""
+    return "category", ""
+
+
 def _prevail(values: Values, chosen: Array) -> bool:
     """The chosen fill half of the rows, or are many values beside a word or two such as "pending"."""
-    share = chosen[values.codes[values.codes >= 0]].mean()
-    return bool(share >= 0.5 or (chosen.sum() >= _MANY and (~chosen).sum() <= _FEW))
+    present_codes = values.codes[values.codes >= 0]
+    if chosen[present_codes].mean() >= 0.5:
+        return True
+    return bool(chosen.sum() >= _MANY_VALUES and (~chosen).sum() <= _FEW_VALUES)
 
 
 def _are_codes(values: Values, numeric: Array) -> bool:
@@ -87,18 +119,25 @@ def _are_codes(values: Values, numeric: Array) -> bool:
     others = {text: number for text, number in zip(texts, numeric, strict=True) if not text.isdigit()}
     if not others:
         return any(map(_PADDED.fullmatch, texts))
-    serials = sum(bool(_SERIAL.fullmatch(text)) for text in others)
-    return serials >= max(_MANY, len(numeric) / 10) and not any(others.values())
+    serials = sum(1 for text in others if _SERIAL.fullmatch(text))
+    has_other_numbers = any(others.values())
+    return serials >= max(_MANY_VALUES, len(numeric) / 10) and not has_other_numbers
 
 
 def _are_bands(values: Values, numeric: Array, unit: str) -> bool:
     """Beside "5-7 years" or "3+", a number is one more band. Among many bare numbers, "<0.1" is a slip."""
-    words = (str(cell).lower() for cell, number in zip(values.cells, numeric, strict=True) if not number)
-    return (bool(unit) or numeric.sum() <= _LEVELS) and any(_BAND.search(word) for word in words if len(word) < 40)
+    if not unit and numeric.sum() > _MOST_BANDS:
+        return False
+    words = (str(cell).lower() for cell in compress(values.cells, ~numeric))
+    return any(_BAND.search(word) for word in words if len(word) <= _LONGEST_BAND)
 
 
 def _are_names(values: Values, numeric: Array, unit: str) -> bool:
     """An unknown unit counts only if no cell goes against it, and a few cells such as 2WD and 4WD do not show one."""
-    if not unit or unit in HOURS or MEASURE.fullmatch(unit) or is_number(values.cells[:_SAMPLE]).all():
+    if not unit or unit in HOURS or MEASURE.fullmatch(unit):
         return False
-    return not numeric.all() or (len(numeric) <= _FEW and not any(" " in text for text in values.labels()))
+    if is_number(values.cells[:_SAMPLE_ROWS]).all():  # The unit is a currency, or the like.
+        return False
+    if not numeric.all():
+        return True
+    return len(numeric) <= _FEW_VALUES and not any(" " in text for text in values.labels())

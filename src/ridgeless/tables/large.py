@@ -10,7 +10,7 @@ from ridgeless.engine.mapped import spool
 from ridgeless.tables.cells import Array
 from ridgeless.tables.columns import Column, as_groups
 from ridgeless.tables.encoders import TargetMean, levels_of
-from ridgeless.tables.schema import Table
+from ridgeless.tables.schema import Table, TypedColumn
 from ridgeless.tables.splits import Folds
 from ridgeless.tables.text import Crossed, Text
 
@@ -24,15 +24,7 @@ class LargeTable:
 
     def counters(self) -> list[str]:
         """Return the columns that number the rows. In a sample, their numbers are distinct but no longer a run."""
-        numbers = {name: column.values for name, column in self.sample.items() if column.type.kind == "number"}
-        return [
-            name
-            for name, values in numbers.items()
-            if 0 <= values.min() <= 0.01 * self.rows
-            and 0.99 * self.rows <= values.max() <= self.rows
-            and (values % 1 == 0).all()
-            and len(np.unique(values)) == len(values)
-        ]
+        return [name for name, column in self.sample.items() if self._counts_rows(column)]
 
     def encode(
         self, columns: list[Column], targets: Array | None, folds: Folds | None, texts: dict[str, Crossed]
@@ -41,38 +33,69 @@ class LargeTable:
         means = {}
         crossed = {}
         if targets is not None:
-            by_target = [column for column in columns if any(isinstance(e, TargetMean) for e in column.encoders)]
+            by_target = [column for column in columns if _has_target_mean(column)]
             for name, levels in self._levels(by_target):
                 means[name] = TargetMean.fit(levels, targets)
                 crossed[name] = spool([TargetMean.cross_fit(levels, targets, folds)])
-        columns = [
-            replace(column, encoders=[means[column.name] if isinstance(e, TargetMean) else e for e in column.encoders])
-            for column in columns
-        ]
-        return columns, spool(self._features(columns, crossed, texts))
+        columns = [_with_target_mean(column, means) for column in columns]
+        features = spool(self._features(columns, crossed, texts))
+        return columns, features
+
+    def _counts_rows(self, column: TypedColumn) -> bool:
+        if column.type.kind != "number":
+            return False
+        values = column.values
+        starts_low = 0 <= values.min() <= 0.01 * self.rows
+        ends_high = 0.99 * self.rows <= values.max() <= self.rows
+        if not (starts_low and ends_high):
+            return False
+        return bool((values % 1 == 0).all()) and len(np.unique(values)) == len(values)
 
     def _levels(self, columns: list[Column]) -> Iterator[tuple[str, Array]]:
+        if not columns:
+            return
         parts: dict[str, list[Array]] = {column.name: [] for column in columns}
-        for batch in self._values(columns) if columns else ():
-            for name, values in batch.items():  # Rows share each level's text, so that they take one pointer each.
-                parts[name].append(np.array([*map(sys.intern, levels_of(values))], dtype=object))
-        return ((column.name, np.concatenate(parts.pop(column.name))) for column in columns)
+        for batch in self._values(columns):
+            for name, values in batch.items():
+                # Rows share each level's text, so that they take one pointer each.
+                levels = [sys.intern(level) for level in levels_of(values)]
+                parts[name].append(np.array(levels, dtype=object))
+        for column in columns:
+            yield column.name, np.concatenate(parts.pop(column.name))
 
     def _features(self, columns: list[Column], crossed: dict[str, Array], texts: dict[str, Crossed]) -> Iterator[Array]:
-        rows = slice(0, 0)
+        start = 0
         for batch in self._values(columns):
-            rows = slice(rows.stop, rows.stop + len(batch[columns[0].name]))
+            stop = start + len(batch[columns[0].name])
+            rows = slice(start, stop)
             features = []
-            for name, encoder in ((column.name, encoder) for column in columns for encoder in column.encoders):
-                if isinstance(encoder, Text):
-                    features.append(texts[name](batch[name], rows))
-                else:
-                    features.append(crossed[name][rows] if isinstance(encoder, TargetMean) else encoder(batch[name]))
+            for column in columns:
+                values = batch[column.name]
+                for encoder in column.encoders:
+                    if isinstance(encoder, Text):
+                        features.append(texts[column.name](values, rows))
+                    elif isinstance(encoder, TargetMean):
+                        features.append(crossed[column.name][rows])
+                    else:
+                        features.append(encoder(values))
             yield np.hstack(features)
+            start = stop
 
     def _values(self, columns: list[Column]) -> Iterator[dict[str, Array]]:
         kinds = {column.name: column.type.kind for column in columns}
         for table in self.batches(kinds):
-            yield {
-                name: (own if own.type.kind == kinds[name] else as_groups(own)).values for name, own in table.items()
-            }
+            batch = {}
+            for name, column in table.items():
+                if column.type.kind != kinds[name]:
+                    column = as_groups(column)
+                batch[name] = column.values
+            yield batch
+
+
+def _has_target_mean(column: Column) -> bool:
+    return any(isinstance(encoder, TargetMean) for encoder in column.encoders)
+
+
+def _with_target_mean(column: Column, means: dict[str, TargetMean]) -> Column:
+    encoders = [means[column.name] if isinstance(encoder, TargetMean) else encoder for encoder in column.encoders]
+    return replace(column, encoders=encoders)

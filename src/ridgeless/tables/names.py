@@ -4,17 +4,20 @@ import difflib
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from itertools import islice
 
 from ridgeless.errors import InputError
 from ridgeless.tables.cells import key, quote
 
+_MOST_LISTED = 20
 _GAPS = re.compile(r"[ _.-]+")
 _IDLE_GAP = re.compile(r"(?<!\d) | (?!\d)")  # A gap between digits counts, because x1_1 is not x11.
 
 
 def name_key(name: object) -> str:
     """Return one form for "Bill depth", bill_depth, bill.depth and billDepth, since programs rename headings so."""
-    return _IDLE_GAP.sub("", _GAPS.sub(" ", key(name).lstrip("#")))
+    spaced = _GAPS.sub(" ", key(name).lstrip("#"))
+    return _IDLE_GAP.sub("", spaced)
 
 
 def find_name(wanted: str, names: Collection[str], where: str, what: str = "column") -> str:
@@ -23,21 +26,21 @@ def find_name(wanted: str, names: Collection[str], where: str, what: str = "colu
 
 def find_names(wanted: Iterable[str], names: Collection[str], where: str, what: str = "column") -> dict[str, str]:
     """Give each wanted name a different one of `names`: the same, or else the only one spelled alike."""
-    free = dict.fromkeys(names)
-    found = {name: name if name in free else "" for name in wanted}
+    present = dict.fromkeys(names)
+    found = {name: name if name in present else "" for name in wanted}
     alike = defaultdict(list)
-    for name in free:
+    for name in present:
         if name not in found:
             alike[name_key(name)].append(name)
-    for name in [name for name in found if name not in free]:
+    inexact = [name for name in found if name not in present]
+    for name in inexact:
         matches = alike[name_key(name)]
         closest = [match for match in matches if key(match) == key(name)] or matches
         if len(closest) > 1:
-            raise InputError(
-                f"{where}: {quote(name)} may be any of the {what}s {', '.join(map(quote, closest))}. Spell it exactly."
-            )
+            listed = ", ".join(map(quote, closest))
+            raise InputError(f"{where}: {quote(name)} may be any of the {what}s {listed}. Spell it exactly.")
         if not closest:
-            spare = {name_key(other): other for other in free if other not in found}
+            spare = {name_key(other): other for other in present if other not in found}
             raise InputError(f"{where} has no {what} {quote(name)}. {_advice(name, spare, names, what)}")
         found[name] = closest[0]
         matches.remove(found[name])
@@ -61,7 +64,10 @@ def unique_names(header: list[str], notes: list[str]) -> list[str]:
 
 
 def _advice(wanted: str, spare: dict[str, str], names: Collection[str], what: str) -> str:
-    if nearest := difflib.get_close_matches(name_key(wanted), spare, n=1):
+    nearest = difflib.get_close_matches(name_key(wanted), spare, n=1)
+    if nearest:
         return f"Did you mean {quote(spare[nearest[0]])}?"
-    listed = ", ".join(quote(name) for name in list(names)[:20]) + (", …" if len(names) > 20 else "")
+    listed = ", ".join(map(quote, islice(names, _MOST_LISTED)))
+    if len(names) > _MOST_LISTED:
+        listed += ", …"
     return f"Its {what}s are {listed}."

@@ -1,6 +1,7 @@
 """Numbers as people and spreadsheets write them."""
 
 import decimal
+import math
 import numbers
 import re
 from collections import Counter
@@ -32,7 +33,7 @@ _NOT_PLAIN = {mark: re.compile(rf"[^-+0-9eE {mark or ''}]") for mark in (".", ",
 _TWO_READINGS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # Such text proves nothing, and is passed over for speed.
 # Full-width forms are made plain, but not all of NFKC applies, because it would make 10² into 102.
 _TYPOGRAPHY = str.maketrans("−–‐’‘０１２３４５６７８９．，－＋％￥", "---''0123456789.,-+%¥")
-_VOTES = 25  # This many outvote a slip, so that the slip is the cell that is reported.
+_MOST_VOTES = 25  # These outvote a slip, so that the slip is the cell that is reported.
 
 
 def read_numbers(cells: list[Any], mark: str, unit: str | None = "") -> Array:
@@ -40,13 +41,19 @@ def read_numbers(cells: list[Any], mark: str, unit: str | None = "") -> Array:
 
     If the unit is None, the cells may share any common measure, but none is converted.
     """
-    if (plain := read_plain(cells, mark)) is not None:
+    plain = read_plain(cells, mark)
+    if plain is not None:
         return plain
     values = np.array([_read_cell(cell, mark, unit or "") for cell in cells], dtype=np.float64)
-    if unit is None and np.isnan(values).any() and MEASURE.fullmatch(unit := shared_unit(cells)):
-        for place in np.flatnonzero(np.isnan(values)):
+    unread = np.flatnonzero(np.isnan(values))
+    if unit is not None or not len(unread):
+        return values
+    measure = shared_unit(cells)
+    if MEASURE.fullmatch(measure):
+        for place in unread:
             amount, own_unit = split_unit(str(cells[place]))
-            values[place] = _read(amount, mark) if own_unit == unit else np.nan
+            if own_unit == measure:
+                values[place] = _read(amount, mark)
     return values
 
 
@@ -64,40 +71,65 @@ def read_plain(cells: list[Any], mark: str | None) -> Array | None:
 def proven_mark(texts: Iterable[str]) -> str | None:
     """Return the decimal mark that is shown by the texts that are numbers with only one of the two, if any are."""
     marked = (text for text in texts if ("." in text or "," in text) and not _TWO_READINGS.fullmatch(text))
-    if (first := list(islice(marked, _VOTES))) and read_plain(first, ".") is not None:
+    first = list(islice(marked, _MOST_VOTES))
+    if not first:
+        return None
+    if read_plain(first, ".") is not None:
         return "."
-    bare = (split_unit(text)[0] for text in chain(first, marked))
-    readings = ((np.isnan(_read(text, ".")), np.isnan(_read(text, ","))) for text in bare)
-    votes = Counter(islice((no_point for no_point, no_comma in readings if no_point != no_comma), _VOTES))
-    return None if not votes else "," if votes[True] > votes[False] else "."
+    shown = filter(None, map(_mark_shown, chain(first, marked)))
+    votes = Counter(islice(shown, _MOST_VOTES))
+    if not votes:
+        return None
+    return "," if votes[","] > votes["."] else "."
+
+
+def _mark_shown(text: str) -> str | None:
+    amount, _ = split_unit(text)
+    marks = [mark for mark in ".," if not math.isnan(_read(amount, mark))]
+    return marks[0] if len(marks) == 1 else None
 
 
 def _read_cell(cell: Any, mark: str, unit: str) -> float:
     if isinstance(cell, str):
-        if not np.isnan(value := _read(cell, mark)):
+        value = _read(cell, mark)
+        if math.isnan(value) and unit:
+            value = _read_in_unit(cell, mark, unit)
+        if not math.isnan(value):
             return value
-        amount, own_unit = split_unit(cell)
-        if unit in HOURS:  # Among durations, these letters can only be minutes and days.
-            own_unit = {"m": "min", "d": "day"}.get(own_unit, own_unit)
-        convertible = unit and (own_unit == unit or {own_unit, unit} <= HOURS.keys())
-        if convertible and not np.isnan(value := _read(amount, mark)):
-            return value if own_unit == unit else value * HOURS[own_unit] / HOURS[unit]
     elif isinstance(cell, numbers.Real | decimal.Decimal) and not isinstance(cell, bool | np.timedelta64):
         return _read(str(cell), ".") if isinstance(cell, int) else float(cell)  # A huge int overflows `float`.
-    return as_hours(cell, in_words=unit in HOURS) / HOURS.get(unit, 1)
+    hours = as_hours(cell, in_words=unit in HOURS)
+    return hours / HOURS.get(unit, 1)
+
+
+def _read_in_unit(text: str, mark: str, unit: str) -> float:
+    """Read an amount that has this unit, or convert a duration that has another."""
+    amount, own_unit = split_unit(text)
+    if unit in HOURS:  # Among durations, these letters can only be minutes and days.
+        own_unit = {"m": "min", "d": "day"}.get(own_unit, own_unit)
+    if own_unit == unit:
+        return _read(amount, mark)
+    if own_unit in HOURS and unit in HOURS:
+        return _read(amount, mark) * HOURS[own_unit] / HOURS[unit]
+    return np.nan
 
 
 def _read(text: str, mark: str) -> float:
     text = " ".join(text.translate(_TYPOGRAPHY).split())  # This makes every kind of space a plain one.
-    if not (dressed := _DRESSED.fullmatch(text)):
+    dressed = _DRESSED.fullmatch(text)
+    if not dressed:
         return np.inf if _INFINITY.fullmatch(text) else np.nan
     digits = _DIGITS[mark].fullmatch(dressed["digits"])
-    signs = dressed["before"] + dressed["after"]
     if not digits or not (digits["whole"] or digits["part"]):
         return np.nan
+    signs = dressed["before"] + dressed["after"]
     if signs.count("(") != signs.count(")") or sum(map(signs.count, "+-(")) > 1:
         return np.nan
-    whole = digits["whole"].replace(digits["gap"] or " ", "").replace(",", "")
-    power = int(dressed["power"] or 0) - 2 * ("%" in signs)  # A percent goes in the exponent, so 7% is exactly 0.07.
+    gap = digits["gap"] or " "
+    whole = digits["whole"].replace(gap, "").replace(",", "")
+    power = int(dressed["power"] or 0)
+    if "%" in signs:  # A percent goes in the exponent, so that 7% is exactly 0.07.
+        power -= 2
     value = float(f"{whole}.{digits['part'] or 0}e{power}")
-    return -value if "-" in signs or "(" in signs else value
+    is_negative = "-" in signs or "(" in signs
+    return -value if is_negative else value

@@ -12,13 +12,14 @@ from ridgeless.tables.cells import Array
 from ridgeless.tables.splits import Folds, shuffled_folds
 from ridgeless.tables.words import Vocabulary
 
-MOST_SCORES = 128  # Scores are kept for this many targets or classes.
+MOST_SCORES = 128  # There is one for each target or class.
 _COMPONENTS = 48
 _FOLDS = 5
 _LEARNING_ROWS = 50_000
 _BATCH_ROWS = 5000
 _RIDGES = (64.0, 16.0, 4.0, 2.0, 1.0, 0.5, 0.25)
-_TOL, _MOST_PASSES = 0.02, 50  # The scores are features, and a closer solution makes them no better.
+_TOLERANCE = 0.02  # The scores are features, and a closer solution makes them no better.
+_MOST_PASSES = 50
 
 # It takes the values of some training rows and their positions, and gives their features.
 Crossed = Callable[[Array, slice], Array]
@@ -26,7 +27,7 @@ Crossed = Callable[[Array, slice], Array]
 
 @dataclass(frozen=True, eq=False)
 class Text:
-    """Give tfidf·weights − offsets. The first so many `components` are principal ones, and the others are scores."""
+    """Give tfidf·weights − offsets. The features are principal `components`, and then scores."""
 
     vocabulary: Vocabulary
     weights: Array  # They have shape (n_terms, n_features), in float16 to keep a model's file small.
@@ -39,13 +40,16 @@ class Text:
 
     @property
     def suffixes(self) -> list[str]:
-        return [f":component_{i}" for i in range(self.components)] + [f":score_{i}" for i in range(self.scores)]
+        components = [f":component_{i}" for i in range(self.components)]
+        scores = [f":score_{i}" for i in range(self.scores)]
+        return components + scores
 
     def __call__(self, values: Array) -> Array:
         weights = self.weights.astype(np.float32)
         parts = spans(len(values), _BATCH_ROWS)
         features = [self.vocabulary(values[part]) @ weights - self.offsets for part in parts]
-        return np.vstack([np.empty((0, len(self.offsets))), *features])
+        no_rows = np.empty((0, len(self.offsets)))
+        return np.vstack([no_rows, *features])
 
 
 def fit_text(values: Array, places: Array, targets: Array | None, folds: Folds | None) -> tuple[Text, Crossed, int]:
@@ -54,7 +58,8 @@ def fit_text(values: Array, places: Array, targets: Array | None, folds: Folds |
     Return the encoder, its form for training rows, whose scores come from other rows, and the count of rows used.
     """
     if len(values) > _LEARNING_ROWS:
-        lots = np.random.default_rng(0).random(len(values)) + np.equal(values, np.array(None))  # Gaps come last.
+        lots = np.random.default_rng(0).random(len(values))
+        lots += np.equal(values, np.array(None))  # Gaps come last.
         chosen = np.sort(lots.argsort()[:_LEARNING_ROWS])
         values = values[chosen]
         places = places[chosen]
@@ -65,45 +70,68 @@ def fit_text(values: Array, places: Array, targets: Array | None, folds: Folds |
         return text, lambda values, _: text(values), len(values)
 
     y = targets[places].astype(np.float32)
-    folds = list(shuffled_folds(len(targets), _FOLDS)) if folds is None else folds
+    if folds is None:
+        folds = list(shuffled_folds(len(targets), _FOLDS))
     within = [(source[places], served[places]) for source, served in folds]
-    ridge = _choose_ridge(x, y, *max(within, key=lambda fold: min(fold[0].sum(), 4 * fold[1].sum())))
+    tuning_source, tuning_served = max(within, key=_fold_size)
+    ridge = _choose_ridge(x, y, tuning_source, tuning_served)
     machines = [_ridge(x[source], y[source], ridge) for source, _ in within]
-    weights, offsets = _ridge(x, y, ridge)
     known = x if len(values) == len(targets) else None
 
     def crossed(values: Array, rows: slice) -> Array:
         vectors = vocabulary(values) if known is None else known[rows]
         scores = np.zeros((len(values), y.shape[1]))
         for (_, served), (weights, offsets) in zip(folds, machines, strict=True):
-            scores[served[rows]] = vectors[served[rows]] @ weights.astype(np.float32) - offsets
-        return np.hstack([vectors @ axes.astype(np.float32) - centre, scores])
+            here = served[rows]
+            scores[here] = _project(vectors[here], weights) - offsets
+        components = _project(vectors, axes) - centre
+        return np.hstack([components, scores])
 
-    return Text(vocabulary, np.hstack([axes, weights]), np.append(centre, offsets), len(centre)), crossed, len(values)
+    weights, offsets = _ridge(x, y, ridge)
+    text = Text(vocabulary, np.hstack([axes, weights]), np.append(centre, offsets), len(centre))
+    return text, crossed, len(values)
+
+
+def _project(x: Any, weights: Array) -> Array:
+    """Multiply by weights that are kept in float16, which sparse matrices do not take."""
+    return x @ weights.astype(np.float32)
 
 
 def _components(x: Any) -> tuple[Array, Array]:
     """Return the leading axes and the mean along them. One factor gives them a total variance of 1."""
-    x = x[:: 1 + x.shape[0] // _BATCH_ROWS]
-    axes = randomized_svd(x, min(_COMPONENTS, *x.shape), n_iter=2, random_state=0)[2].T
-    # The floor keeps rounding errors small where all the vectors are alike.
-    axes = np.ascontiguousarray(axes / max(np.sqrt((x @ axes).var(axis=0).sum()), 0.01), np.float16)
-    return axes, (x @ axes.astype(np.float32)).mean(axis=0, dtype=np.float64)
+    step = 1 + x.shape[0] // _BATCH_ROWS
+    x = x[::step]
+    count = min(_COMPONENTS, *x.shape)
+    _, _, right_vectors = randomized_svd(x, count, n_iter=2, random_state=0)
+    axes = right_vectors.T
+    spread = np.sqrt((x @ axes).var(axis=0).sum())
+    spread = max(spread, 0.01)  # The floor keeps rounding errors small where all the vectors are alike.
+    axes = np.ascontiguousarray(axes / spread, np.float16)
+    return axes, _project(x, axes).mean(axis=0, dtype=np.float64)
+
+
+def _fold_size(fold: tuple[Array, Array]) -> int:
+    """A fold that is to choose the ridge needs rows on both sides, at best four to one."""
+    source, served = fold
+    return min(source.sum(), 4 * served.sum())
 
 
 def _choose_ridge(x: Any, y: Array, source: Array, served: Array) -> float:
     """Lower the ridge for as long as the error on the `served` rows falls."""
     best = _RIDGES[0]
-    least = np.inf
+    if not source.any():
+        return best
+    least_error = np.inf
     train = x[source]
     test = x[served]
-    for ridge in _RIDGES if source.any() else ():
+    for ridge in _RIDGES:
         weights, offsets = _ridge(train, y[source], ridge)
-        error = np.square(test @ weights.astype(np.float32) - offsets + y[source].mean(axis=0) - y[served]).sum()
-        if error >= least:
+        predicted = _project(test, weights) - offsets + y[source].mean(axis=0)
+        error = np.square(predicted - y[served]).sum()
+        if error >= least_error:
             break
         best = ridge
-        least = error
+        least_error = error
     return best
 
 
@@ -115,16 +143,18 @@ def _ridge(x: Any, y: Array, ridge: float) -> tuple[Array, Array]:
     alpha = np.zeros_like(y)
     direction = residual.copy()
     squares = np.square(residual).sum(axis=0)
-    enough = _TOL**2 * squares.sum() + 1e-10
+    enough = _TOLERANCE**2 * squares.sum() + 1e-10
     for _ in range(_MOST_PASSES):
         if squares.sum() <= enough:
             break
         image = x @ (x.T @ direction) + ridge * direction
         image -= image.mean(axis=0)
-        step = squares / (direction * image).sum(axis=0).clip(min=1e-10)
+        curvature = (direction * image).sum(axis=0)
+        step = squares / curvature.clip(min=1e-10)
         alpha += step * direction
         residual -= step * image
-        squares, previous = np.square(residual).sum(axis=0), squares
+        previous = squares
+        squares = np.square(residual).sum(axis=0)
         direction = residual + squares / previous.clip(min=1e-10) * direction
     weights = (x.T @ alpha).astype(np.float16)
-    return weights, (x @ weights.astype(np.float32)).mean(axis=0, dtype=np.float64)
+    return weights, _project(x, weights).mean(axis=0, dtype=np.float64)

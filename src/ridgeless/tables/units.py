@@ -3,7 +3,6 @@
 import datetime
 import re
 from collections import Counter
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -32,39 +31,77 @@ _DURATION = re.compile(
 
 def split_unit(text: str) -> tuple[str, str]:
     """Return the amount and its unit. The unit is in lower case and singular, but M (mega) stays apart from m."""
-    if not (match := _UNIT.search(text)):
+    match = _UNIT.search(text)
+    if not match:
         return text, ""
-    unit = match[1][0] + match[1][1:].lower() if match[1][0] == "M" and len(match[1]) < 3 else match[1].lower()
+    written = match[1]
+    unit = written.lower()
+    if written.startswith("M") and len(written) < 3:
+        unit = "M" + unit[1:]
     unit = unit.rstrip(".")
-    return text[: match.start()], unit.removesuffix("s") if len(unit) > 2 and "/" not in unit else unit
+    if len(unit) > 2 and "/" not in unit:
+        unit = unit.removesuffix("s")
+    return text[: match.start()], unit
 
 
 def no_value(unit: str) -> frozenset[str]:
     """Return the spellings of a missing number. Some programs add the unit even to those, as in "null bhp"."""
-    return NO_VALUE | {f"{word} {unit.lower()}".strip() for word in NO_VALUE} if unit else NO_VALUE
+    if not unit:
+        return NO_VALUE
+    return NO_VALUE | {f"{word} {unit.lower()}".strip() for word in NO_VALUE}
 
 
 def shared_unit(cells: list[Any]) -> str:
     """Return the unit of at least half of the cells, or "". Durations that are written in several ways are hours."""
-    units = Counter("h" if as_hours(cell, True) >= 0 else split_unit(str(cell))[1] for cell in cells)
+    units = Counter(map(_unit_of, cells))
     for unit, count in units.most_common(2):
         if unit and 2 * count >= len(cells):
             return unit
-    return "h" if 2 * sum(units[unit] for unit in HOURS) > len(cells) else ""
+    durations = sum(units[unit] for unit in HOURS)
+    return "h" if 2 * durations > len(cells) else ""
 
 
 def as_hours(cell: Any, in_words: bool) -> float:
     """Read a time of day or a duration, or return NaN. `in_words` admits text such as "1h 30min" beside "1:30"."""
     if isinstance(cell, datetime.time):
         return cell.hour + cell.minute / 60 + (cell.second + cell.microsecond / 1e6) / 3600
-    if isinstance(cell, str) and (clock := _CLOCK.fullmatch(" ".join(cell.split()))):
-        hours, minutes, seconds, half = clock.groups()
-        whole = int(hours) % 12 + 12 * (half.lower() == "p") if half else int(hours)
-        return whole + int(minutes) / 60 + float(seconds or 0) / 3600
-    if isinstance(cell, datetime.timedelta | np.timedelta64) or (in_words and _DURATION.fullmatch(str(cell))):
-        with suppress(ValueError, OverflowError):
-            if isinstance(cell, str):  # These are the spellings that pandas knows.
-                cell = re.sub(r"(?<=[\d ])[dw](?![a-z])", lambda unit: unit[0].upper(), re.sub(r"weeks?", "w", cell))
-                cell = re.sub(r"(min|sec|hr)s", r"\1", cell)
-            return float(pd.Timedelta(cell) / pd.Timedelta(hours=1))
+    if isinstance(cell, datetime.timedelta | np.timedelta64):
+        return _duration_hours(cell)
+    if not isinstance(cell, str):
+        return np.nan
+    clock = _CLOCK.fullmatch(" ".join(cell.split()))
+    if clock:
+        return _clock_hours(clock)
+    if in_words and _DURATION.fullmatch(cell):
+        return _duration_hours(_spelled_for_pandas(cell))
     return np.nan
+
+
+def _unit_of(cell: Any) -> str:
+    if as_hours(cell, in_words=True) >= 0:
+        return "h"
+    _, unit = split_unit(str(cell))
+    return unit
+
+
+def _clock_hours(clock: re.Match[str]) -> float:
+    hours, minutes, seconds, half_of_day = clock.groups()
+    whole = int(hours)
+    if half_of_day:
+        whole %= 12
+        if half_of_day.lower() == "p":
+            whole += 12
+    return whole + int(minutes) / 60 + float(seconds or 0) / 3600
+
+
+def _duration_hours(duration: Any) -> float:
+    try:
+        return float(pd.Timedelta(duration) / pd.Timedelta(hours=1))
+    except (ValueError, OverflowError):
+        return np.nan
+
+
+def _spelled_for_pandas(duration: str) -> str:
+    duration = re.sub(r"weeks?", "w", duration)
+    duration = re.sub(r"(?<=[\d ])[dw](?![a-z])", lambda unit: unit[0].upper(), duration)
+    return re.sub(r"(min|sec|hr)s", r"\1", duration)

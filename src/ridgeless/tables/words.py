@@ -18,6 +18,8 @@ from ridgeless.tables.encoders import MOST_LEVELS, levels_of
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORD = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+|[^\w\s]"
 _UNSPACED_RUN = re.compile(rf"[{_UNSPACED}]{{1,3}}")
+# In Unicode's categories, a word is letters and marks, with punctuation or symbols around them and one joint at most.
+_WORD_CATEGORIES = re.compile(r"[PS]*[LM]+(P+[LM]+)?[PS]*")
 _MOST_WORDS = 15_000
 _MOST_PIECES = 20_000
 _JUDGED_VALUES = 500
@@ -27,7 +29,8 @@ _JUDGED_CHARACTERS = 300
 def is_text(values: Array) -> bool:
     """Say whether the cells, none of them missing, are phrases that new rows will seldom repeat."""
     counts = pd.Series(levels_of(values)).value_counts(sort=False)
-    judged = counts.index[:: 1 + len(counts) // _JUDGED_VALUES]
+    step = 1 + len(counts) // _JUDGED_VALUES
+    judged = counts.index[::step]
     words = np.array([_count_words(text[:_JUDGED_CHARACTERS]) for text in judged])
     if len(counts) < 3 or np.mean(words >= 2) < 0.5:
         return False
@@ -49,33 +52,48 @@ class Vocabulary:
     def fit(cls, values: Array) -> tuple[Self, Any]:
         """Return the vocabulary, and the values' vectors."""
         texts = levels_of(values)
-        terms = []
-        parts = []
-        for count, most in ((_words, _MOST_WORDS), (_pieces, _MOST_PIECES)):
-            counts, found = count(texts, None)
-            rows = np.bincount(counts.indices)
-            # A term in one row alone links no two rows.
-            kept = np.sort(np.argsort(-rows, kind="stable")[: np.clip((rows > 1).sum(), 1, most)])
-            terms.append(found[kept].tolist())
-            parts.append(counts[:, kept])
-        rows = np.concatenate([np.bincount(part.indices) for part in parts])
-        vocabulary = cls(terms[0], terms[1], (1 + np.log((1 + len(texts)) / (1 + rows))).astype(np.float32))
+        word_counts, words = _commonest(*_words(texts, None), _MOST_WORDS)
+        piece_counts, pieces = _commonest(*_pieces(texts, None), _MOST_PIECES)
+        parts = [word_counts, piece_counts]
+        frequencies = np.concatenate([_document_frequencies(part) for part in parts])
+        idf = 1 + np.log((1 + len(texts)) / (1 + frequencies))
+        vocabulary = cls(words, pieces, idf.astype(np.float32))
         return vocabulary, vocabulary._weigh(parts)
 
     def __call__(self, values: Array) -> Any:
         texts = levels_of(values)
-        return self._weigh([_words(texts, self.words)[0], _pieces(texts, self.pieces)[0]])
+        word_counts, _ = _words(texts, self.words)
+        piece_counts, _ = _pieces(texts, self.pieces)
+        return self._weigh([word_counts, piece_counts])
 
     def _weigh(self, parts: list[Any]) -> Any:
-        for part, idf in zip(parts, np.split(self.idf, [len(self.words)]), strict=True):
+        idf_parts = np.split(self.idf, [len(self.words)])
+        for part, idf in zip(parts, idf_parts, strict=True):
             part.sort_indices()  # The order of a sum sways its rounding, which must not depend on the other rows.
             part.data = (1 + np.log(part.data)) * idf[part.indices]
-        return sparse.hstack([normalize(part) for part in parts], format="csr") * np.float32(0.5**0.5)
+        halves = [normalize(part) for part in parts]
+        return sparse.hstack(halves, format="csr") * np.float32(0.5**0.5)
+
+
+def _document_frequencies(counts: Any) -> Array:
+    return np.bincount(counts.indices)
+
+
+def _commonest(counts: Any, terms: Array, most: int) -> tuple[Any, list[str]]:
+    """Keep the terms that are in most rows. One in a single row links no two rows."""
+    frequencies = _document_frequencies(counts)
+    size = np.clip((frequencies > 1).sum(), 1, most)
+    commonest_first = np.argsort(-frequencies, kind="stable")
+    kept = np.sort(commonest_first[:size])
+    return counts[:, kept], terms[kept].tolist()
 
 
 def _count(texts: Array, terms: list[str] | None, **options: Any) -> tuple[Any, Array]:
+    """Return the counts, and the terms that were found if none were given."""
     counter = CountVectorizer(lowercase=False, vocabulary=terms, dtype=np.float32, **options)
-    return counter.fit_transform(texts), np.array([]) if terms else counter.get_feature_names_out()
+    counts = counter.fit_transform(texts)
+    found = np.array([]) if terms else counter.get_feature_names_out()
+    return counts, found
 
 
 def _words(texts: Array, terms: list[str] | None) -> tuple[Any, Array]:
@@ -92,6 +110,10 @@ def _pieces(texts: Array, terms: list[str] | None) -> tuple[Any, Array]:
 def _count_words(text: str) -> int:
     """Count the words of letters. There are none if most are codes, numbers or addresses."""
     tokens = _UNSPACED_RUN.sub(" a ", text).split()
-    kinds = ("".join(unicodedata.category(character)[0] for character in token) for token in tokens)
-    words = sum(bool(re.fullmatch(r"[PS]*[LM]+(P+[LM]+)?[PS]*", kind)) for kind in kinds)
+    words = sum(map(_is_word, tokens))
     return words if 2 * words >= len(tokens) else 0
+
+
+def _is_word(token: str) -> bool:
+    categories = "".join(unicodedata.category(character)[0] for character in token)
+    return bool(_WORD_CATEGORIES.fullmatch(categories))
