@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from ridgeless.atomic import atomic_write, check_output
 from ridgeless.files import results
-from ridgeless.files.escape import for_csv
+from ridgeless.tables.escape import for_csv
 from ridgeless.files.results import check_results_path, write_table
 from ridgeless.files.source import Source
 from ridgeless.files.table import TableFile

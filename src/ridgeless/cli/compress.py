@@ -1,4 +1,4 @@
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +9,7 @@ from ridgeless.cli.output import print_fields, print_json
 
 
 def compress(
-    model: options.Model,
+    model_file: options.ModelFile,
     centers: Annotated[int, Option(min=1, metavar="M", help="The number of centres.")],
     output: Annotated[Path, Option("--output", "-o", metavar="SMALL", help="Save the small model here.")],
     memory: options.Memory = "auto",
@@ -24,16 +24,16 @@ def compress(
     """
     from ridgeless.atomic import check_output
 
-    check_output(output, [str(model)], "-o")
+    check_output(output, [str(model_file)], "-o")
 
-    from ridgeless.compression import compress_estimator
     from ridgeless.engine.sizes import format_bytes
-    from ridgeless.storage.files import write_parts
+    from ridgeless.estimators.saving import compress_saved
+    from ridgeless.storage.files import write_saved
 
-    parts = options.open_model(model, memory, device)
-    small = compress_estimator(parts.estimator, centers)
-    write_parts(replace(parts, estimator=small), output)
-    change = small.compression_
+    small = compress_saved(options.open_model(model_file, memory, device), centers)
+    write_saved(small, output)
+    change = small.model.compression
+    assert change is not None
     if as_json:
         print_json(asdict(change))
         return
@@ -44,6 +44,6 @@ def compress(
             "rows kept": f"{change.n_kept_rows:,} of the centres are the old model's rows, exactly",
             "change": f"rms {change.rms_change:.2%} of the scores' spread, at most {change.max_change:.2%}, on "
             f"{change.n_checked:,} left-out points{labels}",
-            "saved": f"{output}, {format_bytes(output.stat().st_size)}, from {format_bytes(model.stat().st_size)}",
+            "saved": f"{output}, {format_bytes(output.stat().st_size)}, from {format_bytes(model_file.stat().st_size)}",
         }
     )

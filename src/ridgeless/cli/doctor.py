@@ -18,10 +18,10 @@ def doctor(device: Device = "auto") -> None:
     """
     import torch
 
+    from ridgeless.cli.self_test import CASES, run_case
     from ridgeless.engine.context import Context
     from ridgeless.engine.hardware import resolve_device, usable_threads
     from ridgeless.engine.sizes import format_bytes
-    from ridgeless.estimators.self_test import CASES, run_case
 
     context = Context.detect(resolve_device(device))
     name = f"{platform.machine()}, {torch.backends.cpu.get_cpu_capability()}, {usable_threads()} thread(s)"

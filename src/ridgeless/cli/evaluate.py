@@ -22,12 +22,12 @@ _LINES = {
     "r2": ("R²", "{r2:.4f}"),
     "coverage": ("coverage", "{coverage:.1%} of targets lie in their 90% interval"),
 }
-_WIDEST = 30  # A printed confusion matrix has at most so many classes.
+_WIDEST_PRINTED_MATRIX = 30
 
 
 @options.reads_data
 def evaluate(
-    model: options.Model,
+    model_file: options.ModelFile,
     data: options.Data,
     reading: Any,
     target: Annotated[
@@ -48,10 +48,10 @@ def evaluate(
       ridgeless evaluate digits.safetensors digits --json
     """
     from ridgeless.cli.batches import Reader
-    from ridgeless.cli.scores import score
+    from ridgeless.cli.scores import evaluation
 
-    parts = options.open_model(model, memory, device)
-    result = score(parts, Reader.of(parts, reading).to_score(data, target), in_full=True)
+    model = options.open_model(model_file, memory, device).model
+    result = evaluation(model, Reader(model.inputs, model.target, reading).to_score(data, target))
     if as_json:
         print_json(result)
         return
@@ -68,7 +68,7 @@ def _print_classes(result: dict[str, Any]) -> None:
     print()
     print_grid([["class", "rows", "precision", "recall", "F1"], *zip(names, confusion.sum(1), *shares, strict=True)])
     print()
-    if len(names) > _WIDEST:
+    if len(names) > _WIDEST_PRINTED_MATRIX:
         print(f"The confusion matrix of {len(names):,} classes is too wide to print. --json has it.")
     else:
         print_grid([["true \\ predicted", *names], *([name, *row] for name, row in zip(names, confusion, strict=True))])

@@ -1,17 +1,16 @@
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from ridgeless.cli import options
 from ridgeless.cli.output import complain, print_fields, print_grid, print_json, some
-from ridgeless.cli.suspects import print_frame
+from ridgeless.cli.suspects import note_row_numbers, print_frame
 from ridgeless.errors import InputError
 
 if TYPE_CHECKING:
     from ridgeless.cli.batches import Reader
     from ridgeless.inspection.importances import Importances
-    from ridgeless.inspection.subject import Subject
+    from ridgeless.model.model import Model
 
 _SHOWN_COLUMNS = 20
 _EXPLAINED_ROWS = 10
@@ -19,7 +18,7 @@ _EXPLAINED_ROWS = 10
 
 @options.reads_data
 def explain(
-    model: options.Model,
+    model_file: options.ModelFile,
     reading: Any,
     data: Annotated[str | None, Argument(metavar="[DATA]", help="Rows, as for `predict`.")] = None,
     row: Annotated[
@@ -29,7 +28,7 @@ def explain(
         str | None,
         Option("--target", "-t", metavar="COLUMN", help="If not as in training; for .npy, a file of targets."),
     ] = None,
-    top: Annotated[int, Option(min=0, metavar="N", help="Name so many training rows for each row.")] = 5,
+    top: Annotated[int, Option(min=0, metavar="N", help="Name this many training rows for each row.")] = 5,
     memory: options.Memory = "auto",
     device: options.Device = "auto",
     as_json: options.AsJson = False,
@@ -48,75 +47,82 @@ def explain(
         raise InputError("--row and --target refer to DATA. Give a file of rows after the model.")
 
     from ridgeless.cli.batches import Reader
-    from ridgeless.cli.subjects import subject_of_parts
     from ridgeless.inspection.importances import on_left_out_rows
 
-    parts = options.open_model(model, memory, device)
-    subject = subject_of_parts(parts)
-    reader = Reader.of(parts, reading)
+    saved = options.open_model(model_file, memory, device)
+    model = saved.model
+    model.function.require_distances()
+    reader = Reader(model.inputs, model.target, reading)
     if data is None:
-        _show_importances(on_left_out_rows(subject), as_json)
-    elif not row and (target or reader.has_targets(data)):
-        _show_importances(_importances_on(subject, reader, data, target), as_json)
-    elif as_json:
-        print_json({"rows": _explained(subject, reader, data, row, top)})
-    else:
-        for place, result in enumerate(_explained(subject, reader, data, row, top)):
-            print(end="\n" * bool(place))
-            _show_row(result, "probability" if subject.calibrated else "score")
-
-
-def _importances_on(subject: "Subject", reader: "Reader", data: str, target: str | None) -> "Importances":
-    import numpy as np
-
-    from ridgeless.cli.scores import class_names
-    from ridgeless.inspection.importances import on_given_rows
-    from ridgeless.inspection.methods import as_targets
-    from ridgeless.inspection.subject import dense
-    from ridgeless.tables.labels import spell
-
-    subject.require_narrow()
-    batches = [
-        (dense(subject.encode(reader.model.encode(batch.x))), batch.y) for batch in reader.to_score(data, target)
-    ]
-    x, y = (np.concatenate(part) for part in zip(*batches, strict=True))
-    if subject.classes is not None:
-        names = class_names(reader.model)
-        subject = replace(subject, classes=np.array(names))
-        y = spell(y.argmax(axis=1) if y.ndim == 2 else y, names)
-    return on_given_rows(subject, x, as_targets(subject, x, y))
-
-
-def _explained(subject: "Subject", reader: "Reader", data: str, rows: list[int] | None, top: int) -> list[Any]:
-    import numpy as np
-
-    from ridgeless.cli.subjects import as_in_file, numbered
-    from ridgeless.inspection.explanation import explain_rows
-    from ridgeless.tables.labels import spell
-
-    results = list[Any]()
-    seen = list[int]()
-    for batch, numbers in numbered(reader.to_predict(data, None)):
-        seen += numbers[[0, -1]].tolist()
-        places = np.flatnonzero(np.isin(numbers, rows)) if rows else np.arange(len(numbers))
-        if not rows and len(results) + len(places) > _EXPLAINED_ROWS:
-            complain("note", f"The first {_EXPLAINED_ROWS} rows are explained. --row chooses others.")
-            places = places[: _EXPLAINED_ROWS - len(results)]
-            rows = [result["row"] for result in results] or [seen[0]]
-        if not len(places):
-            continue
-        found = explain_rows(subject, subject.encode(reader.model.encode(batch.x))[places], top=top)
-        behind = None if found.influences is None else as_in_file(found.influences, reader.model, subject)
-        for query, number in enumerate(numbers[places].tolist()):
-            result = {"row": number, "prediction": found.prediction[query], "baseline": found.baseline[query]}
-            if found.label is not None:
-                result["label"] = spell(found.label, reader.model.origin.labels)[query]
-            own = None if behind is None else behind[behind["query"] == query].drop(columns="query").to_dict("records")
-            results.append(result | {"parts": found.parts.iloc[query].to_dict(), "influences": own})
-    for missing in set(rows or ()) - {result["row"] for result in results}:
-        raise InputError(f"{data} has no row {missing}. Its rows are numbered from {min(seen)} to {max(seen)}.")
-    if subject.record is None and top:
+        _show_importances(on_left_out_rows(model), as_json)
+        return
+    if not row and (target or reader.has_targets(data)):
+        _show_importances(_importances_on(model, reader, data, target), as_json)
+        return
+    results = _explained(model, reader, data, row, top)
+    if top and model.data is None:
         complain("note", "The model does not hold its training rows and targets, so none can be named.")
+    elif top:
+        note_row_numbers(saved)
+    if as_json:
+        print_json({"rows": results})
+        return
+    for place, result in enumerate(results):
+        if place:
+            print()
+        _show_row(result, "probability" if model.target.calibrated else "score")
+
+
+def _importances_on(model: "Model", reader: "Reader", data: str, target: str | None) -> "Importances":
+    import numpy as np
+
+    from ridgeless.inspection.importances import known_truth, on_given_rows
+    from ridgeless.inspection.requirements import dense, require_narrow
+
+    require_narrow(model)
+    batches = list(reader.to_score(data, target))
+    x = np.concatenate([dense(batch.x) for batch in batches])
+    y = np.concatenate([batch.y for batch in batches])
+    return on_given_rows(model, x, known_truth(model, y, len(x)))
+
+
+def _explained(model: "Model", reader: "Reader", data: str, rows: list[int] | None, top: int) -> list[dict[str, Any]]:
+    import numpy as np
+
+    results: list[dict[str, Any]] = []
+    ends: list[int] = []
+    n_rows = 0
+    for batch, numbers in reader.to_predict(data, None):
+        ends += numbers[[0, -1]].tolist()
+        n_rows += len(numbers)
+        room = _EXPLAINED_ROWS - len(results)
+        places = np.flatnonzero(np.isin(numbers, rows)) if rows else np.arange(len(numbers))[:room]
+        if len(places):
+            results += _explanations(model, batch.x[places], numbers[places].tolist(), top)
+    if not rows and n_rows > _EXPLAINED_ROWS:
+        complain("note", f"The first {_EXPLAINED_ROWS} rows are explained. --row chooses others.")
+    missing = set(rows or ()) - {result["row"] for result in results}
+    if missing:
+        raise InputError(f"{data} has no row {min(missing)}. Its rows are numbered from {min(ends)} to {max(ends)}.")
+    return results
+
+
+def _explanations(model: "Model", x: Any, numbers: list[int], top: int) -> list[dict[str, Any]]:
+    from ridgeless.inspection.explanation import explain_rows
+    from ridgeless.inspection.suspects import as_in_file
+
+    found = explain_rows(model, x, top=top)
+    influences = None if found.influences is None else as_in_file(found.influences, model)
+    results = []
+    for query, number in enumerate(numbers):
+        result = {"row": number, "prediction": found.prediction[query], "baseline": found.baseline[query]}
+        if found.label is not None:
+            result["label"] = model.target.spelled(found.label)[query]
+        result["parts"] = found.parts.iloc[query].to_dict()
+        result["influences"] = None
+        if influences is not None:
+            result["influences"] = influences[influences["query"] == query].drop(columns="query").to_dict("records")
+        results.append(result)
     return results
 
 
@@ -132,7 +138,8 @@ def _show_row(result: dict[str, Any], unit: str) -> None:
         }
     )
     parts = sorted(result["parts"].items(), key=lambda item: -abs(item[1]))
-    if rest := parts[_SHOWN_COLUMNS:]:
+    rest = parts[_SHOWN_COLUMNS:]
+    if rest:
         parts[_SHOWN_COLUMNS:] = [(f"({len(rest):,} others)", sum(part for _, part in rest))]
     print()
     print_grid([["column", "part"], *([name, f"{part:+,.6g}"] for name, part in parts)])
@@ -150,7 +157,9 @@ def _show_importances(found: "Importances", as_json: bool) -> None:
         [name, f"{value:.4f} ± {error:.4f}", f"{share:.1%}" if share else "none", some([*map(str, others)], 4)]
         for name, value, error, share, others in found.table[:_SHOWN_COLUMNS].itertuples(index=False)
     ]
-    header = ["column", "importance", "share", "shared with"][: 3 + any(line[3] for line in lines)]
+    header = ["column", "importance", "share"]
+    if any(shared for *_, shared in lines):
+        header.append("shared with")
     print_grid([header, *(line[: len(header)] for line in lines)])
     rows = f"left-out rows, by refits of up to {found.n_fitted:,}" if found.n_fitted else "of the given rows"
     print(f"\nAn importance is the fall in R², from {found.score:.4f}, when the column is shuffled.")

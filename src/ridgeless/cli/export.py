@@ -16,7 +16,7 @@ _MOST_LINES = 40
 
 
 def export(
-    model: options.Model,
+    model_file: options.ModelFile,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Write the ONNX file here.")],
     as_json: options.AsJson = False,
 ) -> None:
@@ -28,16 +28,16 @@ def export(
     """
     from ridgeless.atomic import check_output, is_stream
 
-    check_output(output, [str(model)], "-o")
+    check_output(output, [str(model_file)], "-o")
 
     from ridgeless.engine.sizes import format_bytes
     from ridgeless.errors import InputError
-    from ridgeless.storage import load
     from ridgeless.storage.export.model import write_onnx
+    from ridgeless.storage.files import read_saved
 
     if is_stream(output):
         raise InputError(f"{output} is a device or a pipe. Give -o the name of a file.")
-    built = write_onnx(load(model), output)
+    built = write_onnx(read_saved(model_file).model, output)
     metadata = {entry.key: entry.value for entry in built.metadata_props}
     inputs = [*map(_described, built.graph.input)]
     outputs = [*map(_described, built.graph.output)]

@@ -4,7 +4,7 @@ from ridgeless.cli import options
 from ridgeless.cli.output import print_fields, print_json, some
 
 
-def inspect(model: options.Model, as_json: options.AsJson = False) -> None:
+def inspect(model_file: options.ModelFile, as_json: options.AsJson = False) -> None:
     """Describe a model: its columns, its settings and its fit.
 
     \b
@@ -12,41 +12,43 @@ def inspect(model: options.Model, as_json: options.AsJson = False) -> None:
       ridgeless inspect houses.safetensors
       ridgeless inspect houses.safetensors --json
     """
-    from sklearn.base import is_classifier
+    from ridgeless.cli import wording
+    from ridgeless.inspection import summary
+    from ridgeless.model.target import Classes, Labels
+    from ridgeless.storage.files import read_saved
 
-    from ridgeless.cli import summary
-    from ridgeless.cli.scores import class_names
-    from ridgeless.storage.files import read_parts
-
-    parts = read_parts(model)
-    estimator = parts.estimator
-    classes = is_classifier(parts.estimator)
-    rows, features = estimator.X_fit_.shape
+    saved = read_saved(model_file)
+    model = saved.model
+    target = model.target
+    n_rows, n_features = model.function.rows.shape
+    steps = ["TableFeatures"] * (model.inputs.encoding is not None)
+    steps += [type(scaler).__name__ for scaler in model.inputs.scalers]
     result: dict[str, Any] = {
-        "estimator": type(estimator).__name__,
-        "steps": [type(step).__name__ for step in parts.transformers],
-        "ridgeless_version": parts.writer,
-        "task": "classification" if classes else "regression",
-        "target": parts.origin.target,
-        "n_rows": rows,
-        "n_features": features,
-        "kernel": str(getattr(estimator, "kernel", "")),
+        "estimator": saved.estimator.kind,
+        "steps": steps,
+        "ridgeless_version": saved.release,
+        "task": "classification" if target.classifies else "regression",
+        "target": target.name,
+        "n_rows": n_rows,
+        "n_features": n_features,
+        "kernel": str(saved.estimator.parameters.get("kernel") or "laplace"),
     }
-    result |= {"classes": class_names(parts)} if classes else {}
-    result |= (
-        {"left_out_score": estimator.left_out_score_} if len(getattr(estimator, "left_out_predictions_", ())) else {}
-    )
-    result |= summary.of_columns(parts.features) | summary.of_fit(parts)
+    if isinstance(target, Classes | Labels):
+        result["classes"] = target.names
+    if model.validation is not None and model.validation.score is not None:
+        result["left_out_score"] = model.validation.score.skill
+    result |= summary.of_columns(model.inputs.encoding) | summary.of_fit(model)
     if as_json:
         print_json(result)
         return
     held = "training rows" if result["exact"] or "n_cells" in result else "centres"
+    before = [] if saved.pipeline is None else steps
     fields = {
-        "file": f"{model}, from ridgeless {parts.writer}",
-        "estimator": ", then ".join([*result["steps"], result["estimator"]]),
-        "contains": f"{rows:,} {held} of {features:,} features",
-        "target": parts.origin.target or "",
+        "file": f"{model_file}, from ridgeless {saved.release}",
+        "estimator": ", then ".join([*before, result["estimator"]]),
+        "contains": f"{n_rows:,} {held} of {n_features:,} features",
+        "target": target.name or "",
         "task": result["task"],
         "classes": some(result.get("classes", []), 20),
     }
-    print_fields(fields | summary.describe_columns(result) | summary.describe_fit(result))
+    print_fields(fields | wording.of_columns(result) | wording.of_fit(result))

@@ -15,7 +15,7 @@ from ridgeless.cli.output import complain, print_fields, printable, ranges
 from ridgeless.errors import InputError
 
 if TYPE_CHECKING:
-    from ridgeless.cli.training import Training
+    from ridgeless.cli.training import TrainingData
     from ridgeless.files.dataset import Dataset
 
 app = Typer(no_args_is_help=True, help="Repeat the experiments of Belkin, Ma and Mandal (2018).")
@@ -90,7 +90,7 @@ def run(
     from rich.console import Console
     from rich.progress import track
 
-    from ridgeless.cli.training import Choices, read_training
+    from ridgeless.cli.training import TargetOptions, read_training
     from ridgeless.datasets.catalogue import LOADERS
     from ridgeless.lab.experiments import find_experiment
     from ridgeless.lab.folder import open_folder
@@ -98,6 +98,7 @@ def run(
     from ridgeless.lab.report import run_into
     from ridgeless.lab.runner import Runner
     from ridgeless.lab.wording import SETTINGS, describe_counts
+    from ridgeless.tables.roles import Roles
 
     chosen = {name: find_experiment(name) for name in experiments}
     seed_list = _numbers("seeds", seeds, int)
@@ -115,7 +116,8 @@ def run(
     source: str | Dataset | None = data and data.lower()
     if data and (source not in LOADERS or Path(data).is_file()):
         style = options.read_options(decimal, date_order, encoding, separator, sheet, header_row, last_row)
-        source = _as_arrays(read_training(data, Choices(target, "auto", ignore, keep, categorical), style))
+        roles = Roles(ignore or (), keep or (), categorical or ())
+        source = _as_arrays(read_training(data, TargetOptions(target), roles, style))
     elif target:
         raise InputError("--target names a column of your own file. Give that file with --data.")
     runner = Runner(scale, varied, source, folder / "cells")
@@ -186,17 +188,19 @@ def _find_kernel(text: str) -> object:
     raise InputError(f"{place} defines no {name!r}. Give --kernel the name of a Kernel class or object in it.")
 
 
-def _as_arrays(training: "Training") -> "Dataset":
+def _as_arrays(training: "TrainingData") -> "Dataset":
     import numpy as np
 
-    data = training.data
-    x = data.x_train
+    from ridgeless.tables.encoding import fit_encoding
+
+    data = training.dataset
+    x: Any = data.x_train
     y = data.y_train
     notes = [note.rstrip(".") for note in training.notes]
-    if training.features is not None:
+    if training.roles is not None:
         # Without the target: features made from it would carry the clean labels past the added noise.
-        x = training.features.fit_transform(x)
-        notes += [f"{name} is dropped: {reason}" for name, reason in training.features.dropped_.items()]
+        encoding, x = fit_encoding(x, None, None, classes=False, keep=training.roles.kept, text=False)
+        notes += [f"{name} is dropped: {reason}" for name, reason in encoding.dropped.items()]
         notes += [f"rows with no target are skipped: {ranges(training.skipped)}"] if training.skipped else []
         if training.task == "regression":
             y = y > np.median(y)

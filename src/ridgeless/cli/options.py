@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -9,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from ridgeless.files.table import ReadOptions
-    from ridgeless.storage.files import Parts
+    from ridgeless.storage.saved import Saved
+    from ridgeless.tables.reading import ReadOptions
 
 
 def one_of(*values: str, help: str) -> Any:
@@ -22,7 +23,7 @@ def columns(help: str) -> Any:
     return Option(metavar="COLUMN", help=f"{help} Repeat it, or separate names by commas.")
 
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="A file from `ridgeless fit -o` or `ridgeless.save`.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file from `ridgeless fit -o` or `ridgeless.save`.")]
 Data = Annotated[
     str,
     Argument(
@@ -54,7 +55,7 @@ _READING |= {"sheet": Sheet, "header_row": HeaderRow, "last_row": LastRow}
 
 
 def read_options(*values: Any) -> "ReadOptions":
-    from ridgeless.files.table import ReadOptions
+    from ridgeless.tables.reading import ReadOptions
 
     return ReadOptions(*values)
 
@@ -74,22 +75,19 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def find_columns(given: Collection[str] | None, names: Collection[str], where: str) -> list[str]:
-    """A comma separates names, unless it is part of one."""
-    from ridgeless.tables.names import find_name, name_key
+def split_columns(given: Collection[str], names: Collection[str]) -> list[str]:
+    """A comma separates the given names, unless it is part of one of the table's `names`."""
+    from ridgeless.tables.names import name_key
 
     keys = set(map(name_key, names))
-    wanted = [name for text in given or () for name in ([text] if name_key(text) in keys else text.split(","))]
-    return list(dict.fromkeys(find_name(name, names, where) for name in wanted))
+    return [name for text in given for name in ([text] if name_key(text) in keys else text.split(","))]
 
 
-def open_model(path: Path, memory: str, device: str) -> "Parts":
-    """The limits of the machine that fitted it no longer apply."""
+def open_model(path: Path, memory: str, device: str) -> "Saved":
     from ridgeless.engine.hardware import resolve_device
-    from ridgeless.storage.files import read_parts
+    from ridgeless.model.resources import Resources
+    from ridgeless.storage.files import read_saved
 
     resolve_device(device)  # The model itself would fall back to the CPU in silence.
-    model = read_parts(path)
-    if "device" in model.estimator.get_params():
-        model.estimator.set_params(memory=memory, device=device)
-    return model
+    saved = read_saved(path)
+    return replace(saved, model=replace(saved.model, resources=Resources(device, memory)))

@@ -1,4 +1,4 @@
-from itertools import starmap
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ridgeless.cli.batches import Batch
-    from ridgeless.storage.files import Parts
+    from ridgeless.model.model import Model
 
 
 @options.reads_data
 def predict(
-    model: options.Model,
+    model_file: options.ModelFile,
     data: options.Data,
     reading: Any,
     output: Annotated[
@@ -42,51 +42,54 @@ def predict(
     """
     from ridgeless.files.results import check_results_path, write_table
 
-    check_results_path(output, [model, data])
+    check_results_path(output, [model_file, data])
     if interval is not None and not 0 < interval < 1:
         raise InputError(f"--interval must be between 0 and 1, such as 0.9; got {interval:g}.")
 
     from ridgeless.cli.batches import Reader
-    from ridgeless.cli.subjects import Outsiders, numbered, subject_of_parts
-    from ridgeless.fitting.settings import is_precomputed
-    from ridgeless.inspection.methods import Inspectable
+    from ridgeless.cli.outsiders import Outsiders
     from ridgeless.inspection.novelty import Territory
 
-    parts = options.open_model(model, memory, device)
-    for option, wanted, method, task in (
-        ("--probabilities", probabilities, "predict_proba", "classification"),
-        ("--interval", interval, "predict_interval", "regression"),
-    ):
-        if wanted and not hasattr(parts.estimator, method):
-            raise InputError(
-                f"{option} needs a {task} model that was tuned, and {model} holds a {type(parts.estimator).__name__}. "
-                "Leave the option out, or fit again without fixing both --bandwidth and --ridge."
-            )
-    watched = novelty or (isinstance(parts.estimator, Inspectable) and not is_precomputed(parts.estimator))
-    outsiders = Outsiders(Territory(subject_of_parts(parts))) if watched else None
+    saved = options.open_model(model_file, memory, device)
+    model = saved.model
+    if probabilities and not model.target.calibrated:
+        raise _not_offered("--probabilities", "classification", model_file, saved.estimator.kind)
+    if interval and not model.has_intervals:
+        raise _not_offered("--interval", "regression", model_file, saved.estimator.kind)
+    outsiders = Outsiders(Territory(model)) if novelty or model.function.has_distances else None
 
     def results(batch: "Batch", numbers: Any) -> "pd.DataFrame":
-        columns = _columns(parts, x := parts.encode(batch.x), probabilities, interval)
+        columns = _columns(model, batch.x, probabilities, interval)
         if outsiders:
-            outsiders.look(features := outsiders.territory.subject.encode(x), numbers)
-            columns |= {"novelty": outsiders.territory.novelty(features)} if novelty else {}
+            outsiders.look(batch.x, numbers)
+        if outsiders and novelty:
+            columns["novelty"] = outsiders.territory.novelty(batch.x)
         return _with_copied(columns, batch)
 
-    write_table(starmap(results, numbered(Reader.of(parts, reading).to_predict(data, copy))), output)
+    batches = Reader(model.inputs, model.target, reading).to_predict(data, copy)
+    write_table((results(batch, numbers) for batch, numbers in batches), output)
     if outsiders:
         outsiders.note()
 
 
-def _columns(model: "Parts", x: Any, probabilities: bool, coverage: float | None) -> dict[str, Any]:
-    from ridgeless.cli.scores import class_names, predictions
+def _not_offered(option: str, task: str, model_file: Path, estimator: str) -> InputError:
+    return InputError(
+        f"{option} needs a {task} model that was tuned, and {model_file} holds a {estimator} that is not one. "
+        "Leave the option out, or fit again without fixing both --bandwidth and --ridge."
+    )
 
-    columns = _numbered("prediction", found := predictions(model, x))
-    if probabilities:
-        chances = model.estimator.predict_proba(x)
-        names = (f"probability_{name}" for name in class_names(model))
-        columns |= _numbered("probability", chances) if found.ndim == 2 else dict(zip(names, chances.T, strict=True))
+
+def _columns(model: "Model", x: Any, probabilities: bool, coverage: float | None) -> dict[str, Any]:
+    from ridgeless.model.target import Classes
+
+    target = model.target
+    columns = _numbered("prediction", target.spelled(model.predict(x)))
+    if probabilities and isinstance(target, Classes):
+        columns |= {f"probability_{name}": own for name, own in zip(target.names, model.outputs(x).T, strict=True)}
+    elif probabilities:
+        columns |= _numbered("probability", model.outputs(x))
     if coverage:
-        bounds = model.estimator.predict_interval(x, coverage)
+        bounds = model.intervals(x, coverage)
         columns |= _numbered("lower", bounds[..., 0]) | _numbered("upper", bounds[..., 1])
     return columns
 

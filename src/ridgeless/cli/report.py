@@ -10,7 +10,7 @@ from ridgeless.errors import InputError
 
 @options.reads_data
 def report(
-    model: options.Model,
+    model_file: options.ModelFile,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Write the page here, as in report.html.")],
     reading: Any,
     data: Annotated[
@@ -36,19 +36,23 @@ def report(
 
     if data is None and target:
         raise InputError("--target refers to DATA. Give a file of rows after the model.")
-    check_output(output, [model, data, target], "-o")
+    check_output(output, [model_file, data, target], "-o")
     if not is_stream(output) and output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is a web page, and {output} is not named like one. Use a name like report.html.")
 
     from ridgeless.cli.batches import Reader
-    from ridgeless.inspection.page.evidence import given_evidence
-    from ridgeless.inspection.page.render import render
+    from ridgeless.inspection.evidence import sampled_evidence
+    from ridgeless.inspection.page.render import Names, render
 
-    parts = options.open_model(model, memory, device)
+    saved = options.open_model(model_file, memory, device)
+    model = saved.model
     given = None
+    data_name = None
     if data is not None:
-        given = given_evidence(parts, Reader.of(parts, reading).to_score(data, target))
-    page, notes = render(parts, given, model.name, "standard input" if data == "-" else data and Path(data).name)
+        batches = Reader(model.inputs, model.target, reading).to_score(data, target)
+        given = sampled_evidence(model, ((batch.x, batch.y) for batch in batches))
+        data_name = "standard input" if data == "-" else Path(data).name
+    page, notes = render(model, given, Names(model_file.name, data_name, saved.estimator.kind, saved.release))
     with atomic_write(output) as file:
         file.write(page.encode())
     for note in notes:

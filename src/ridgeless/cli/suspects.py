@@ -3,21 +3,23 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from ridgeless.cli import options
-from ridgeless.cli.output import print_grid, print_json
+from ridgeless.cli.output import complain, print_grid, print_json
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from ridgeless.storage.saved import Saved
 
 _SHOWN = 20
 
 
 def suspects(
-    model: options.Model,
+    model_file: options.ModelFile,
     output: Annotated[
         str | None, Option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet file to write.")
     ] = None,
     top: Annotated[
-        int | None, Option(min=1, metavar="N", help=f"So many rows. The default is {_SHOWN}, or all with -o or --json.")
+        int | None, Option(min=1, metavar="N", help=f"Rows to list. The default is {_SHOWN}, or all with -o or --json.")
     ] = None,
     memory: options.Memory = "auto",
     device: options.Device = "auto",
@@ -34,14 +36,13 @@ def suspects(
     """
     from ridgeless.files.results import check_results_path, write_table
 
-    check_results_path(output, [model])
+    check_results_path(output, [model_file])
 
-    from ridgeless.cli.subjects import as_in_file, subject_of_parts
-    from ridgeless.inspection.suspects import find_suspects
+    from ridgeless.inspection.suspects import as_in_file, find_suspects
 
-    parts = options.open_model(model, memory, device)
-    subject = subject_of_parts(parts)
-    found = as_in_file(find_suspects(subject), parts, subject)
+    saved = options.open_model(model_file, memory, device)
+    found = as_in_file(find_suspects(saved.model), saved.model)
+    note_row_numbers(saved)
     shown = found[: top or (None if output or as_json else _SHOWN)]
     if output:
         write_table([shown], output)
@@ -50,8 +51,15 @@ def suspects(
     elif not output:
         print_frame(shown)
         print(f"\nThese are the {len(shown):,} most doubtful of {len(found):,} rows.", end=" ")
-        numbers = subject.classes is None
-        print("A score is the error over the usual one." if numbers else "Above 0.5, another class is likelier.")
+        has_classes = saved.model.target.kind == "classes"
+        print("Above 0.5, another class is likelier." if has_classes else "A score is the error over the usual one.")
+
+
+def note_row_numbers(saved: "Saved") -> None:
+    model = saved.model
+    takes_table = saved.pipeline is None and model.inputs.encoding is not None
+    if takes_table and model.data is not None and model.data.file_rows is None:
+        complain("note", "The model does not hold its file's row numbers, so its training rows count from 0.")
 
 
 def print_frame(frame: "pd.DataFrame") -> None:

@@ -1,12 +1,13 @@
-"""scikit-learn's interface: the one place where NumPy meets torch."""
+"""scikit-learn's interface, and nothing else. An estimator holds its parameters and a `model_`."""
 
-from ridgeless.estimators.classifier import KernelClassifier
-from ridgeless.estimators.cv import KernelClassifierCV, KernelRegressorCV
-from ridgeless.estimators.gp.classifier import GPClassifier
-from ridgeless.estimators.gp.regressor import GPRegressor
+from ridgeless.estimators.features import TableFeatures
+from ridgeless.estimators.gp import GPClassifier, GPRegressor
 from ridgeless.estimators.kernel_ridge import KernelRidge
-from ridgeless.estimators.regressor import KernelRegressor
-from ridgeless.fitting.local.machines import LocalClassifier, LocalRegressor
+from ridgeless.estimators.local import LocalClassifier, LocalRegressor
+from ridgeless.estimators.plain import KernelClassifier, KernelRegressor
+from ridgeless.estimators.saving import compress, load, save, to_onnx
+from ridgeless.estimators.table import TableClassifier, TableRegressor
+from ridgeless.estimators.tuned import KernelClassifierCV, KernelRegressorCV
 
 __all__ = [
     "GPClassifier",
@@ -18,4 +19,11 @@ __all__ = [
     "KernelRidge",
     "LocalClassifier",
     "LocalRegressor",
+    "TableClassifier",
+    "TableFeatures",
+    "TableRegressor",
+    "compress",
+    "load",
+    "save",
+    "to_onnx",
 ]

@@ -15,7 +15,7 @@ import pandas as pd
 
 from ridgeless.atomic import atomic_write, check_output
 from ridgeless.errors import InputError
-from ridgeless.files.escape import for_csv, spell_controls
+from ridgeless.tables.escape import for_csv, spell_controls
 
 _LIBRARY_BY_SUFFIX = {".xlsx": "openpyxl", ".parquet": "pyarrow", ".pq": "pyarrow"}
 _UNWRITTEN_SUFFIXES = {".xls", ".ods", ".npy", ".npz", ".json", ".safetensors", ".zip", ".bz2", ".xz", ".feather"}

@@ -1,7 +1,7 @@
 """From the caller's arrays to distinct, weighted rows that the model owns, unless they are mapped."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Real
@@ -11,9 +11,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.utils.class_weight import compute_class_weight
 
 from ridgeless.engine.mapped import is_mapped, pieces, take
 from ridgeless.errors import InputError, checking_input
+from ridgeless.model.inputs import Inputs
+from ridgeless.model.target import Classes, Numbers, Target
 
 Array = NDArray[Any]
 
@@ -26,15 +29,48 @@ class Examples:
     targets: Array  # It has shape (n, n_columns).
     weights: Array
     kept: Array  # It says for each of the caller's rows whether it is here.
-    score_shape: tuple[int, ...]  # One row's scores have this shape.
+    inputs: Inputs
+    target: Target
 
-    def without_zero_weights(self) -> "Examples":
-        if (positive := self.weights > 0).all():
+    @classmethod
+    def of(cls, x: Any, y: Array, weights: Array, inputs: Inputs, read_target: Callable[[Array], Target]) -> "Examples":
+        """Take checked arrays. The target is read from the rows of positive weight alone."""
+        kept = weights > 0
+        if not kept.all():
+            x = take(x, np.flatnonzero(kept))
+            y = y[kept]
+            weights = weights[kept]
+        target = read_target(y)
+        return cls(x, target.encode(y), weights, kept, inputs, target)
+
+    @classmethod
+    def of_columns(cls, x: Any, targets: Array, weights: Array) -> "Examples":
+        """Take the rows of a fit within a fit, whose targets are columns of numbers."""
+        return cls(x, targets, weights, np.ones(len(weights), dtype=bool), Inputs(x.shape[1]), Numbers.of(targets))
+
+    @checking_input()
+    def weighted_by_class(self, class_weight: dict[Any, float] | str | None) -> "Examples":
+        if class_weight is None:
             return self
+        target = self.target
+        if not isinstance(target, Classes):
+            raise InputError("class_weight needs one label for each row. For a multilabel y, give sample_weight.")
+        places = target.truth(self.targets).argmax(axis=1)
+        if class_weight == "balanced":
+            totals = np.bincount(places, self.weights)
+            factors = totals.mean() / totals
+        else:
+            factors = compute_class_weight(class_weight, classes=target.classes, y=target.classes)
+        if not factors.any():
+            raise InputError("Every class_weight is zero. Give at least one class a weight above zero.")
+        weights = self.weights * factors[places]
+        positive = weights > 0
+        if positive.all():
+            return replace(self, weights=weights)
         kept = self.kept.copy()
         kept[kept] = positive
         x = take(self.x, np.flatnonzero(positive))
-        return Examples(x, self.targets[positive], self.weights[positive], kept, self.score_shape)
+        return replace(self, x=x, targets=self.targets[positive], weights=weights[positive], kept=kept)
 
 
 @dataclass(frozen=True)
@@ -60,7 +96,13 @@ class Rows:
     @property
     def scatter(self) -> Array:
         """For each target, the weighted norm of the copies' distances from their means."""
-        return np.hypot.reduce((self.examples.targets - self.targets[self.group]).T * np.sqrt(self.examples.weights), 1)
+        distances = self.examples.targets - self.targets[self.group]
+        return np.hypot.reduce(distances.T * np.sqrt(self.examples.weights), 1)
+
+    def among(self, places: Array) -> Examples:
+        """Return the examples at these places, for a fit within a fit."""
+        x = take(self.x, self.group[places])
+        return Examples.of_columns(x, self.examples.targets[places], self.examples.weights[places])
 
 
 def plain_array(data: Any) -> Any:
@@ -79,7 +121,8 @@ def plain_array(data: Any) -> Any:
 
 def plain_targets(y: Any) -> Any:
     """Turn sparse, nullable, categorical or boxed targets into an array of their own kind: integers stay integers."""
-    if hasattr(y := plain_array(y), "toarray"):
+    y = plain_array(y)
+    if hasattr(y, "toarray"):
         return y.toarray()
     if hasattr(y, "isna"):
         if np.any(y.isna()):

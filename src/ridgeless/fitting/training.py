@@ -1,10 +1,7 @@
-"""One fit of an estimator, from its checked examples and settings to its fitted values."""
+"""One kernel ridge problem, from checked examples and settings to the machine that solves it."""
 
 import itertools
 import time
-import warnings
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,30 +13,26 @@ from torch import Tensor
 from ridgeless.engine.backends.points import MOST_DENSE_COLUMNS, Points
 from ridgeless.engine.centres.cost import plan_centres
 from ridgeless.engine.centres.problem import CentredProblem
+from ridgeless.engine.context import Context
 from ridgeless.engine.problem import Fit, Problem, Progress, fit_by_ridge, split_by_ridge
 from ridgeless.engine.report import FitReport, Plan
-from ridgeless.engine.sizes import format_seconds
 from ridgeless.engine.solvers.monitor import Monitor
-from ridgeless.errors import InputError
+from ridgeless.errors import InputError, warn
 from ridgeless.fitting import geometry
 from ridgeless.fitting.checkpoint import Checkpoint
 from ridgeless.fitting.gram import Gram
 from ridgeless.fitting.placement import cell_weights, place_centres
 from ridgeless.fitting.progress import FitState, progress_bar
-from ridgeless.fitting.rows import Array, Examples, Rows, find_rows, merge_repeats
+from ridgeless.fitting.rows import Array, Examples, Rows, find_rows, merge_repeats, plain_array
 from ridgeless.fitting.settings import Settings
 from ridgeless.fitting.signature import Signature, digest_rows, require_agreement, sign
 from ridgeless.kernels.precomputed import Precomputed
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.model.expansion import Expansion
+from ridgeless.model.machine import Machine
 from ridgeless.model.posterior import Posterior
 
-Fitted = tuple[Expansion, FitReport, Posterior]
-
-# A fit of more seconds than this is long. No exact fit of fewer rows than the second number is.
-LONG_FIT = 600
-_LONG_FROM = 10_000
-AUTOMATIC_COUNTS = (16_000, 12_000, 8000, 6000, 4000, 3000, 2000, 1500, 1000, 500, 250, 100)
+Solution = tuple[Machine, FitReport]
 
 
 @dataclass(frozen=True)
@@ -57,8 +50,12 @@ class Training:
 
     @classmethod
     def of(cls, examples: Examples, settings: Settings) -> "Training":
-        gram = Gram.of(examples) if isinstance(settings.kernel, Precomputed) else None
-        examples, formula = (gram.numbered(examples), gram.kernel) if gram else (examples, settings.kernel)
+        gram = None
+        formula = settings.kernel
+        if isinstance(formula, Precomputed):
+            gram = Gram.of(examples)
+            examples = gram.numbered(examples)
+            formula = gram.kernel
         rows = merge_repeats(examples)
         device = settings.context.device
         with settings.context.computing():
@@ -81,50 +78,20 @@ class Training:
                 "never made dense. Leave trend at None, or pass X.toarray()."
             )
         ridges = torch.full(rows.targets.shape[1:], settings.ridge, dtype=torch.float64, device="cpu")
-        centres = settings.centres
-        if isinstance(centres, str) or (isinstance(centres, int) and centres >= len(rows.weights)):
-            centres = None
-        elif hasattr(centres, "shape") and centres.shape[1] != rows.x.shape[1]:
-            raise InputError(f"centers has {centres.shape[1]} column(s), and X has {rows.x.shape[1]}. They must agree.")
-        return cls(settings, rows, problem, ridges, centres, gram=gram)
+        return cls(settings, rows, problem, ridges, _first_centres(settings.centres, rows), gram=gram)
 
     @property
     def count(self) -> int | None:
         """The number of centres, or None for an exact fit."""
         return self.centres.shape[0] if hasattr(self.centres, "shape") else self.centres
 
-    def determined(self) -> "Training":
-        """Refuse a trend that these rows alone cannot settle."""
-        (n, d) = self.rows.x.shape
-        problem = self.problem
-        if problem.linear and d + problem.fit_intercept > n:
+    def require_determined_trend(self) -> None:
+        n, d = self.rows.x.shape
+        n_terms = d + self.problem.fit_intercept
+        if self.problem.linear and n_terms > n:
             raise InputError(
-                f"A linear trend in {d:,} column(s) needs at least {d + problem.fit_intercept:,} distinct rows, and X "
+                f"A linear trend in {d:,} column(s) needs at least {n_terms:,} distinct rows, and X "
                 f"has {n:,} sample(s) that differ. Leave trend at None, or add a Linear kernel, which is penalised."
-            )
-        return self
-
-    def affordable(self, plan_of: Callable[["Training"], Plan]) -> "Training":
-        """Settle centers="auto": the exact fit if that is quick enough, or else the most centres that are."""
-        if not isinstance(self.settings.centres, str):
-            return self
-        counts = [count for count in AUTOMATIC_COUNTS if count < len(self.rows.weights)]
-        for count in [None, *counts]:
-            with suppress(InputError):  # It does not fit in memory.
-                if plan_of(option := replace(self, centres=count)).seconds <= LONG_FIT / 2:  # Plans can be far out.
-                    return option
-        return replace(self, centres=min(counts, default=None))
-
-    def warn_if_long(self, plan_of: Callable[["Training"], Plan]) -> None:
-        settings = self.settings
-        if self.count or settings.max_time or settings.max_iter or len(self.rows.weights) < _LONG_FROM:
-            return
-        if (seconds := plan_of(self).seconds) > LONG_FIT:
-            warnings.warn(
-                f"An exact fit of these {len(self.rows.weights):,} rows will take roughly {format_seconds(seconds)}. "
-                "Quicker, but not exact, are centers='auto', and LocalRegressor or LocalClassifier (on the command "
-                "line, --centers auto and --local). A GPU or more processes also help.",
-                stacklevel=3,
             )
 
     def placed(self) -> "Training":
@@ -155,20 +122,21 @@ class Training:
     def with_kernel(self, kernel: ScaledKernel) -> "Training":
         return replace(self, problem=replace(self.problem, kernel=kernel))
 
+    def with_settings(self, **changes: Any) -> "Training":
+        return replace(self, settings=replace(self.settings, **changes))
+
     def plan(self) -> Plan:
         settings = self.settings
-        (_, first) = next(split_by_ridge(self.problem, self.ridges))
+        context = settings.context.measured()
+        _, first = next(split_by_ridge(self.problem, self.ridges))
         if self.count:
-            return plan_centres(
-                first.shape_on(settings.context), self.count, settings.context.measured(), settings.dtype
-            ).plan
-        return first.plan(settings.context.measured(), settings.solver, settings.dtype)[0].plan
+            return plan_centres(first.shape_on(settings.context), self.count, context, settings.dtype).plan
+        return first.plan(context, settings.solver, settings.dtype)[0].plan
 
     def joined(self, more: Signature | None = None) -> "Training":
         """Make sure that the other processes and the checkpoint have this problem, before any heavy work."""
         settings = self.settings
-        group = self.settings.context.group
-        checkpoint = None
+        group = settings.context.group
         if group.size == 1 and settings.checkpoint is None:
             return self
         with settings.context.computing():
@@ -179,96 +147,122 @@ class Training:
             signature["centers"] = str(self.count) if isinstance(self.centres, int) else digest_rows(self.centres)
         steering = {name: repr(getattr(settings, name)) for name in ("solver", "tol", "max_iter", "dtype")}
         require_agreement(group, signature | steering)
+        checkpoint = None
         with group.together():
             if settings.checkpoint is not None and group.leads:
                 checkpoint = Checkpoint(settings.checkpoint, signature)
         kernel = replace(self.problem.kernel, bandwidth=group.agree(self.problem.kernel.bandwidth))
         return replace(self.with_kernel(kernel), checkpoint=checkpoint)
 
-    def warn_of_doubts(self, interpolates: bool, bandwidth_given: bool) -> None:
+    def warn_of_settings(self, interpolates: bool, has_given_scale: bool) -> None:
         if interpolates and not self.count and self.rows.conflicts:
-            warnings.warn(
+            warn(
                 f"{self.rows.conflicts:,} repeated row(s) of X have conflicting targets, so no function fits them "
-                "all. Each is fitted to the weighted mean of its targets.",
-                stacklevel=3,
+                "all. Each is fitted to the weighted mean of its targets."
             )
-        if bandwidth_given:
+        if has_given_scale:
             with self.settings.context.computing():
                 geometry.warn_if_nearly_identity(self.problem.kernel, self.problem.points, self.settings.context)
 
-    def solve(self, last: Expansion | None, check: Callable[[Any], Array]) -> Fitted:
-        """Fit all rows, starting from the function `last` if there is one. `check` reads a callback's new rows."""
-        centres = self.settings.context.group.agree(self.placed().centres) if self.count else None
-        return replace(self, centres=centres)._solve(last, check)  # noqa: SLF001 (it is of this class)
-
-    def _solve(self, last: Expansion | None, check: Callable[[Any], Array]) -> Fitted:
-        settings = self.settings
-        checkpoint = self.checkpoint
+    def solve(self, start: Expansion | None = None) -> Solution:
+        """Fit all rows, going on from the function `start` if there is one."""
+        rows = self.rows
+        training = self
+        if self.count:
+            training = replace(self, centres=self.settings.context.group.agree(self.placed().centres))
         context = self.settings.context.measured()
-        parts = itertools.count()
-        started = time.perf_counter()
-        callers_autograd = torch.is_grad_enabled()
-
-        def solve_part(part: Problem) -> Fit:
-            def observe(progress: Progress) -> bool:
-                if checkpoint:
-                    checkpoint.write(number, progress.guess)
-                now = self._expansion(progress.coef, progress.intercept, progress.slopes)
-                model = now.coef, now.intercept, progress.train_scores.cpu().numpy().reshape(now.coef.shape)
-                state = FitState(
-                    monitor.passes, progress.residual, monitor.seconds, *model, lambda X: now.predict(check(X), context)
-                )
-                show(state)
-                with torch.set_grad_enabled(callers_autograd):
-                    return settings.callback is not None and bool(settings.callback(state))
-
-            monitor = Monitor(settings.max_iter, settings.max_time, started)
-            number = next(parts)
-            watched = observe if settings.verbose or settings.callback or checkpoint else None
-            saved = checkpoint.guess(number, part.guess_shape) if checkpoint else None
-            guess = context.group.agree(self._guess(last) if saved is None else saved)
-            with progress_bar(settings.tol, settings.verbose and context.group.leads) as show:
-                return part.solve(context, settings.solver, settings.dtype, monitor, guess, watched)
-
         with context.computing():
-            fit = self.solved or fit_by_ridge(solve_part, self.centred() if self.count else self.problem, self.ridges)
+            fit = self.solved or _solve_by_ridge(training, start, context)
             if self.count:
-                return self.fitted_centres(fit, len(self.rows.group), self.rows.scatter, self.cell_weights())
-            posterior = Posterior.of(self.problem, fit.coef, self.ridges, self.rows.scatter, self.rows.merged)
-        return self._fitted(fit, posterior)
+                return training.solution_on_centres(fit, len(rows.group), rows.scatter, training.cell_weights())
+            posterior = Posterior.of(self.problem, fit.coef, self.ridges, rows.scatter, rows.merged)
+        return self._solution(fit, posterior)
 
-    def fitted_centres(self, fit: Fit, rows: int, scatter: Array, weights: Array) -> Fitted:
-        """Return the fitted values, from so many `rows`, the `scatter` of their copies, and each centre's weight."""
+    def solution_on_centres(self, fit: Fit, n_examples: int, scatter: Array, weights: Array) -> Solution:
+        """Take the `scatter` of the examples' copies, and the `weights` of the rows that are nearest to each centre."""
         assert fit.energy is not None
         ridges = self.ridges.numpy()
         energy = np.hypot(fit.energy.cpu().numpy(), scatter / np.sqrt(np.where(ridges > 0, ridges, np.inf)))
-        return self._fitted(fit, Posterior.of_centres(energy, ridges, rows, weights, self.problem))
-
-    def _fitted(self, fit: Fit, posterior: Posterior) -> Fitted:
-        expansion = replace(
-            self._expansion(fit.coef, fit.intercept, fit.slopes), dtype=str(fit.dtype).removeprefix("torch.")
-        )
-        return expansion, replace(fit.report, merged_rows=self.rows.merged), posterior
+        return self._solution(fit, Posterior.of_centres(energy, ridges, n_examples, weights, self.problem))
 
     @property
-    def _support(self) -> Array:
+    def support(self) -> Array:
+        """The rows that have coefficients."""
         if self.gram:
             return self.gram.centres(self.rows.x)
         return self.rows.x if self.centres is None else self.centres
 
-    def _expansion(self, coef: Tensor, intercept: Tensor, slopes: Tensor) -> Expansion:
-        shape = self.rows.examples.score_shape
-        alpha, beta = ((part if shape else part[:, 0]).cpu().numpy() for part in (coef, slopes))
-        bias = intercept.cpu().numpy() if shape else float(intercept)
+    def expansion(self, fit: Fit | Progress) -> Expansion:
         kernel = ScaledKernel(Precomputed()) if self.gram else self.problem.kernel
-        return Expansion(kernel, self._support, alpha, bias, slopes=beta if len(beta) else None)
+        slopes = fit.slopes.cpu().numpy() if len(fit.slopes) else None
+        return Expansion(kernel, self.support, fit.coef.cpu().numpy(), fit.intercept.cpu().numpy(), slopes=slopes)
 
-    def _guess(self, last: Expansion | None) -> Tensor | None:
-        """Give each row the coefficients that it had in `last`, or zeros."""
-        if last is None:
-            return None
-        coef = last.coef.reshape(len(last.coef), -1)
-        if (last.centres.shape[1], coef.shape[1]) != (self._support.shape[1], self.rows.targets.shape[1]):
-            return None
-        position = find_rows(self._support, among=last.centres)
-        return torch.from_numpy(np.where(position[:, None] >= 0, coef[position], 0))
+    def _solution(self, fit: Fit, posterior: Posterior) -> Solution:
+        expansion = replace(self.expansion(fit), dtype=str(fit.dtype).removeprefix("torch."))
+        return Machine(expansion, posterior), replace(fit.report, merged_rows=self.rows.merged)
+
+
+def _first_centres(given: Any, rows: Rows) -> Any:
+    """Until "auto" is settled the fit is exact, as it is with a centre for every row."""
+    n, d = rows.x.shape
+    if isinstance(given, str) or (isinstance(given, int) and given >= n):
+        return None
+    if hasattr(given, "shape") and given.shape[1] != d:
+        raise InputError(f"centers has {given.shape[1]} column(s), and X has {d}. They must agree.")
+    return given
+
+
+def _solve_by_ridge(training: Training, start: Expansion | None, context: Context) -> Fit:
+    """Run the engine once for each distinct ridge, with the user's limits, callback and checkpoint."""
+    settings = training.settings
+    checkpoint = training.checkpoint
+    is_watched = settings.verbose or settings.callback or checkpoint
+    numbers = itertools.count()
+    started = time.perf_counter()
+    callers_autograd = torch.is_grad_enabled()
+
+    def solve_part(part: Problem) -> Fit:
+        number = next(numbers)
+        monitor = Monitor(settings.max_iter, settings.max_time, started)
+
+        def observe(progress: Progress) -> bool:
+            if checkpoint:
+                checkpoint.write(number, progress.guess)
+            state = _state(training, progress, monitor, context)
+            show(state)
+            with torch.set_grad_enabled(callers_autograd):
+                return settings.callback is not None and bool(settings.callback(state))
+
+        saved = checkpoint.guess(number, part.guess_shape) if checkpoint else None
+        guess = context.group.agree(_guess(training, start) if saved is None else saved)
+        with progress_bar(settings.tol, settings.verbose and context.group.leads) as show:
+            return part.solve(context, settings.solver, settings.dtype, monitor, guess, observe if is_watched else None)
+
+    problem = training.centred() if training.count else training.problem
+    return fit_by_ridge(solve_part, problem, training.ridges)
+
+
+def _state(training: Training, progress: Progress, monitor: Monitor, context: Context) -> FitState:
+    examples = training.rows.examples
+    shaped = examples.target.shaped
+    expansion = training.expansion(progress)
+    return FitState(
+        n_iter=monitor.passes,
+        residual=progress.residual,
+        seconds=monitor.seconds,
+        dual_coef=shaped(expansion.coef),
+        intercept=shaped(expansion.intercept)[()],
+        train_scores=shaped(progress.train_scores.cpu().numpy()),
+        scores=lambda X: shaped(expansion.predict(examples.inputs.encode(plain_array(X)), context)),
+    )
+
+
+def _guess(training: Training, start: Expansion | None) -> Tensor | None:
+    """Give each row the coefficients that it had in `start`, or zeros."""
+    if start is None:
+        return None
+    support = training.support
+    if start.centres.shape[1] != support.shape[1] or start.coef.shape[1] != training.rows.targets.shape[1]:
+        return None
+    position = find_rows(support, among=start.centres)
+    return torch.from_numpy(np.where(position[:, None] >= 0, start.coef[position], 0))

@@ -1,21 +1,25 @@
 """Why a model predicts what it does for some rows: each column's part, and the training rows behind it."""
 
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
 
-from ridgeless.inspection.subject import Subject, dense
+from ridgeless.errors import InputError
+from ridgeless.inspection.refits import closed_forms, warn_if_renumbered
+from ridgeless.inspection.requirements import dense, owners, require_narrow
 from ridgeless.kernels.spans import spans
 from ridgeless.model.expansion import Array
+from ridgeless.model.model import Model
+from ridgeless.model.target import Classes
 
-# A row takes about so many predictions, along a number of paths within these bounds.
-_PREDICTIONS = 4096
+_PREDICTIONS_EACH_ROW = 4096
 _FEWEST_PATHS = 16
 _MOST_PATHS = 256
-_CANDIDATES = 2048
+_BACKGROUND_CANDIDATES = 2048
 _BATCH_ENTRIES = 2**22
-_SOLVED_TOGETHER = 128
+_ROWS_SOLVED_TOGETHER = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,67 +48,87 @@ class Explanation:
     influences: pd.DataFrame | None
 
 
-def explain_rows(subject: Subject, x: Array, target: int = 0, top: int = 5) -> Explanation:
+def explain_rows(model: Model, x: Array, target: int = 0, top: int = 5) -> Explanation:
     """Walk from training rows to each row of x, one whole column at a time, and credit each step to its column."""
-    subject.require_narrow()
-    outputs = subject.predict(x)
-    count = len(subject.columns)
-    chosen = np.full(len(outputs), target) if subject.classes is None else outputs.argmax(axis=1)
-    paths = int(np.clip(_PREDICTIONS // count, _FEWEST_PATHS, _MOST_PATHS)) // 2
-    starts = _background(subject, 2 * paths, target)
+    require_narrow(model)
+    n_targets = 1 if isinstance(model.target, Classes) else model.target.n_columns
+    if not (isinstance(target, Integral) and 0 <= target < n_targets):
+        raise InputError(f"target must be a whole number from 0 to {n_targets - 1}; got {target!r}.")
+    if not (isinstance(top, Integral) and top >= 0):
+        raise InputError(f"top must be a whole number from 0 up; got {top!r}.")
+    names = list(model.inputs.places)
+    count = len(names)
+    outputs = model.outputs(x)
+    chosen = outputs.argmax(axis=1) if isinstance(model.target, Classes) else np.full(len(outputs), target)
+    n_orders = int(np.clip(_PREDICTIONS_EACH_ROW // count, _FEWEST_PATHS, _MOST_PATHS)) // 2
+    starts = _background(model, 2 * n_orders, target)
     # Each order is also walked backwards, which cancels much of the sampling error.
-    turns = np.random.default_rng(0).permuted(np.tile(np.arange(count), (paths, 1)), axis=1)
+    turns = np.random.default_rng(0).permuted(np.tile(np.arange(count), (n_orders, 1)), axis=1)
     turns = np.stack([turns, count - 1 - turns], axis=1).reshape(-1, count)
-    at_starts = subject.predict(starts)
+    at_starts = model.outputs(starts)
     parts = np.zeros((len(outputs), count))
     for place, output in enumerate(chosen):
-        walks = _walk(subject, dense(x[[place]]), starts, turns, output)
+        walks = _walk(model, dense(x[[place]]), starts, turns, output)
         steps = np.diff(walks, axis=1, prepend=at_starts[:, [output]], append=outputs[place, output])
         parts[place] = np.take_along_axis(steps, turns, axis=1).mean(axis=0)
     return Explanation(
-        outputs[np.arange(len(chosen)), chosen],
-        at_starts.mean(axis=0)[chosen],
-        pd.DataFrame(parts, columns=list(subject.columns)),
-        None if subject.classes is None else subject.classes[chosen],
-        _influences(subject, x, target, top),
+        prediction=outputs[np.arange(len(chosen)), chosen],
+        baseline=at_starts.mean(axis=0)[chosen],
+        parts=pd.DataFrame(parts, columns=names),
+        label=model.target.classes[chosen] if isinstance(model.target, Classes) else None,
+        influences=_influences(model, x, target, top),
     )
 
 
-def _background(subject: Subject, count: int, target: int) -> Array:
+def _background(model: Model, count: int, target: int) -> Array:
     """Pick rows at even steps through the weighted predictions, so that their mean is close to that of all rows."""
-    geometry = subject.geometry
-    places = geometry.places(_CANDIDATES)
-    outputs = subject.predict(geometry.rows[places])
-    places = places[(outputs[:, target] if subject.classes is None else outputs.argmax(axis=1)).argsort(kind="stable")]
+    geometry = model.geometry()
+    places = geometry.places(_BACKGROUND_CANDIDATES)
+    outputs = model.outputs(geometry.rows[places])
+    levels = outputs.argmax(axis=1) if isinstance(model.target, Classes) else outputs[:, target]
+    places = places[levels.argsort(kind="stable")]
     totals = geometry.weights[places].cumsum()
-    return dense(geometry.rows[places[np.searchsorted(totals, (np.arange(count) + 0.5) / count * totals[-1])]])
+    picked = np.searchsorted(totals, (np.arange(count) + 0.5) / count * totals[-1])
+    return dense(geometry.rows[places[picked]])
 
 
-def _walk(subject: Subject, row: Array, starts: Array, turns: Array, output: int) -> Array:
+def _walk(model: Model, row: Array, starts: Array, turns: Array, output: int) -> Array:
     """Return the output after each step but the last. On path p, column j takes the row's value at step turns[p, j]."""
-    (paths, count) = turns.shape
-    owners = subject.owners()
-    path, step = np.divmod(np.arange(paths * (count - 1)), max(count - 1, 1))
-    found = np.empty(len(path))
-    for part in spans(len(path), max(_BATCH_ENTRIES // len(owners), 1)) if len(path) else ():
-        taken = turns[path[part]][:, owners] <= step[part, None]
-        found[part] = subject.predict(np.where(taken, row, starts[path[part]]))[:, output]
-    return found.reshape(paths, count - 1)
+    n_paths, count = turns.shape
+    found = np.empty(n_paths * (count - 1))
+    if len(found):
+        columns = owners(model)
+        path, step = np.divmod(np.arange(len(found)), count - 1)
+        for part in spans(len(found), max(_BATCH_ENTRIES // len(columns), 1)):
+            taken = turns[path[part]][:, columns] <= step[part, None]
+            found[part] = model.outputs(np.where(taken, row, starts[path[part]]))[:, output]
+    return found.reshape(n_paths, count - 1)
 
 
-def _influences(subject: Subject, x: Array, target: int, top: int) -> pd.DataFrame | None:
-    record = subject.record
-    if record is None or subject.smoother is None or not top:
+def _influences(model: Model, x: Array, target: int, top: int) -> pd.DataFrame | None:
+    data = model.data
+    if data is None or not top:
         return None
+    warn_if_renumbered(data)
+    forms = closed_forms(model)
+    geometry = model.geometry()
     # The copies of a row share its weight.
-    shares = record.weights / np.bincount(record.rows, record.weights)[record.rows]
+    shares = data.weights / geometry.weights[data.rows]
+    if isinstance(model.target, Classes):
+        labels = model.target.decode(data.targets)
+    else:
+        labels = model.target.truth(data.targets)[:, target]
     frames = []
-    labels = record.targets[:, target] if subject.classes is None else subject.classes[record.targets]
-    for part in spans(x.shape[0], max(min(_SOLVED_TOGETHER, _BATCH_ENTRIES // len(shares)), 1)):
-        weights = subject.smoother(x[part], target)[:, record.rows] * shares
+    for part in spans(x.shape[0], max(min(_ROWS_SOLVED_TOGETHER, _BATCH_ENTRIES // len(shares)), 1)):
+        weights = forms.smoother(geometry, x[part], target)[:, data.rows] * shares
         best = (-np.abs(weights)).argsort(axis=1, kind="stable")[:, :top]
         query = np.arange(len(best)).repeat(best.shape[1])
-        flat = best.ravel()
-        found = {"row": record.positions[flat], "weight": weights[query, flat], "label": labels[flat]}
-        frames.append(pd.DataFrame({"query": query + part.start} | found))
+        examples = best.ravel()
+        frame = {
+            "query": query + part.start,
+            "row": data.positions[examples],
+            "weight": weights[query, examples],
+            "label": labels[examples],
+        }
+        frames.append(pd.DataFrame(frame))
     return pd.concat(frames, ignore_index=True)

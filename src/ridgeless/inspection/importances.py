@@ -8,20 +8,22 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from ridgeless.errors import InputError
-from ridgeless.inspection.record import at_most
-from ridgeless.inspection.subject import Predictor, Subject, dense
+from ridgeless.fitting.holdout import random_folds
+from ridgeless.inspection.refits import MOST_REFITTED_ROWS, Predictor, features_of, refit
+from ridgeless.inspection.requirements import dense, owners, require_data, require_narrow
 from ridgeless.model.expansion import Array
+from ridgeless.model.model import Model
+from ridgeless.model.training_rows import at_most
 
-# A refit has so many rows at most, and a test so many. All shuffles together make about so many predictions.
-FITTED_ROWS = 8000
-_TESTED_ROWS = 2000
+# All shuffles together make about this many predictions.
 PREDICTIONS = 200_000
-_FEWEST_ROWS = 200
+_MOST_TESTED_ROWS = 2000
+_FEWEST_TESTED_ROWS = 200
 _FOLDS = 4
 _MOST_SHUFFLES = 5
 # Columns are near duplicates if each explains this share of the other's variance.
-_DUPLICATE = 0.9
-# A column has a share only if its importance exceeds so many standard errors.
+_DUPLICATE_SHARE = 0.9
+# A column has a share only if its importance exceeds this many standard errors.
 _STANDARD_ERRORS = 2.5
 
 
@@ -55,92 +57,117 @@ class _Test(NamedTuple):
     x: Array
     truth: Array
     weights: Array
-    clusters: Array  # The errors of rows in one cluster are not independent.
+    units: Array  # The errors of rows with one number here are not independent.
 
 
-def on_left_out_rows(subject: Subject, predictions: int = PREDICTIONS) -> Importances:
-    """Refit without some of the training rows, by the fit's own split if it had one, and test on those."""
-    record = subject.require_record("Left-out importances", ", or give rows with targets to measure them on")
-    subject.require_narrow()
-    assert subject.refit is not None
+def on_left_out_rows(model: Model, predictions: int = PREDICTIONS) -> Importances:
+    """Refit without some of the training rows, by the fit's own fold if it had one, and test on those."""
+    data = require_data(model, "Left-out importances", ", or give rows with targets to measure them on")
+    require_narrow(model)
     tests = []
-    fitted = 0
-    room = _room(subject, predictions)
-    clusters = record.rows if record.groups is None else record.groups
-    for train, test in [record.split] if record.split else record.random_folds(record.tested, _FOLDS):
-        train = at_most(train, FITTED_ROWS)
+    n_fitted = 0
+    room = _room(model, predictions)
+    for train, test in [data.fold] if data.fold else random_folds(data, data.tested, _FOLDS):
         test = at_most(test, room)
         if len(train) and len(test):
-            x, targets, weights = subject.examples(test)
-            predict = subject.refit(*subject.examples(train))
-            tests.append(_Test(predict, dense(x), subject.as_outputs(targets), weights, clusters[test]))
-            fitted = max(fitted, len(train))
-            room = room - len(test)
-        if room < _FEWEST_ROWS / 2:
+            x = dense(features_of(model, data, test))
+            truth = model.target.truth(data.targets[test])
+            tests.append(_Test(refit(model, data, train), x, truth, data.weights[test], data.units[test]))
+            n_fitted = max(n_fitted, min(len(train), MOST_REFITTED_ROWS))
+            room -= len(test)
+        if room < _FEWEST_TESTED_ROWS / 2:
             break
-    return _measure(subject, tests, fitted, predictions)
+    return _measure(model, tests, n_fitted, predictions)
 
 
-def on_given_rows(subject: Subject, x: Array, targets: Array, predictions: int = PREDICTIONS) -> Importances:
-    """Test the model itself on features that it has not seen, with targets as in a `Record`."""
-    subject.require_narrow()
-    places = at_most(np.arange(len(targets)), _room(subject, predictions))
-    test = _Test(subject.predict, dense(x[places]), subject.as_outputs(targets[places]), np.ones(len(places)), places)
-    return _measure(subject, [test], None, predictions)
+def on_given_rows(model: Model, x: Array, truth: Array, predictions: int = PREDICTIONS) -> Importances:
+    """Test the model itself on features that it has not seen."""
+    require_narrow(model)
+    places = at_most(np.arange(len(truth)), _room(model, predictions))
+    test = _Test(model.outputs, dense(x[places]), truth[places], np.ones(len(places)), places)
+    return _measure(model, [test], None, predictions)
 
 
-def _room(subject: Subject, predictions: int) -> int:
-    return int(np.clip(predictions // len(subject.columns), _FEWEST_ROWS, _TESTED_ROWS))
+def known_truth(model: Model, y: Array, n_rows: int) -> Array:
+    """Check the y that goes with given rows, and return its truth."""
+    if y.shape[:1] != (n_rows,):
+        raise InputError(f"y has shape {y.shape}, which does not match the {n_rows:,} rows and the model's targets.")
+    truth = model.target.truth_of(y)
+    unknown = ~truth.any(axis=1)
+    if model.target.kind == "classes" and unknown.any():
+        raise InputError(f"y has the class {y[unknown].ravel().tolist()[0]!r}, which the model never saw.")
+    return truth
 
 
-def _measure(subject: Subject, tests: list[_Test], fitted: int | None, predictions: int) -> Importances:
+def _room(model: Model, predictions: int) -> int:
+    return int(np.clip(predictions // len(model.inputs.places), _FEWEST_TESTED_ROWS, _MOST_TESTED_ROWS))
+
+
+def _measure(model: Model, tests: list[_Test], n_fitted: int | None, predictions: int) -> Importances:
     if sum(len(test.x) for test in tests) < 4:
         raise InputError("Importances need at least 4 rows to test on. Give more rows.")
-    truth, weights, clusters = (np.concatenate([test[part] for test in tests]) for part in (2, 3, 4))
+    truth = np.concatenate([test.truth for test in tests])
+    weights = np.concatenate([test.weights for test in tests])
+    _, units = np.unique(np.concatenate([test.units for test in tests]), return_inverse=True)
     shares = weights / weights.sum()
-    (_, clusters) = np.unique(clusters, return_inverse=True)
-    variances = shares @ (truth - shares @ truth) ** 2
-    if not variances.any():
-        raise InputError("The tested rows all have one target, so no column can matter. Give rows that differ.")
-    # Each target counts alike, and classes count together.
-    factors = 1 / np.where(variances > 0, variances * np.count_nonzero(variances), np.inf)
-    factors = factors if subject.classes is None else np.full(len(variances), 1 / variances.sum())
+    factors = _output_factors(model, shares @ (truth - shares @ truth) ** 2)
 
-    owners = subject.owners()
+    columns = owners(model)
+    rows = model.function.rows
+    family = near_duplicates(dense(rows[at_most(np.arange(rows.shape[0]), _MOST_TESTED_ROWS)]), columns)
+    n_shuffles = int(np.clip(predictions // (len(truth) * len(family)), 1, _MOST_SHUFFLES))
     rng = np.random.default_rng(0)
-    family = near_duplicates(dense(subject.geometry.rows[subject.geometry.places(_TESTED_ROWS)]), owners)
-    shuffles = int(np.clip(predictions // (len(truth) * len(family)), 1, _MOST_SHUFFLES))
 
     def losses(test: _Test, shuffled: Array) -> Array:
-        repeats = shuffles if shuffled.any() else 1
+        repeats = n_shuffles if shuffled.any() else 1
         x = np.tile(test.x, (repeats, 1))
         donors = np.concatenate([rng.permutation(len(test.x)) for _ in range(repeats)])
         x[:, shuffled] = test.x[:, shuffled][donors]
-        return ((test.predict(x).reshape(repeats, *test.truth.shape) - test.truth) ** 2 @ factors).mean(axis=0)
+        errors = test.predict(x).reshape(repeats, *test.truth.shape) - test.truth
+        return (errors**2 @ factors).mean(axis=0)
 
-    plain = np.concatenate([losses(test, owners < 0) for test in tests])
-    found = []
+    plain = np.concatenate([losses(test, columns < 0) for test in tests])
+    means = []
+    errors = []
     for number in range(family.max() + 1):
-        rises = np.concatenate([losses(test, family[owners] == number) for test in tests]) - plain
-        found.append((shares @ rises, np.linalg.norm(np.bincount(clusters, shares * (rises - shares @ rises)))))
-    importance, error = np.array(found)[family].T
-    clear = np.where(importance > _STANDARD_ERRORS * error + 1e-9, importance / np.bincount(family)[family], 0)
-    names = list(subject.columns)
+        rises = np.concatenate([losses(test, family[columns] == number) for test in tests]) - plain
+        means.append(shares @ rises)
+        errors.append(np.linalg.norm(np.bincount(units, shares * (rises - means[-1]))))
+    table = _table(list(model.inputs.places), family, np.array(means)[family], np.array(errors)[family])
+    return Importances(table, float(1 - shares @ plain), len(truth), n_fitted)
+
+
+def _output_factors(model: Model, variances: Array) -> Array:
+    """Weigh the outputs' squared errors so that they add up to 1 − R². Targets count alike, and classes together."""
+    if not variances.any():
+        raise InputError("The tested rows all have one target, so no column can matter. Give rows that differ.")
+    if model.target.kind == "classes":
+        return np.full(len(variances), 1 / variances.sum())
+    return 1 / np.where(variances > 0, variances * np.count_nonzero(variances), np.inf)
+
+
+def _table(names: list[object], family: Array, importance: Array, error: Array) -> pd.DataFrame:
+    is_clear = importance > _STANDARD_ERRORS * error + 1e-9
+    clear = np.where(is_clear, importance / np.bincount(family)[family], 0)
     others = [[names[j] for j in np.flatnonzero(family == own) if j != i] for i, own in enumerate(family)]
-    table = {"column": names, "importance": importance, "std_error": error, "share": clear / (clear.sum() or 1)}
-    frame = pd.DataFrame(table | {"shared_with": others})
-    frame = frame.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
-    return Importances(frame, float(1 - shares @ plain), len(truth), fitted)
+    columns = {
+        "column": names,
+        "importance": importance,
+        "std_error": error,
+        "share": clear / (clear.sum() or 1),
+        "shared_with": others,
+    }
+    return pd.DataFrame(columns).sort_values("importance", ascending=False, kind="stable", ignore_index=True)
 
 
-def near_duplicates(x: Array, owners: Array) -> Array:
-    """Number the columns so that near duplicates share a number. `owners` gives each feature's column."""
-    order = owners.argsort(kind="stable")
+def near_duplicates(x: Array, columns: Array) -> Array:
+    """Number the columns so that near duplicates share a number. `columns` gives each feature's column."""
+    order = columns.argsort(kind="stable")
     centred = (x - x.mean(axis=0))[:, order]
-    starts = np.unique(owners[order], return_index=True)[1]
+    _, starts = np.unique(columns[order], return_index=True)
     variances = (centred**2).sum(axis=0)
     unit = centred / np.sqrt(np.where(variances > 0, variances, np.inf))
     # For each feature and each column, this is the variance that the column's likest feature explains.
     explained = np.maximum.reduceat((unit.T @ unit) ** 2, starts, axis=1) * variances[:, None]
-    alike = np.add.reduceat(explained, starts) > _DUPLICATE * np.add.reduceat(variances, starts)[:, None]
+    alike = np.add.reduceat(explained, starts) > _DUPLICATE_SHARE * np.add.reduceat(variances, starts)[:, None]
     return connected_components(alike & alike.T, directed=False)[1]

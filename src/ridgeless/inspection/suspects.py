@@ -1,75 +1,77 @@
 """The training rows whose labels disagree most with what the other rows predict."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
-from ridgeless.errors import InputError
-from ridgeless.inspection.importances import FITTED_ROWS
-from ridgeless.inspection.intervals import MOST_ROWS, ErrorScale
-from ridgeless.inspection.record import Record, at_most
-from ridgeless.inspection.subject import Subject
+from ridgeless.inspection.refits import features_of, left_out_outputs
+from ridgeless.inspection.requirements import require_data
 from ridgeless.model.expansion import Array
+from ridgeless.model.intervals import MOST_ROWS, ErrorScale
+from ridgeless.model.model import Model
+from ridgeless.model.target import Classes
+from ridgeless.model.training_rows import TrainingRows, at_most
 
-_FOLDS = 5
-# Where a row's copies disagree, the prediction from the other rows has the say of so many copies.
-_SAY = 2
+# Where a row's copies disagree, the prediction from the other rows has this many votes beside theirs.
+_VOTES_OF_OTHER_ROWS = 2
 
 
-def find_suspects(subject: Subject) -> pd.DataFrame:
-    record = subject.require_record("Suspects")
-    outputs = left_out_outputs(subject)
-    truth = subject.as_outputs(record.targets)
-    outputs = _with_copies(outputs, truth, record)
+def find_suspects(model: Model) -> pd.DataFrame:
+    data = require_data(model, "Suspects")
+    truth = model.target.truth(data.targets)
+    outputs = _with_copies(left_out_outputs(model), truth, data.rows)
     each = np.arange(len(truth))
-    if subject.classes is not None:
-        margins = np.where(truth > 0, -np.inf, outputs).max(axis=1) - outputs[each, record.targets]
-        labels = subject.classes[record.targets]
-        suggested = subject.classes[outputs.argmax(axis=1)]
+    frame = pd.DataFrame({"row": data.positions})
+    if isinstance(model.target, Classes):
+        places = truth.argmax(axis=1)
+        margins = np.where(truth > 0, -np.inf, outputs).max(axis=1) - outputs[each, places]
+        frame["label"] = model.target.classes[places]
+        frame["suggested"] = model.target.classes[outputs.argmax(axis=1)]
         # An untuned classifier's scores may overshoot 0 and 1.
-        found = {"label": labels, "suggested": suggested, "score": (1 + margins / max(np.abs(margins).max(), 1)) / 2}
+        frame["score"] = (1 + margins / max(np.abs(margins).max(), 1)) / 2
     else:
-        scores = np.abs(truth - outputs) / _usual_errors(subject, record, outputs)
+        scores = np.abs(truth - outputs) / _usual_errors(model, data, truth, outputs)
         worst = scores.argmax(axis=1)
-        found = {"label": truth[each, worst], "suggested": outputs[each, worst], "score": scores[each, worst]}
-        found |= {"target": worst} if truth.shape[1] > 1 else {}
-    frame = pd.DataFrame({"row": record.positions} | found)
+        frame["label"] = truth[each, worst]
+        frame["suggested"] = outputs[each, worst]
+        frame["score"] = scores[each, worst]
+        if truth.shape[1] > 1:
+            frame["target"] = worst
     return frame.sort_values("score", ascending=False, kind="stable", ignore_index=True)
 
 
-def left_out_outputs(subject: Subject) -> Array:
-    """Return the outputs of every example from a fit without it or its copies."""
-    record = subject.require_record("Left-out predictions")
-    if not record.rows.any():
-        raise InputError("Leaving rows out needs at least 2 distinct rows, and the model has one.")
-    assert subject.refit is not None
-    outputs = np.array(subject.left_out()) if subject.left_out else np.nan * subject.as_outputs(record.targets)
-    unknown = np.isnan(outputs[:, 0])
-    for train, test in record.random_folds(unknown, _FOLDS) if unknown.any() else ():
-        predict = subject.refit(*subject.examples(at_most(train, FITTED_ROWS)))
-        outputs[test] = predict(subject.examples(test)[0])
-    return outputs
+def as_in_file(frame: pd.DataFrame, model: Model) -> pd.DataFrame:
+    """Give the training rows of suspects or influences their file's numbers, and classes its spelling."""
+    data = require_data(model, "Training rows' numbers")
+    frame = frame.copy()
+    if data.file_rows is not None:
+        frame["row"] = data.file_rows[np.searchsorted(data.positions, frame["row"])]
+    for name in frame.columns.intersection(["label", "suggested"]):
+        frame[name] = model.target.spelled(frame[name].to_numpy())
+    return frame
 
 
-def _with_copies(outputs: Array, truth: Array, record: Record) -> Array:
+def _with_copies(outputs: Array, truth: Array, rows: Array) -> Array:
     """Let a row's other copies vote if they disagree. Copies that agree may be one mistake, repeated."""
-    rows = record.rows
-    totals = np.zeros((record.rows.max() + 1, truth.shape[1]))
+    totals = np.zeros((rows.max() + 1, truth.shape[1]))
     np.add.at(totals, rows, truth)
-    first = np.unique(rows, return_index=True)[1]
-    conflicts = np.isin(rows, rows[(truth != truth[first[rows]]).any(axis=1)])
-    voted = (_SAY * outputs + totals[rows] - truth) / (_SAY + np.bincount(rows)[rows, None] - 1)
+    _, first = np.unique(rows, return_index=True)
+    differs = (truth != truth[first[rows]]).any(axis=1)
+    conflicts = np.isin(rows, rows[differs])
+    votes = _VOTES_OF_OTHER_ROWS + np.bincount(rows)[rows, None] - 1
+    voted = (_VOTES_OF_OTHER_ROWS * outputs + totals[rows] - truth) / votes
     return np.where(conflicts[:, None], voted, outputs)
 
 
-def _usual_errors(subject: Subject, record: Record, outputs: Array) -> Array:
+def _usual_errors(model: Model, data: TrainingRows, truth: Array, outputs: Array) -> Array:
     """Mix each row's own scale with the mean error, so that a slight miss in a quiet region does not come first."""
-    geometry = subject.geometry
-    sample = at_most(np.arange(len(outputs)), MOST_ROWS)
-    distances = geometry.isolation(geometry.rows)[record.rows]
-    (x, targets, weights) = subject.examples(sample)
-    scale = ErrorScale.fit(x, outputs[sample], targets, weights, distances[sample], geometry.radius)
-    scales = [
-        scale(geometry.rows[record.rows[part]], outputs[part], distances[part])
-        for part in np.array_split(np.arange(len(outputs)), -(-len(outputs) // MOST_ROWS))
-    ]
+    geometry = model.geometry()
+    everyone = np.arange(len(outputs))
+    sample = at_most(everyone, MOST_ROWS)
+    distances = geometry.isolation(geometry.rows)[data.rows]
+    x = features_of(model, data, sample)
+    scale = ErrorScale.fit(x, outputs[sample], truth[sample], data.weights[sample], distances[sample], geometry.radius)
+    parts = np.array_split(everyone, math.ceil(len(everyone) / MOST_ROWS))
+    scales = [scale(features_of(model, data, part), outputs[part], distances[part]) for part in parts]
     return ((np.concatenate(scales) + scale.units) / 2).clip(min=np.finfo(np.float64).tiny)

@@ -1,10 +1,9 @@
 """The paper's two kinds of fit, on the engine. Several labellings of the same rows share one K."""
 
-import copy
 import warnings
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -97,10 +96,12 @@ def overfit(task: Task, name: str, labellings: list[Array], epochs: int, seed: i
 
 def scores_with(model: KernelRegressor, coefs: list[Array], x: Array) -> list[Array]:
     """Evaluate many coefficient arrays on the model's rows, for the price of one K(x, rows)."""
-    stacked = copy.copy(model)
-    stacked.dual_coef_ = np.hstack(coefs)
-    stacked.intercept_ = 0.0
-    return np.hsplit(stacked.predict(x), len(coefs))
+    fitted = model.model_
+    expansion = fitted.function.main_expansion
+    assert expansion is not None
+    coef = np.hstack(coefs)
+    stacked = replace(expansion, coef=coef, intercept=np.zeros(coef.shape[1]))
+    return np.hsplit(stacked.predict(x, fitted.resources.context()), len(coefs))
 
 
 def kernel_matrix(task: Task, name: str, dtype: torch.dtype) -> Tensor:

@@ -8,10 +8,10 @@ import pandas as pd
 from scipy import sparse
 
 from ridgeless.errors import InputError
+from ridgeless.estimators import TableFeatures
 from ridgeless.files.dataset import Dataset
 from ridgeless.files.limits import free_memory
 from ridgeless.fitting.rows import Array
-from ridgeless.tables.features import TableFeatures
 
 
 def as_dataset(data: Any, y: Any = None) -> str | Dataset | None:

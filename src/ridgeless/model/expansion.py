@@ -22,9 +22,9 @@ from ridgeless.kernels.spans import spans
 
 Array = NDArray[Any]
 
-# `predict_few` takes up to so many rows and entries of the centres, and reads so many entries at a time.
+# These are the limits of `predict_few`.
 _FEW_ROWS = 4
-_FEW_ENTRIES = 10**8
+_FEW_CENTRE_ENTRIES = 10**8
 _PIECE_ENTRIES = 2**18
 
 
@@ -37,17 +37,17 @@ class Expansion:
     kernel : ScaledKernel
         The `formula`, with its `bandwidth` and the `root` of its metric.
     centres : ndarray or CSR array of shape (n_centres, n_features)
-    coef : ndarray of shape (n_centres,) or (n_centres, n_columns)
-    intercept : float or ndarray of shape (n_columns,)
+    coef : ndarray of shape (n_centres, n_columns)
+    intercept : ndarray of shape (n_columns,)
     dtype : {"float32", "float64"}
         The precision in which the function is known to evaluate accurately.
-    slopes : ndarray of shape (n_features,) or (n_features, n_columns), optional
+    slopes : ndarray of shape (n_features, n_columns), optional
     """
 
     kernel: ScaledKernel
     centres: Array
     coef: Array
-    intercept: Array | float = 0.0
+    intercept: Array
     dtype: str = "float64"
     slopes: Array | None = None
 
@@ -62,15 +62,14 @@ class Expansion:
         if self.is_quick_for(x):
             return then(self.predict_few(x))
         centres = replace(Points.of(self.centres, self.kernel, context.device), dtype=getattr(torch, self.dtype))
-        columns = self.coef.reshape(len(self.coef), -1)
-        peak = np.abs(columns).max(axis=0).clip(min=np.finfo(np.float64).tiny)  # Dividing keeps float32 in range.
-        tile, batch = plan_prediction(centres.width, columns.shape[1], context)
+        peak = np.abs(self.coef).max(axis=0).clip(min=np.finfo(np.float64).tiny)  # Dividing keeps float32 in range.
+        tile, batch = plan_prediction(centres.width, self.coef.shape[1], context)
         with context.computing():
-            weights = torch.from_numpy(columns / peak).to(context.device, centres.dtype)
+            weights = torch.from_numpy(self.coef / peak).to(context.device, centres.dtype)
             for rows in spans(x.shape[0], batch):
                 queries = centres.with_rows(x[rows]).held(self.kernel, tile)
                 scores = _finite(Operator(self.kernel, queries, centres, tile).matmul(weights).cpu().numpy())
-                kept = then((scores * peak).reshape(-1, *self.coef.shape[1:]) + self.trend(x[rows]))
+                kept = then(scores * peak + self.trend(x[rows]))
                 if rows.start == 0:
                     out = np.empty((x.shape[0], *kept.shape[1:]), kept.dtype)
                 out[rows] = kept
@@ -83,11 +82,12 @@ class Expansion:
         return _finite(np.concatenate([values[rows] @ coef for rows in pieces]) + self.intercept)
 
     def is_quick_for(self, x: Array) -> bool:
-        """Say whether x has so few rows that `predict_few` is over before `predict` has prepared the centres."""
+        """Say whether x is small enough that `predict_few` is over before `predict` has prepared the centres."""
         dense = isinstance(x, np.ndarray) and isinstance(self.centres, np.ndarray)
-        small = dense and len(x) <= _FEW_ROWS and self.centres.size <= _FEW_ENTRIES
+        small = dense and len(x) <= _FEW_ROWS and self.centres.size <= _FEW_CENTRE_ENTRIES
         # Differences are taken in the user's units, where their squares must stay within range.
-        return small and is_profile_only(self.kernel.formula) and 1e-100 < (self.kernel.common_scale() or 0) < 1e100
+        scale = self.kernel.common_scale() or 0
+        return small and is_profile_only(self.kernel.formula) and 1e-100 < scale < 1e100
 
     def predict_few(self, x: Array) -> Array:
         """Return f(x) in float64 from the centres as they lie, with no plan, device or copy of them all."""
@@ -96,7 +96,7 @@ class Expansion:
         scale = self.kernel.common_scale() or 1.0
         for part in spans(len(self.centres), max(_PIECE_ENTRIES // max(x.shape), 1)):
             squared = torch.from_numpy(cdist(x, self.centres[part], "sqeuclidean") / scale**2)
-            scores = scores + np.einsum("ij,j...->i...", formula.profile(squared).numpy(force=True), self.coef[part])
+            scores = scores + np.einsum("ij,jc->ic", formula.profile(squared).numpy(force=True), self.coef[part])
         return _finite(np.asarray(scores))
 
     def to_module(self) -> nn.Sequential:
@@ -106,15 +106,14 @@ class Expansion:
         points = Points.of(self.centres, self.kernel, torch.device("cpu"))
         if points.stays_sparse:
             raise InputError("A network's layers are dense, and this model's rows are sparse. Fit X.toarray().")
-        weight = torch.from_numpy(self.coef.reshape(len(points), -1).T.copy())
+        weight = torch.from_numpy(self.coef.T.copy())
         if self.slopes is not None:
-            weight = torch.cat([weight, torch.tensor(self.slopes.T, device="cpu").reshape(len(weight), -1)], dim=1)
+            weight = torch.cat([weight, torch.tensor(self.slopes.T, device="cpu")], dim=1)
         output = nn.Linear(weight.shape[1], len(weight), device="meta")  # On "meta" it draws no random numbers.
         output.weight = nn.Parameter(weight, requires_grad=False)
-        output.bias = nn.Parameter(weight.new_tensor(np.atleast_1d(self.intercept)), requires_grad=False)
-        return nn.Sequential(
-            (KernelUnits if self.slopes is None else KernelUnitsAndInputs)(self.kernel, points), output
-        )
+        output.bias = nn.Parameter(weight.new_tensor(self.intercept), requires_grad=False)
+        hidden = KernelUnits if self.slopes is None else KernelUnitsAndInputs
+        return nn.Sequential(hidden(self.kernel, points), output)
 
 
 def _finite(scores: Array) -> Array:

@@ -1,6 +1,5 @@
 """A fit as the mean of a Gaussian process, and that process's standard deviation."""
 
-import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -20,6 +19,7 @@ from ridgeless.engine.solvers.inverse import Inverse
 from ridgeless.engine.solvers.iteration import SOLVE_TOL
 from ridgeless.engine.solvers.terms import Terms
 from ridgeless.engine.solvers.trend import Trend
+from ridgeless.errors import warn
 from ridgeless.kernels.spans import spans
 from ridgeless.model.expansion import Array, Expansion
 
@@ -82,12 +82,17 @@ class Posterior:
 
     def remaining(self, expansion: Expansion, context: Context) -> Context:
         """Take what is kept out of the context's budget. What was kept for another device or budget is freed."""
-        if self._kept.use != (use := (expansion.kernel, id(expansion.centres), context.device, context.budget)):
+        use = (expansion.kernel, id(expansion.centres), context.device, context.budget)
+        if self._kept.use != use:
             self._kept.clear()
             self._kept.use = use
         if context.budget is None:  # The free memory already shows it.
             return context
-        return replace(context, memory=min(context.memory, context.budget - sum(c.bytes for c in self._kept.values())))
+        kept_bytes = sum(process.bytes for process in self._kept.values())
+        return replace(context, memory=min(context.memory, context.budget - kept_bytes))
+
+    def free_memory(self) -> None:
+        self._kept.clear()
 
     def predictive_std(self, expansion: Expansion, x: Array, context: Context) -> Array:
         """Return amplitude·√(k(x, x) − kᵀA⁻¹k + the trend's variance), of shape (len(x), n_targets)."""
@@ -108,7 +113,8 @@ class Posterior:
         """Return the covariance of the function's values at x, for this ridge and an amplitude of 1."""
         self.remaining(expansion, context)
         with context.computing():
-            process = self._kept[ridge] = self._kept.get(ridge) or self._condition(expansion, ridge, context)
+            process = self._kept.get(ridge) or self._condition(expansion, ridge, context)
+            self._kept[ridge] = process
             kernel = process.problem.kernel
             centres = process.problem.points
             trend = process.trend
@@ -130,7 +136,8 @@ class Posterior:
         n = len(inverse_weights)
         unit = Problem(kernel, points, inverse_weights[:, None], inverse_weights, False, SOLVE_TOL)
         ((_, problem),) = split_by_ridge(unit, torch.tensor([ridge], dtype=torch.float64, device="cpu"))
-        if attempt := plan_factor(problem.shape, context):
+        attempt = plan_factor(problem.shape, context)
+        if attempt:
             batch = attempt.work.layout.tile
         else:
             batch = min(max(context.memory // (4 * 8 * VECTORS * n), 1), 256)
@@ -160,9 +167,8 @@ class Posterior:
 
 def _warn_if_short(inverse: Inverse) -> None:
     if inverse.shortfall:
-        warnings.warn(
+        warn(
             f"The standard deviation is inexact: its solve stopped at residual {inverse.shortfall:.1e}. "
             "Allow the memory for K's triangle, or fit with a ridge.",
             ConvergenceWarning,
-            stacklevel=5,
         )

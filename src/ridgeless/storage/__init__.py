@@ -1,5 +1,1 @@
-"""Model files. docs/model-files.md describes the format, which every later release must go on reading."""
-
-from ridgeless.storage.files import load, save
-
-__all__ = ["load", "save"]
+"""Model files, and ONNX. docs/saving.md describes the format, which every later release must go on reading."""

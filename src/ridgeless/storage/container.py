@@ -20,7 +20,7 @@ from scipy import sparse
 from ridgeless.atomic import atomic_path, atomic_write, is_stream
 from ridgeless.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 _LONGEST_HEADER = 2**24  # safetensors refuses one of 100 MB, and escapes can double the text.
 
 Tree = dict[str, Any]
@@ -33,8 +33,9 @@ _DAMAGE = (SafetensorError, ValueError, LookupError, TypeError, AttributeError, 
 
 
 def write_tree(tree: Tree, path: str | Path) -> None:
-    tensors: Tensors = {}
-    text = json.dumps(_pack(tree, "", tensors), allow_nan=False)
+    packer = _Packer()
+    text = json.dumps(packer.pack(tree, ""), allow_nan=False)
+    tensors = packer.tensors
     metadata = {"ridgeless_format": str(FORMAT), "ridgeless_version": importlib.metadata.version("ridgeless")}
     if len(text) <= _LONGEST_HEADER:
         metadata["model"] = text
@@ -49,13 +50,14 @@ def write_tree(tree: Tree, path: str | Path) -> None:
         try:
             save_file(tensors, draft, metadata)  # Unlike `save`, this takes mapped rows that exceed the memory.
         except SafetensorError as error:  # It gives the system's error only as text.
-            if code := re.search(r"os error (\d+)|code: (\d+)", str(error)):
-                raise OSError(number := int(code[1] or code[2]), os.strerror(number)) from None
-            raise
+            code = re.search(r"(?:os error|code:) (\d+)", str(error))
+            if code is None:
+                raise
+            raise OSError(int(code[1]), os.strerror(int(code[1]))) from None
 
 
-def read_tree(path: str | Path) -> tuple[Tree, str]:
-    """Return the file's tree, and the release that wrote it."""
+def read_tree(path: str | Path) -> tuple[Tree, int, str]:
+    """Return the file's tree, its format, and the release that wrote it."""
     if not Path(path).is_file():
         raise FileNotFoundError(f"There is no model file {path}. Check the path, or make one with `ridgeless fit`.")
     with Path(path).open("rb") as start:
@@ -66,12 +68,12 @@ def read_tree(path: str | Path) -> tuple[Tree, str]:
     with file:
         metadata = file.metadata() or {}
         version = metadata.get("ridgeless_format", "")
-        writer = metadata.get("ridgeless_version", "unknown")
+        release = metadata.get("ridgeless_version", "unknown")
         if not version.isdecimal():
             raise _foreign(path)
         if int(version) > FORMAT:
             raise InputError(
-                f"{path} has the newer model format {version}, from ridgeless {writer}. This release reads "
+                f"{path} has the newer model format {version}, from ridgeless {release}. This release reads "
                 f"formats up to {FORMAT}. Upgrade ridgeless."
             )
         with damage(path):
@@ -82,7 +84,7 @@ def read_tree(path: str | Path) -> tuple[Tree, str]:
             # The first release kept no checksum of the JSON, and no key but these.
             if metadata.keys() - _FIRST_KEYS and f"{zlib.crc32(text):08x}" != metadata["model_crc32"]:
                 raise InputError("its settings do not match their checksum")
-            return _unpack(json.loads(text), tensors), writer
+            return _unpack(json.loads(text), tensors), int(version), release
 
 
 @contextmanager
@@ -106,28 +108,40 @@ def _checksum(tensors: Tensors) -> str:
     return f"{crc:08x}"
 
 
-def _pack(value: Any, name: str, tensors: Tensors) -> Any:
-    if isinstance(value, dict):
-        return {key: _pack(item, f"{name}.{key}".lstrip("."), tensors) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_pack(item, f"{name}.{place}", tensors) for place, item in enumerate(value)]
-    if sparse.issparse(value):
-        parts = {"values": value.data, "indices": value.indices, "pointers": value.indptr}
-        return _pack({"$sparse": value.format, "shape": value.shape, **parts}, name, tensors)
-    if isinstance(value, np.ndarray) and value.dtype.kind in "OUT":
-        kind = "text" if value.dtype.kind == "U" else "object"
-        return {"$items": _pack(value.tolist(), name, tensors), "type": kind}
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.itemsize <= 8:
+class _Packer:
+    """It moves a tree's arrays into `tensors`, each under its place in the tree. One that recurs is kept once."""
+
+    def __init__(self) -> None:
+        self.tensors: Tensors = {}
+        self._names: dict[int, str] = {}
+
+    def pack(self, value: Any, name: str) -> Any:
+        if isinstance(value, dict):
+            return {key: self.pack(item, f"{name}.{key}".lstrip(".")) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.pack(item, f"{name}.{place}") for place, item in enumerate(value)]
+        if sparse.issparse(value):
+            parts = {"values": value.data, "indices": value.indices, "pointers": value.indptr}
+            return self.pack({"$sparse": value.format, "shape": value.shape, **parts}, name)
+        if isinstance(value, np.ndarray) and value.dtype.kind in "OUT":
+            return {"$items": self.pack(value.tolist(), name), "type": "text" if value.dtype.kind == "U" else "object"}
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.itemsize <= 8:
+            return self._pack_tensor(value, name)
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"$float": str(value)}
+        if value is None or isinstance(value, str | int | float):
+            return value
+        kind = str(getattr(value, "dtype", type(value).__name__))
+        raise InputError(f"A model file cannot hold {kind}, as in {name}. Use numbers, text or booleans.")
+
+    def _pack_tensor(self, array: NDArray[Any], name: str) -> Tree:
+        name = self._names.setdefault(id(array), name)
+        if name not in self.tensors:
+            self.tensors[name] = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
         # safetensors takes the bytes as they lie. The order is restored, because it sways a product's rounding.
-        tensors[name] = np.asarray(value, value.dtype.newbyteorder("<"), order="C")
-        return {"$tensor": name} | ({"order": "F"} if np.isfortran(value) else {})
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"$float": str(value)}
-    if value is None or isinstance(value, str | int | float):
-        return value
-    kind = str(getattr(value, "dtype", type(value).__name__))
-    raise InputError(f"A model file cannot hold {kind}, as in {name}. Use numbers, text or booleans.")
+        return {"$tensor": name, "order": "F"} if np.isfortran(array) else {"$tensor": name}
 
 
 def _unpack(value: Any, tensors: Tensors) -> Any:

@@ -1,9 +1,9 @@
 """The options with which a table's file is read. A fitted model keeps them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ridgeless.errors import InputError
-from ridgeless.tables.schema import CONVENTIONS, Style
+from ridgeless.tables.schema import CONVENTIONS, Schema, Style, agreed_style
 
 
 @dataclass(frozen=True)
@@ -27,3 +27,12 @@ class ReadOptions:
     @property
     def style(self) -> Style:
         return {kind: given for kind, given in (("number", self.decimal), ("date", self.date_order)) if given}
+
+    def settled(self, shown: Schema) -> Schema:
+        """Give each column the convention that is given, or else its own, or else the one that the others agree on."""
+        given = self.style
+        agreed = agreed_style(shown)
+        return {
+            name: replace(own, convention=given.get(own.kind) or own.convention or agreed.get(own.kind))
+            for name, own in shown.items()
+        }

@@ -35,7 +35,7 @@ class ColumnType:
     kind: Kind
     convention: str | None = None  # The decimal mark or the order of a date, if anything has shown it.
     unit: str = ""
-    per_batch: bool = False  # In a model of the first release, what a batch proves outranks the convention.
+    per_batch: bool = False  # The convention is a guess, which what a batch proves outranks.
 
     @property
     def unprovable(self) -> str | None:
@@ -143,6 +143,13 @@ class TypedColumn:
 
 class Table(dict[str, TypedColumn]):
     """Typed columns by name."""
+
+    @property
+    def rows(self) -> int:
+        return max((len(column.values) for column in self.values()), default=0)
+
+    def take(self, rows: Array) -> "Table":
+        return Table({name: column.take(rows) for name, column in self.items()})
 
     @classmethod
     def read(cls, cells: pd.DataFrame, schema: Schema, **options: bool) -> Self:

@@ -55,9 +55,13 @@ class HonestSplit(BaseCrossValidator):
         return [*splits, *_among(~np.any([test for _, test in splits], axis=0), group, time)]
 
     def units(self, groups: Any, scored: Array) -> Array:
-        """Number the `scored` rows by the sets whose errors are about independent: groups, or stretches of time."""
+        """Number the rows by the sets whose errors are about independent: groups, or stretches of `scored` time."""
         group, time = self._read(groups, len(scored))
-        return group[scored] if group is not None else _stretches(np.asarray(time)[scored], _INNER_FOLDS)
+        if group is not None:
+            return group + 1
+        units = np.zeros(len(scored), dtype=np.intp)
+        units[scored] = _stretches(np.asarray(time)[scored], _INNER_FOLDS) + 1
+        return units
 
     def _read(self, groups: Any, rows: int | None) -> tuple[Array | None, Array | None]:
         """Return each row's group and time as whole numbers."""
@@ -80,7 +84,8 @@ class HonestSplit(BaseCrossValidator):
     def _masks(self, group: Array | None, time: Array | None) -> Folds:
         if time is None:
             assert group is not None
-            if (count := group.max() + 1) < _GROUP_FOLDS:
+            count = group.max() + 1
+            if count < _GROUP_FOLDS:
                 raise InputError(f"Scoring on new groups needs at least {_GROUP_FOLDS} groups, and there are {count}.")
             thirds = _deal(group, _GROUP_FOLDS)
             return [(thirds != third, thirds == third) for third in range(_GROUP_FOLDS if self.rotate else 1)][::-1]
@@ -102,7 +107,8 @@ class HonestSplit(BaseCrossValidator):
 def shuffled_folds(rows: int, count: int) -> Iterator[tuple[Array, Array]]:
     """Yield the folds for rows that are independent."""
     for _, test in KFold(min(count, rows), shuffle=True, random_state=0).split(np.empty((rows, 0))):
-        yield ~(served := _mask(test, rows)), served
+        served = _mask(test, rows)
+        yield ~served, served
 
 
 @checking_input()
@@ -129,14 +135,6 @@ def folds_for(cv: Any, X: Any, y: Any, groups: Any, classes: bool) -> Folds | No
     return [*folds, *_among(waiting, group, np.arange(rows) if forward else None)]
 
 
-def standard_error(losses: Array, units: Array, weights: Array) -> float:
-    """Return that of the weighted mean loss, where only rows of different `units` are independent."""
-    shares = weights / weights.sum()
-    (codes, distinct) = pd.factorize(units)
-    sums = np.bincount(codes, shares * (losses - shares @ losses))
-    return float(np.sqrt(sums @ sums * len(distinct) / (len(distinct) - 1))) if len(distinct) > 1 else np.nan
-
-
 def _among(chosen: Array, group: Array | None, time: Array | None) -> Iterable[tuple[Array, Array]]:
     """Serve each of the `chosen` rows from others of them, in other groups and at earlier times."""
     if not chosen.any():
@@ -153,16 +151,17 @@ def _among(chosen: Array, group: Array | None, time: Array | None) -> Iterable[t
 
 
 def _deal(group: Array, count: int) -> Array:
-    """Deal whole groups into at most so many hands, of about equal size."""
+    """Deal whole groups into at most `count` hands, of about equal size."""
     hands = np.zeros(len(group), dtype=np.intp)
-    if (count := min(count, len(np.unique(group)))) > 1:
+    count = min(count, len(np.unique(group)))
+    if count > 1:
         for hand, (_, rows) in enumerate(GroupKFold(count).split(group, groups=group)):
             hands[rows] = hand
     return hands
 
 
 def _stretches(time: Array, count: int) -> Array:
-    """Cut the times into at most so many stretches of about equal size. Equal times stay together."""
+    """Cut the times into at most `count` stretches of about equal size. Equal times stay together."""
     return np.searchsorted(np.sort(time), time) * count // len(time)
 
 

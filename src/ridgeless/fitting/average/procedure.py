@@ -1,140 +1,209 @@
 """From rows to an average: try each member on some rows, weigh them on the others, and fit those that count to all."""
 
+import math
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ridgeless.fitting.average.members import Member, Recipe, Workshop, probabilities_of
-from ridgeless.fitting.average.mixture import Mixture
-from ridgeless.fitting.average.parts import Holdout, Part
-from ridgeless.fitting.average.transform import Transform, standardised
+from ridgeless.errors import warn
+from ridgeless.fitting.average.cost import MEMBER_NAMES, affordable_average, plan_members
+from ridgeless.fitting.average.members import MemberFitter, MemberSettings
+from ridgeless.fitting.average.parts import Part, Parts
+from ridgeless.fitting.average.weights import Judge
+from ridgeless.fitting.budget import warn_if_long
+from ridgeless.fitting.holdout import Holdout, random_rank
+from ridgeless.fitting.machine import model_of
+from ridgeless.fitting.progress import status_line
 from ridgeless.fitting.rows import Array
+from ridgeless.fitting.training import Training
+from ridgeless.fitting.validation import validated
+from ridgeless.model.average import Average, Member, Mixture
 from ridgeless.model.expansion import Expansion
+from ridgeless.model.model import Model, Tuning
+from ridgeless.model.transform import Transform, standardised
 
-NAMES = ("smooth", "steep", "tuned")
-# Learning one kernel may take this share of the time that is left.
-_LEARNING_SHARE = 0.35
-# A member's fit of all rows takes at most so many times as long as its trial fit.
-_LAST_FIT = 2
-# A second tuning has so many times the rows of the first, and takes at most so many times as long as a member.
-_GROWTH = 4
-_SECOND_TUNING = 8
-
-
-@dataclass(frozen=True, eq=False)
-class Average:
-    members: list[Member]  # The heaviest comes first.
-    mixture: Mixture
-    left_out: Array  # These are the outputs for the held-out rows, from fits without them.
-    tuner: Any  # This estimator tuned the last member, if there was time for it.
+_LEARNING_SHARE_OF_TIME_LEFT = 0.35
+_LAST_FIT_COST_IN_TRIALS = 2
+_RETUNING_ROWS_FACTOR = 4
+_RETUNING_COST_IN_MEMBERS = 8
+_IMPORTANCE_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
-    recipe: Recipe
-    function: Expansion  # It has not seen the held-out rows.
-    scores: Tensor  # These are its scores there.
+    """A member that has not seen the held-out rows, with its scores there."""
+
+    member: MemberSettings
+    function: Expansion
+    scores: Tensor
     transform: Transform
-    seconds: float  # Its fit took so long.
+    fit_seconds: float
+    warnings: list[Warning | str] = field(default_factory=list)  # They are given only if the member is kept.
 
 
-def average(
-    workshop: Workshop, holdout: Holdout, everything: Part, deadline: float, announce: Callable[[str], None]
-) -> Average:
+def fit_average(training: Training, holdout: Holdout, blocks: list[list[int]], time_limit: float | None) -> Model:
+    """The features of each of the `blocks` share a scale and a kernel."""
+    deadline = time.perf_counter() + (time_limit or math.inf)
+    training = affordable_average(training, time_limit)
+    warn_if_long(training, plan_members)
+    training.plan()  # What does not fit in memory is refused before the learning.
+    rows = training.rows
+    settings = training.settings
+    target = rows.examples.target
+    rank = random_rank(rows.x, replace(settings.context).rng)
+    fold = holdout.single(training, rank)
+    parts = Parts.of(rows, fold, rank, given=bool(holdout.folds))
+    fitter = MemberFitter(rows.x, replace(settings, centres=training.centres, verbose=False), target, blocks)
+    everything = Part.whole(rows)
+
+    with status_line(settings.verbose) as announce:
+        trials, mixture = _try_members(fitter, parts, everything, deadline, announce)
+        order = [int(place) for place in np.argsort(-mixture.weights, kind="stable") if mixture.weights[place]]
+        members = _fit_members(fitter, [trials[place] for place in order], everything, announce)
+    average = Average(members, mixture.of_members(order))
+    worst = max((member.report for member in members), key=lambda report: report.residual)
+    report = replace(members[0].report, residual=worst.residual, status=worst.status, merged_rows=rows.merged)
+    report.warn_of_shortfalls(settings.tol)
+
+    by_row = np.full(rows.targets.shape, np.nan)
+    by_row[parts.test.index] = mixture.scores([trial.scores for trial in trials]).numpy()
+    _, tested = fold
+    scores = np.full(rows.examples.targets.shape, np.nan)
+    scores[tested] = by_row[rows.group[tested]]
+
+    model = replace(
+        model_of(training, average, report),
+        target=replace(target, calibrated=target.classifies),  # Its scores are probabilities, and need no link.
+        tuning=_tuning(members[0], trials[-1].member.tuning, rows.x[parts.train.index[:_IMPORTANCE_ROWS]]),
+    )
+    return validated(model, rows, replace(holdout, folds=[fold] if holdout.folds else []), scores)
+
+
+def _try_members(
+    fitter: MemberFitter, parts: Parts, everything: Part, deadline: float, announce: Callable[[str], None]
+) -> tuple[list[_Trial], Mixture]:
     """The first member is always made. The others are, as long as all can be fitted before the `deadline`."""
-    rng = replace(workshop.settings.context).rng
-    trials = list[_Trial]()
-    tuner = None
+    rng = replace(fitter.settings.context).rng
+    judge = Judge(torch.from_numpy(fitter.target.truth(parts.test.targets)), torch.from_numpy(parts.test.weights))
+    transforms = [Transform()]
+    if not fitter.target.classifies:
+        transforms = Transform.candidates(everything.targets, everything.weights)
+
+    def tuned(rows_factor: int) -> _Trial:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            member = fitter.tuned(parts.under(transforms[0]), rows_factor)
+        trial = _try(fitter, member, parts, judge, transforms, None)
+        return replace(trial, warnings=[warning.message for warning in caught])
+
+    trials: list[_Trial] = []
     longest = 0.0
-    options = [Transform()] if workshop.classes else Transform.candidates(everything.targets, everything.weights)
-    doubts: list[warnings.WarningMessage] = []
-    for number, name in enumerate(NAMES, 1):
+    for number, name in enumerate(MEMBER_NAMES, 1):
         started = time.perf_counter()
-        stage = f"member {number} of {len(NAMES)}"
-        left = _time_left(deadline, trials)
-        if trials and left < 1.2 * longest:
+        stage = f"member {number} of {len(MEMBER_NAMES)}"
+        time_left = _time_left(deadline, trials)
+        if trials and time_left < 1.2 * longest:
             break
-        seen = holdout.under(_most_symmetric(options, holdout.train))
-        first = None
         if name == "tuned":
             announce(f"{stage}: tuning")
-            with warnings.catch_warnings(record=True, action="always") as doubts:
-                recipe, tuner = workshop.tuned(seen)
+            trials.append(tuned(1))
         else:
+            train = parts.train.under(_most_symmetric(transforms, parts.train))
+            learning_deadline = started + _LEARNING_SHARE_OF_TIME_LEFT * time_left
             show = partial(_show_learning, announce, stage)
-            recipe, first = workshop.learned(name, seen.train, rng, started + _LEARNING_SHARE * left, show)
-        announce(f"{stage}: fitting {len(holdout.train):,} rows")
-        trials.append(_try(workshop, recipe, holdout, options, first))
-        options = [trials[0].transform]
+            member, start = fitter.learned(name, train, rng, learning_deadline, show)
+            announce(f"{stage}: fitting {len(parts.train):,} rows")
+            trials.append(_try(fitter, member, parts, judge, transforms, start))
+        transforms = [trials[0].transform]
         longest = max(longest, time.perf_counter() - started)
 
-    mixture = _weighed(workshop, trials, holdout.test)
-    leads = trials[mixture.weights.argmax()].recipe.name == "tuned"
-    if leads and workshop.gains_from_more_rows(holdout) and _time_left(deadline, trials) > _SECOND_TUNING * longest:
+    mixture = _weighed(trials, judge)
+    tuned_leads = trials[mixture.weights.argmax()].member.name == "tuned"
+    has_time = _time_left(deadline, trials) > _RETUNING_COST_IN_MEMBERS * longest
+    if tuned_leads and has_time and fitter.gains_from_more_rows(parts):
         announce("the tuned member leads: tuning it on more rows")
-        with warnings.catch_warnings(record=True, action="always") as doubts:
-            recipe, tuner = workshop.tuned(seen, _GROWTH)
-        trials[-1] = _try(workshop, recipe, holdout, options, None)
-        mixture = _weighed(workshop, trials, holdout.test)
+        trials[-1] = tuned(_RETUNING_ROWS_FACTOR)
+        mixture = _weighed(trials, judge)
+    return trials, mixture
 
-    order = [int(place) for place in np.argsort(-mixture.weights, kind="stable") if mixture.weights[place]]
-    if any(trials[place].recipe.name == "tuned" for place in order):  # Doubts about a dropped member would mislead.
-        for doubt in doubts:
-            warnings.warn(doubt.message, stacklevel=3)
-    members = []
-    everything = replace(everything, targets=options[0](everything.targets))
-    for number, trial in enumerate((trials[place] for place in order), 1):
-        announce(f"fitting member {number} of {len(order)} to all {len(everything):,} rows")
-        fitted = workshop.fit(trial.recipe, everything, trial.function, workshop.settings.tol)
-        members.append(Member(trial.recipe.name, trial.recipe.ridge, *fitted))
-    return Average(members, mixture.of_members(order), mixture([trial.scores for trial in trials]).numpy(), tuner)
+
+def _fit_members(
+    fitter: MemberFitter, trials: list[_Trial], everything: Part, announce: Callable[[str], None]
+) -> list[Member]:
+    everything = everything.under(trials[0].transform)
+    members: list[Member] = []
+    for number, trial in enumerate(trials, 1):
+        for warning in trial.warnings:
+            warn(str(warning), type(warning) if isinstance(warning, Warning) else UserWarning)
+        announce(f"fitting member {number} of {len(trials)} to all {len(everything):,} rows")
+        machine, report = fitter.fit(trial.member, everything, trial.function, fitter.settings.tol)
+        if members and np.array_equal(machine.rows, members[0].machine.rows):  # One copy of the rows serves all.
+            machine = replace(machine, expansion=replace(machine.expansion, centres=members[0].machine.rows))
+        members.append(Member(trial.member.name, machine, report))
+    return members
 
 
 def _time_left(deadline: float, trials: list[_Trial]) -> float:
     """Return the seconds that remain once the last fits are set aside, with one for a further member."""
-    return deadline - time.perf_counter() - _LAST_FIT * sum(trial.seconds for trial in [*trials, *trials[:1]])
+    last_fits = _LAST_FIT_COST_IN_TRIALS * sum(trial.fit_seconds for trial in [*trials, *trials[:1]])
+    return deadline - time.perf_counter() - last_fits
 
 
-def _weighed(workshop: Workshop, trials: list[_Trial], held_out: Part) -> Mixture:
-    links = [trial.recipe.link for trial in trials]
-    transform = None if workshop.classes else trials[0].transform
-    equal = Mixture(np.full(len(trials), 1 / len(trials)), links, transform)
-    return equal.fitted([trial.scores for trial in trials], *_truth(workshop, held_out))
+def _weighed(trials: list[_Trial], judge: Judge) -> Mixture:
+    links = [trial.member.link for trial in trials if trial.member.link is not None]
+    equal = Mixture(np.full(len(trials), 1 / len(trials)), links, None if links else trials[0].transform)
+    return judge.weighed(equal, [trial.scores for trial in trials])
 
 
 def _try(
-    workshop: Workshop, recipe: Recipe, holdout: Holdout, options: list[Transform], first: Expansion | None
+    fitter: MemberFitter,
+    member: MemberSettings,
+    parts: Parts,
+    judge: Judge,
+    transforms: list[Transform],
+    start: Expansion | None,
 ) -> _Trial:
     """One fit serves all the transforms, and the held-out error, in the target's own units, chooses among them."""
     started = time.perf_counter()
-    truth = _truth(workshop, holdout.test)
-    targets = np.hstack([option(holdout.train.targets) for option in options])
-    function = workshop.fit(recipe, replace(holdout.train, targets=targets), first)[0]
-    scores = torch.from_numpy(workshop.scores(function, holdout.test))
+    targets = np.hstack([transform(parts.train.targets) for transform in transforms])
+    function = fitter.trial(member, replace(parts.train, targets=targets), start)
+    scores = torch.from_numpy(fitter.scores(function, parts.test))
     best = 0
-    if len(options) > 1:
-        alone = zip((Mixture(np.ones(1), [None], option) for option in options), scores.split(1, 1), strict=True)
-        best = int(np.argmin([one.unbiased([own], *truth).loss([own], *truth) for one, own in alone]))
-        function = replace(function, coef=function.coef[:, [best]], intercept=np.take(function.intercept, [best]))
+    if len(transforms) > 1:
+        losses = []
+        for transform, own in zip(transforms, scores.split(1, 1), strict=True):
+            alone = judge.unbiased(Mixture(np.ones(1), [], transform), [own])
+            losses.append(float(judge.loss(alone, [own])))
+        best = int(np.argmin(losses))
+        function = replace(function, coef=function.coef[:, [best]], intercept=function.intercept[[best]])
         scores = scores[:, [best]]
-    return _Trial(recipe, function, scores, options[best], time.perf_counter() - started)
+    return _Trial(member, function, scores, transforms[best], time.perf_counter() - started)
 
 
-def _most_symmetric(options: list[Transform], part: Part) -> Transform:
+def _most_symmetric(transforms: list[Transform], part: Part) -> Transform:
     """A kernel is learned for this form of the target, in which a few large values cannot steer it."""
-    return min(options, key=lambda option: abs(np.mean(standardised(option(part.targets), part.weights) ** 3)))
+
+    def skew(transform: Transform) -> float:
+        return abs(float(np.mean(standardised(transform(part.targets), part.weights) ** 3)))
+
+    return min(transforms, key=skew)
 
 
-def _truth(workshop: Workshop, part: Part) -> tuple[Tensor, Tensor]:
-    outputs = probabilities_of(part.targets) if workshop.classes else part.targets
-    return torch.from_numpy(outputs), torch.from_numpy(part.weights)
+def _tuning(heaviest: Member, of_tuned_member: Tuning | None, sample: Array) -> Tuning:
+    """Describe the heaviest member as a tuned machine. A learned kernel's metric is that of its radial part."""
+    if of_tuned_member is not None and heaviest.name == "tuned":
+        return of_tuned_member
+    ones = torch.ones(1, sample.shape[1], dtype=torch.float64, device="cpu")
+    metric = heaviest.metric.to_coordinates(ones)[0].square().numpy()
+    if of_tuned_member is not None:
+        return replace(of_tuned_member, ridge=heaviest.ridge, metric=metric)
+    reach = metric * sample.var(0)
+    return Tuning(heaviest.ridge, metric=metric, importances=reach / (reach.sum() or 1))
 
 
 def _show_learning(announce: Callable[[str], None], stage: str, done: float) -> None:

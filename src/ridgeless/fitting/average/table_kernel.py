@@ -16,7 +16,6 @@ from torch import Tensor
 from ridgeless.fitting.learning.gram import LinearGram, RadialGram
 from ridgeless.kernels import Gaussian, Kernel, Linear, Matern32
 from ridgeless.kernels.columns import ColumnKernel
-from ridgeless.kernels.combination import Combination
 from ridgeless.kernels.ramps import OnRamps, Ramps
 
 # The logarithms are those of each column's weight in three terms, of each ramp's weight, and of each term's overall
@@ -104,11 +103,6 @@ class TableKernel:
     @property
     def _sizes(self) -> list[int]:
         return [3 * len(self.owners), len(self.ramps.columns), 3 + len(self.blocks), 3 + len(self.blocks)]
-
-
-def radial_part(kernel: Kernel) -> Kernel:
-    """Return the first term of a `frozen` kernel, whose scales say how much each column counts."""
-    return radial_part(kernel.left) if isinstance(kernel, Combination) else kernel
 
 
 def _unit(x: Tensor, weights: Tensor) -> Tensor:

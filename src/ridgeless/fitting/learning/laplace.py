@@ -22,7 +22,7 @@ _LEAST_CURVATURE = 1e-6
 
 
 @dataclass(frozen=True)
-class Labels:
+class Outcomes:
     """Each row's shares of the classes, of shape (n, n_classes), or of the second of two, (n, 1), and its weight."""
 
     shares: Tensor
@@ -70,7 +70,7 @@ class Prior:
         return cls(gram.matmul, solver)
 
 
-def find_mode(prior: Prior, labels: Labels, start: Tensor | None = None) -> tuple[Tensor, Tensor, bool]:
+def find_mode(prior: Prior, labels: Outcomes, start: Tensor | None = None) -> tuple[Tensor, Tensor, bool]:
     """Minimise loss(Kα) + αᵀKα/2 by Newton's method. Return α, the scores Kα, and whether it converged."""
 
     def objective(coef: Tensor, scores: Tensor) -> float:
@@ -96,7 +96,7 @@ def find_mode(prior: Prior, labels: Labels, start: Tensor | None = None) -> tupl
     return coef, scores, False
 
 
-def _newton_step(prior: Prior, labels: Labels, scores: Tensor, rhs: Tensor, share: float) -> tuple[Tensor, Tensor]:
+def _newton_step(prior: Prior, labels: Outcomes, scores: Tensor, rhs: Tensor, share: float) -> tuple[Tensor, Tensor]:
     """Solve (K⁻¹ + Hessian) Kδ = rhs for δ and Kδ, by conjugate gradients with a ridge fit as the preconditioner."""
     weights = labels.ridge_weights(scores)
     hessian = labels.hessian(scores)
@@ -119,7 +119,7 @@ def _newton_step(prior: Prior, labels: Labels, scores: Tensor, rhs: Tensor, shar
     return step, image
 
 
-def laplace_loss(gram: Tensor, labels: Labels, start: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def laplace_loss(gram: Tensor, labels: Outcomes, start: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Return −log p(labels), differentiable in `gram`, and the mode's α, which can `start` the next call."""
     with torch.no_grad():
         prior = Prior.dense(gram.detach())

@@ -1,108 +1,150 @@
 """The fit of one cell."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from sklearn.base import clone
+from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from ridgeless.engine.backends.points import Points
 from ridgeless.engine.report import FitReport, Plan, Status
 from ridgeless.engine.solvers.terms import Terms, is_alone
-from ridgeless.estimators.cv import KernelRegressorCV
-from ridgeless.estimators.regressor import KernelRegressor
-from ridgeless.fitting.local.blend import Cell
+from ridgeless.fitting.holdout import Holdout
 from ridgeless.fitting.local.dense import fit_dense
-from ridgeless.fitting.rows import Array, Rows
-from ridgeless.kernels.names import resolve_kernel
+from ridgeless.fitting.machine import fit_machine, plan_machine
+from ridgeless.fitting.rows import Array, Examples, Rows
+from ridgeless.fitting.settings import Search, Settings
+from ridgeless.fitting.training import Training
+from ridgeless.fitting.tuning import fit_tuned, plan_tuned
 from ridgeless.kernels.scaled import ScaledKernel
+from ridgeless.model.blend import Cells
+from ridgeless.model.expansion import Expansion
+from ridgeless.model.machine import Machine
+from ridgeless.model.model import Model
+from ridgeless.model.posterior import Posterior
 
 
 class FittedCell(NamedTuple):
-    cell: Cell
+    """It holds no rows, since the processes send their cells to each other."""
+
+    machine: Machine
     report: FitReport
     left_out: Array  # These are the members' scores.
 
 
 @dataclass(frozen=True)
 class CellFitter:
-    """It fits copies of the `template`, with these `parameters`, to some of the rows."""
+    """It fits the targets of some of the rows as numbers, so that a cell has no need for every class."""
 
-    template: KernelRegressor
-    parameters: dict[str, Any]
-    rows: Rows
-    device: torch.device
-    plan: Plan
+    settings: Settings
+    search: Search | None = None
 
-    def estimator(self, members: Array) -> KernelRegressor:
-        model = clone(self.template).set_params(**self.parameters)
-        return model.fit(self.rows.x[members], self.rows.targets[members], self.rows.weights[members])
+    def plan(self, rows: Rows, members: Array) -> Plan:
+        training = self._training(rows, members)
+        return plan_machine(training) if self.search is None else plan_tuned(training, self.search, Holdout())
 
-    def by_estimator(self, members: Array, radius: float) -> FittedCell:
-        model = self.estimator(members)
-        function = model.expansion_
-        process = model.posterior_
-        intercept = np.asarray(function.intercept)
-        cell = Cell(
-            members,
-            function.kernel,
-            function.coef,
-            intercept,
-            process.amplitudes,
-            process.ridges,
-            radius,
-            function.slopes,
-        )
-        if isinstance(model, KernelRegressorCV):
-            return FittedCell(cell, model.report_, model.left_out_predictions_)
-        if len(members) == 1:
-            return FittedCell(cell, model.report_, np.full_like(function.coef, np.nan))
-        gram, targets, weights = self._tensors(function.kernel, members)
-        points = Points.of(function.centres, function.kernel, self.device)
-        basis = Terms.on(points, process.fit_intercept, process.linear).at(points)
-        fit = fit_dense(gram, model.ridge / weights + model.jitter_, targets, model.fit_intercept, basis)
-        scores = (targets - fit.left_out).masked_fill(is_alone(basis)[:, None], torch.nan)
-        return FittedCell(cell, model.report_, scores.numpy(force=True))
+    def model(self, rows: Rows, members: Array, holdout: Holdout | None = None) -> Model:
+        training = self._training(rows, members)
+        return fit_machine(training) if self.search is None else fit_tuned(training, self.search, holdout or Holdout())
 
-    def directly(self, members: Array, radius: float) -> FittedCell:
-        """Fit a template that has a bandwidth, a ridge and an intercept.
+    def by_engine(self, rows: Rows, members: Array) -> FittedCell:
+        model = self.model(rows, members)
+        machine = model.function
+        assert isinstance(machine, Machine)
+        assert model.report is not None
+        if model.validation is not None:
+            left_out = model.validation.scores
+        elif len(members) == 1:
+            left_out = np.full_like(machine.expansion.coef, np.nan)
+        else:
+            left_out = self._left_out(rows, members, machine, model.report.jitter)
+        expansion = replace(machine.expansion, centres=machine.rows[:0])
+        return FittedCell(Machine(expansion, machine.posterior), model.report, left_out)
 
-        An estimator's checks and plans would take longer than the fit, and would keep other threads waiting.
+    def directly(self, rows: Rows, members: Array, plan: Plan) -> FittedCell:
+        """Fit settings that have a bandwidth, a ridge and an intercept.
+
+        The engine's checks and plans would take longer than the fit, and would keep other threads waiting.
         """
-        model = self.template
-        kernel = ScaledKernel(resolve_kernel(model.kernel), float(model.bandwidth))
-        gram, given, weights = self._tensors(kernel, members)
+        settings = self.settings
+        assert settings.bandwidth is not None
+        kernel = ScaledKernel(settings.kernel, settings.bandwidth)
+        gram, given, weights = self._tensors(rows, members, kernel)
         unit = (given - given[0]).abs().amax(0).clamp(min=torch.finfo(torch.float64).tiny)  # This avoids overflow.
         targets = (given - given[0]) / unit
-        noise = model.ridge / weights
-        coef, intercept, left_out = fit_dense(gram, noise, targets, True)
+        noise = settings.ridge / weights
+        coef, intercept, residuals = fit_dense(gram, noise, targets, True)
         image = gram @ coef
         centred = targets - targets.mean(0)
         errors = targets - image - intercept - noise[:, None] * coef
         residual = float((errors.norm(dim=0) / centred.norm(dim=0).clamp(min=1e-12)).max())
-        if len(members) == 1 or not residual <= model.tol:
-            return self.by_estimator(members, radius)
+        if len(members) == 1 or not residual <= settings.tol:
+            return self.by_engine(rows, members)
 
-        squares = (coef * centred).sum(0) / (len(members) - 1), (coef * image).sum(0)
-        amplitudes, norms = ((square.clamp(min=0).sqrt() * unit).numpy(force=True) for square in squares)
-        alpha, bias = (part.numpy(force=True) for part in (coef * unit, intercept * unit + given[0]))
-        cell = Cell(members, kernel, alpha, bias, amplitudes, np.full_like(norms, model.ridge), radius)
-        report = FitReport(Status.CONVERGED, residual, 1, 0.0, float(np.hypot.reduce(norms)), self.plan)
-        return FittedCell(cell, report, (given - left_out * unit).numpy(force=True))
+        variances = (coef * centred).sum(0) / (len(members) - 1)
+        amplitudes = _numpy(variances.clamp(min=0).sqrt() * unit)
+        norms = _numpy((coef * image).sum(0).clamp(min=0).sqrt() * unit)
+        expansion = Expansion(kernel, rows.x[:0], _numpy(coef * unit), _numpy(intercept * unit + given[0]))
+        posterior = Posterior(amplitudes, np.full_like(norms, settings.ridge), _numpy(1 / weights), True)
+        report = FitReport(Status.CONVERGED, residual, 1, 0.0, float(np.hypot.reduce(norms)), plan)
+        return FittedCell(Machine(expansion, posterior), report, _numpy(given - residuals * unit))
 
-    def _tensors(self, kernel: ScaledKernel, members: Array) -> tuple[Tensor, Tensor, Tensor]:
+    def _training(self, rows: Rows, members: Array) -> Training:
+        examples = Examples.of_columns(rows.x[members], rows.targets[members], rows.weights[members])
+        # A copy of the context draws its random numbers from the seed anew.
+        return Training.of(examples, replace(self.settings, context=replace(self.settings.context)))
+
+    def _left_out(self, rows: Rows, members: Array, machine: Machine, jitter: float) -> Array:
+        settings = self.settings
+        kernel = machine.expansion.kernel
+        gram, targets, weights = self._tensors(rows, members, kernel)
+        points = Points.of(machine.rows, kernel, settings.context.device)
+        basis = Terms.on(points, settings.fit_intercept, settings.linear).at(points)
+        fit = fit_dense(gram, settings.ridge / weights + jitter, targets, settings.fit_intercept, basis)
+        return _numpy((targets - fit.left_out).masked_fill(is_alone(basis)[:, None], torch.nan))
+
+    def _tensors(self, rows: Rows, members: Array, kernel: ScaledKernel) -> tuple[Tensor, Tensor, Tensor]:
         """Return the members' kernel matrix, targets and weights."""
         points, targets, weights = (
-            torch.tensor(part[members], dtype=torch.float64, device=self.device)
-            for part in (self.rows.x, self.rows.targets, self.rows.weights)
+            torch.tensor(part[members], dtype=torch.float64, device=self.settings.context.device)
+            for part in (rows.x, rows.targets, rows.weights)
         )
-        points = points - points[0] if kernel.is_stationary() else points
+        if kernel.is_stationary():
+            points = points - points[0]
         return kernel(points, points).detach(), targets, weights
 
 
-def sharing_kernels(cells: tuple[Cell, ...]) -> list[Cell]:
-    """Give cells with the same settings one kernel, which is then traced and saved once."""
-    plain = {cell.kernel.bandwidth: cell.kernel for cell in cells if cell.kernel.root is None}
-    return [replace(c, kernel=plain[c.kernel.bandwidth]) if c.kernel.root is None else c for c in cells]
+def stacked(machines: Sequence[Machine], members: Array, z: Array) -> Cells:
+    """Put the cells' machines together. z has the coordinates of all rows."""
+    expansions = [machine.expansion for machine in machines]
+    # The cells have one formula, so kernels without a metric differ only in their bandwidths.
+    plain = {one.kernel.bandwidth: one.kernel for one in expansions if one.kernel.root is None}
+    kernels = [plain[one.kernel.bandwidth] if one.kernel.root is None else one.kernel for one in expansions]
+    places = {kernel: place for place, kernel in enumerate(dict.fromkeys(kernels))}
+    return Cells(
+        members=members,
+        kernels=list(places),
+        kernel_places=np.array([places[kernel] for kernel in kernels]),
+        coef=np.array([one.coef for one in expansions]),
+        intercepts=np.array([one.intercept for one in expansions]),
+        slopes=None if expansions[0].slopes is None else np.array([one.slopes for one in expansions]),
+        amplitudes=np.array([machine.posterior.amplitudes for machine in machines]),
+        ridges=np.array([machine.posterior.ridges for machine in machines]),
+        radii=np.array([_radius(z[own]) for own in members]),
+        fit_intercept=machines[0].posterior.fit_intercept,
+    )
+
+
+def _radius(members: Array) -> float:
+    count = len(members)
+    sample = members[:: max(count // 32, 1)]
+    distances = np.sort(cdist(sample, members), axis=1)
+    eighth = distances[:, min(count // 8 + 1, count - 1)]
+    return max(float(np.median(eighth)), 1e-150)
+
+
+def _numpy(tensor: Tensor) -> Array:
+    return tensor.numpy(force=True)

@@ -40,3 +40,13 @@ def fit_dense(
         coef = coef - change @ coef
         pivots = pivots - (change * inverse).sum(1)
     return DenseFit(coef, intercept, coef / pivots[:, None])
+
+
+def held_out_residuals(cross: Tensor, noise: Tensor, targets: Tensor) -> Tensor:
+    """Fit the first rows with an intercept, and return the others' residuals. `cross` is K(all rows, the first)."""
+    n = cross.shape[1]
+    gram = cross[:n] + noise[:n].clamp(min=_LEAST_NOISE).diag()
+    solved = torch.linalg.solve(gram, torch.cat([targets[:n], targets.new_ones(n, 1)], dim=1))
+    intercept = solved[:, :-1].sum(0) / solved[:, -1].sum()
+    coef = solved[:, :-1] - solved[:, -1:] * intercept
+    return targets[n:] - cross[n:] @ coef - intercept

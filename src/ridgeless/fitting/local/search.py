@@ -1,4 +1,4 @@
-"""Choose the cells' kernel, column scales and ridge, by leave-one-out on patches.
+"""Choose the cells' kernel, column scales and ridge, by the errors of left-out rows in patches.
 
 A patch is the rows nearest to a random one. Unlike a random sample, it is as dense as the data.
 """
@@ -12,22 +12,20 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from ridgeless.engine.context import Context
-from ridgeless.fitting.local.dense import fit_dense
-from ridgeless.fitting.local.workers import cell_bytes, share
+from ridgeless.engine.workers import cell_bytes, share
+from ridgeless.fitting.local.dense import fit_dense, held_out_residuals
 from ridgeless.fitting.rows import Array
 from ridgeless.kernels import Gaussian, Laplace, Matern32
 from ridgeless.kernels.base import copies_for_autograd
 from ridgeless.kernels.radial import ScalableKernel
+from ridgeless.model.training_rows import Fold
 
 _FORMULAS = Laplace, Matern32, Gaussian
-# The settings are learned on so many rows, in so many trials each, and compared on so many times more rows.
-_ROWS = 4096
-_TRIALS = 9
-_COMPARED = 3
-# A patch has this share of a cell's rows, within these bounds.
-_PATCH_SHARE = 1 / 3
+_LEARNING_ROWS = 4096
+_TRIALS_EACH_FORMULA = 9
+_JUDGING_ROWS_FACTOR = 3
+_PATCH_SHARE_OF_CELL = 1 / 3
 _PATCH_ROWS = (160, 400)
-# Each column gets a scale of its own if there are so many rows for each.
 _ROWS_EACH_SCALE = 20
 # These bound the logarithms of the common factor, the ridge and each column's factor.
 _COMMON = (-7.0, 3.0)
@@ -36,7 +34,7 @@ _COLUMN = (-7.0, 7.0)
 
 
 @dataclass(frozen=True)
-class Choice:
+class CellSettings:
     formula: type[ScalableKernel]
     scales: Array
     ridge: float
@@ -44,21 +42,33 @@ class Choice:
 
 @dataclass(frozen=True)
 class _Patches:
-    """The targets have unit variance, and the weights a mean of 1."""
+    """The targets have unit variance, and the weights a mean of 1.
+
+    With a `fold`, a patch is `size` of its training rows, followed by the test rows that judge their fit.
+    """
 
     z: Array
     targets: Array
     weights: Array
+    size: int
+    fold: Fold | None
     context: Context
     members: tuple[Array, ...] = ()
 
-    def drawn(self, factors: Array, size: int, rows: int, rng: np.random.Generator) -> "_Patches":
-        """Draw about so many rows, in patches that are round once the columns have these factors."""
-        count = math.ceil(min(rows, len(self.z)) / size)
+    def drawn(self, factors: Array, n_rows: int, rng: np.random.Generator) -> "_Patches":
+        """Draw about `n_rows`, in patches that are round once the columns have these factors."""
         points = self.z * factors
         norms = np.einsum("ij,ij->i", points, points)
-        distances = (norms - 2 * np.einsum("ij,j", points, anchor) for anchor in rng.choice(points, count, False))
-        return replace(self, members=tuple(np.argpartition(d, size - 1)[:size].copy() for d in distances))
+        anchors = points if self.fold is None else points[self.fold[1]]
+        count = min(math.ceil(min(n_rows, len(points)) / self.size), len(anchors))
+        members = []
+        for anchor in rng.choice(anchors, count, replace=False):
+            distances = norms - 2 * np.einsum("ij,j", points, anchor)
+            if self.fold is None:
+                members.append(_nearest(distances, self.size))
+            else:
+                members.append(np.concatenate([side[_nearest(distances[side], self.size)] for side in self.fold]))
+        return replace(self, members=tuple(members))
 
     def error(self, formula: type[ScalableKernel], logs: Array, slopes: bool = False) -> tuple[float, Array]:
         """Return the logarithm of the left-out error, and if asked its gradient in `logs`."""
@@ -68,9 +78,14 @@ class _Patches:
             with torch.set_grad_enabled(slopes), copies_for_autograd():
                 at = torch.tensor(logs, requires_grad=slopes, device="cpu")
                 points = (z - z.median(0).values) * _factors(at)
-                fit = fit_dense(formula().tile(points, points), at[1].exp() / weights, targets, True)
-                error = weights @ fit.left_out.square().mean(1)
-            return np.r_[error.item(), torch.autograd.grad(error, at)[0].numpy() if slopes else []]
+                noise = at[1].exp() / weights
+                if self.fold is None:
+                    residuals = fit_dense(formula().tile(points, points), noise, targets, True).left_out
+                else:
+                    residuals = held_out_residuals(formula().tile(points, points[: self.size]), noise, targets)
+                error = weights[-len(residuals) :] @ residuals.square().mean(1)
+            gradient = torch.autograd.grad(error, at)[0].numpy() if slopes else np.empty(0)
+            return np.r_[error.item(), gradient]
 
         job_bytes = 3 * cell_bytes(len(self.members[0]), self.z.shape[1] + self.targets.shape[1])
         sums = np.sum(share(of_patch, self.members, self.context, job_bytes), axis=0)
@@ -86,44 +101,56 @@ class _Patches:
             return 20 * (error + prior @ at**2), 20 * (slopes + 2 * prior * at)
 
         bounds = [_COMMON, _RIDGE] + [_COLUMN] * (len(logs) - 2)
-        options = {"maxfun": _TRIALS, "gtol": 1e-2}
+        options = {"maxfun": _TRIALS_EACH_FORMULA, "gtol": 1e-2}
         return minimize(objective, logs, jac=True, bounds=bounds, method="L-BFGS-B", options=options).x
+
+
+def _nearest(distances: Array, count: int) -> Array:
+    count = min(count, len(distances))
+    return np.argpartition(distances, count - 1)[:count].copy()
 
 
 def _factors(logs: Tensor) -> Tensor:
     return (logs[0] + logs[2:] if len(logs) > 2 else logs[:1]).exp()
 
 
-def patch_rows(rows: int, size: int) -> int:
-    return min(rows, int(np.clip(_PATCH_SHARE * size, *_PATCH_ROWS)))
+def patch_rows(n_rows: int, cell_size: int) -> int:
+    return min(n_rows, int(np.clip(_PATCH_SHARE_OF_CELL * cell_size, *_PATCH_ROWS)))
 
 
-def search_cells(rows: int, size: int) -> float:
+def search_cells(n_rows: int, cell_size: int) -> float:
     """Return the search's work, as a number of patches whose residuals are found."""
-    return (1 + len(_FORMULAS)) * (4 * _TRIALS + _COMPARED) * min(rows, _ROWS) / patch_rows(rows, size)
+    passes = (1 + len(_FORMULAS)) * (4 * _TRIALS_EACH_FORMULA + _JUDGING_ROWS_FACTOR)
+    return passes * min(n_rows, _LEARNING_ROWS) / patch_rows(n_rows, cell_size)
 
 
-def choose(x: Array, targets: Array, weights: Array, size: int, context: Context, seed: int) -> Choice:
-    """Choose for cells of this `size`. The targets come in the units in which their errors are to be added."""
-    (n, d) = x.shape
+def choose(
+    x: Array, targets: Array, weights: Array, cell_size: int, fold: Fold | None, context: Context, seed: int
+) -> CellSettings:
+    """The targets come in the units in which their errors are to be added."""
+    n, d = x.shape
     rng = np.random.default_rng(seed)
-    size = patch_rows(len(x), size)
     z, units = _robustly_scaled(x)
     if n < 3:
-        return Choice(Laplace, units, float(weights.mean()) * 1e-2)
-    patches = _Patches(z, targets, weights / weights.mean(), context).drawn(np.ones(1), size, _ROWS, rng)
-    radius = np.median([np.hypot.reduce(z[rows] - np.median(z[rows], 0), axis=1) for rows in patches.members]) or 1.0
+        return CellSettings(Laplace, units, float(weights.mean()) * 1e-2)
+    size = patch_rows(n if fold is None else len(fold[0]), cell_size)
+    patches = _Patches(z, targets, weights / weights.mean(), size, fold, context)
+    patches = patches.drawn(np.ones(1), _LEARNING_ROWS, rng)
+    distances = [np.hypot.reduce(z[rows] - np.median(z[rows], 0), axis=1) for rows in patches.members]
+    radius = np.median(distances) or 1.0
     patches = replace(patches, z=z / radius)
 
-    start = np.r_[0, math.log(1e-2), np.zeros(d if 1 < d <= min(n, _ROWS) / _ROWS_EACH_SCALE else 0)]
+    has_scale_each = 1 < d <= min(n, _LEARNING_ROWS) / _ROWS_EACH_SCALE
+    start = np.r_[0, math.log(1e-2), np.zeros(d if has_scale_each else 0)]
     if size < n:  # A first guess at the scales shapes the patches.
         start = patches.improve(Matern32, start)
     factors = _factors(torch.from_numpy(start)).numpy()
-    learning, judging = (patches.drawn(factors, size, rows, rng) for rows in (_ROWS, _COMPARED * _ROWS))
+    learning = patches.drawn(factors, _LEARNING_ROWS, rng)
+    judging = patches.drawn(factors, _JUDGING_ROWS_FACTOR * _LEARNING_ROWS, rng)
     found = {formula: learning.improve(formula, start) for formula in _FORMULAS}
     best = min(found, key=lambda formula: judging.error(formula, found[formula])[0])
     scales = units * radius / _factors(torch.from_numpy(found[best])).numpy()
-    return Choice(best, scales, math.exp(found[best][1]) * float(weights.mean()))
+    return CellSettings(best, scales, math.exp(found[best][1]) * float(weights.mean()))
 
 
 def standardised(targets: Array) -> Array:

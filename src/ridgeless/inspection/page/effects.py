@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ridgeless.errors import InputError
+from ridgeless.inspection.evidence import Evidence
 from ridgeless.inspection.page.axes import Axis
-from ridgeless.inspection.page.evidence import Evidence, task_of
 from ridgeless.inspection.page.scores import Section
-from ridgeless.inspection.record import at_most
-from ridgeless.inspection.subject import Subject, dense
-from ridgeless.storage.files import Parts
-from ridgeless.tables.cells import Array
+from ridgeless.inspection.refits import features_of
+from ridgeless.inspection.requirements import dense, require_narrow
+from ridgeless.model.expansion import Array
+from ridgeless.model.model import Model
+from ridgeless.model.training_rows import at_most
 from ridgeless.tables.columns import Column
 from ridgeless.tables.encoders import Missing, Number, OneHot
 
@@ -22,11 +22,11 @@ _SERIES = 4
 _LEVELS = 8
 _GRID = 20
 _BINS = 24
-# The mean is over so many rows. A large model gets fewer, which make about so many pairs with its own.
+_COUNTED_ROWS = 2000
+# A large model's mean is over fewer rows, so that their pairs with its own stay few.
 _FEWEST_AVERAGED = 50
 _MOST_AVERAGED = 150
 _PAIRS = 10**6
-_COUNTED = 2000  # The distribution is of so many rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,42 +36,53 @@ class _Sweep:
     panel: Section
 
 
-def effects(model: Parts, subject: Subject, evidence: Evidence, ranked: list[Any], names: list[str]) -> Section:
+def effects(model: Model, evidence: Evidence, ranked: list[Any], names: list[str]) -> Section:
     """Sweep the first of the `ranked` columns that have values to sweep, on training rows if the model has them."""
-    subject.require_narrow()
-    scalers = [step for step in model.transformers if step is not model.features]
-    if not all(hasattr(step, "inverse_transform") for step in scalers):
-        raise InputError("The model scales each row to one length, so the columns' own values cannot be had back.")
-    if (record := subject.record) is None:
-        rows = dense(evidence.x[at_most(np.arange(len(evidence.truth)), _COUNTED)])
-    else:
-        rows = dense(subject.examples(at_most(np.arange(len(record.rows)), _COUNTED))[0])
-    for step in reversed(scalers):
-        rows = np.asarray(step.inverse_transform(rows))
-
-    columns = {column.name: column for column in getattr(model.features, "columns_", [])}
-    series = _series(task_of(model), evidence)
-    panels = list[Section]()
-    skipped = []
-    count = min(max(_PAIRS // subject.geometry.rows.shape[0], _FEWEST_AVERAGED), _MOST_AVERAGED)
+    require_narrow(model)
+    inputs = model.inputs
+    rows = _unscaled_rows(model, evidence)
+    columns = {} if inputs.encoding is None else {column.name: column for column in inputs.encoding.columns}
+    places = inputs.places
+    series = _series(model.target.kind, evidence)
+    count = min(max(_PAIRS // model.function.rows.shape[0], _FEWEST_AVERAGED), _MOST_AVERAGED)
     background = rows[at_most(np.arange(len(rows)), count)]
+    panels: list[Section] = []
+    skipped = []
     for name in ranked:
         if len(panels) == _PANELS:
             break
-        if (sweep := _sweep(columns.get(name), list(subject.columns[name]), rows)) is None:
+        sweep = _sweep(columns.get(name), places[name], rows)
+        if sweep is None:
             skipped.append(name)
             continue
         x = np.tile(background, (len(sweep.features), 1))
         x[:, sweep.places] = sweep.features.repeat(len(background), axis=0)
-        for step in scalers:
-            known = getattr(step, "feature_names_in_", None)
-            x = np.asarray(step.transform(x if known is None else pd.DataFrame(x, columns=known)))
-        means = subject.predict(x).reshape(len(sweep.features), len(background), -1).mean(axis=1)
+        means = model.outputs(inputs.scaled(x)).reshape(len(sweep.features), len(background), -1).mean(axis=1)
         panels.append(sweep.panel | {"name": name, "curves": means[:, series].T.tolist()})
-    kind = "share" if task_of(model) != "numbers" and subject.calibrated else "number"
-    axis = Axis.around(np.hstack([panel["curves"] for panel in panels]), kind) if panels else None
-    found = {"panels": panels, "skipped": skipped, "axis": axis, "series": [names[place] for place in series]}
-    return found | {"n_averaged": len(background), "n_counted": len(rows), "on_training": record is not None}
+    kind = "share" if model.target.calibrated else "number"
+    return {
+        "panels": panels,
+        "skipped": skipped,
+        "axis": Axis.around(np.hstack([panel["curves"] for panel in panels]), kind) if panels else None,
+        "series": [names[place] for place in series],
+        "n_averaged": len(background),
+        "n_counted": len(rows),
+        "on_training": model.data is not None,
+    }
+
+
+def _unscaled_rows(model: Model, evidence: Evidence) -> Array:
+    scalers = model.inputs.scalers
+    if not all(hasattr(scaler, "inverse_transform") for scaler in scalers):
+        raise InputError("The model scales each row to one length, so the columns' own values cannot be had back.")
+    data = model.data
+    if data is None:
+        rows = dense(evidence.x[at_most(np.arange(len(evidence.truth)), _COUNTED_ROWS)])
+    else:
+        rows = dense(features_of(model, data, at_most(np.arange(len(data.rows)), _COUNTED_ROWS)))
+    for scaler in reversed(scalers):
+        rows = np.asarray(scaler.inverse_transform(rows))
+    return rows
 
 
 def _series(task: str, evidence: Evidence) -> list[int]:
@@ -88,13 +99,14 @@ def _sweep(column: Column | None, places: list[int], rows: Array) -> _Sweep | No
         grid, panel = _grid(own[:, 0], "number")
         return _Sweep(places, grid[:, None], panel)
     first = column.encoders[0]
+    present = own[own[:, -1] < 0.5] if Missing() in column.encoders else own
     if isinstance(first, OneHot):
         shares = own[:, : len(first.levels)].mean(axis=0)
         commonest = np.argsort(-shares, kind="stable")[:_LEVELS]
         grid = np.array(first.levels, dtype=object)[commonest]
         levels = [((first.spellings or first.levels)[place], shares[place]) for place in commonest]
         panel = {"levels": levels, "is_cut": len(column.levels) > _LEVELS}
-    elif isinstance(first, Number) and len(present := own[own[:, -1] < 0.5] if Missing() in column.encoders else own):
+    elif isinstance(first, Number) and len(present):
         shifted = present[:, 0] * first.scale + first.mean
         values = first.median + (shifted if first.knee is None else first.knee * np.sinh(shifted))
         # Rounding gives back the very amounts that have a mean target.
@@ -115,10 +127,11 @@ def _grid(values: Array, kind: str) -> tuple[Array, Section]:
         bars = [(axis(value) - 1.5, 3.0, count) for value, count in zip(distinct, counts / counts.max(), strict=True)]
     else:
         low, high = np.quantile(values, [0.01, 0.99], method="nearest")
-        low, high = (low, high) if low < high else distinct[[0, -1]]
+        if low == high:
+            low, high = distinct[[0, -1]]
         grid = np.unique(distinct[distinct.searchsorted(np.linspace(low, high, _GRID))])
         axis = Axis.around(grid, kind)
-        (counts, edges) = np.histogram(values, _BINS, (low, high))
+        counts, edges = np.histogram(values, _BINS, (low, high))
         width = axis(edges[1]) - axis(edges[0])
         bars = [(axis(edge), 0.9 * width, count) for edge, count in zip(edges, counts / counts.max(), strict=False)]
     return grid, {"grid": grid.tolist(), "axis": axis, "bars": bars}

@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from ridgeless.files.escape import spell_controls
+from ridgeless.tables.escape import spell_controls
 
 
 def page_environment(package: str) -> jinja2.Environment:

@@ -5,95 +5,110 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from ridgeless.inspection.evidence import Evidence
 from ridgeless.inspection.page.axes import Axis
-from ridgeless.inspection.page.evidence import Evidence
-from ridgeless.inspection.record import at_most
-from ridgeless.tables.cells import Array
-from ridgeless.tables.splits import standard_error
+from ridgeless.model.expansion import Array
+from ridgeless.model.model import Model
+from ridgeless.model.score import Tally, confusion_matrix, score_numbers, standard_error
+from ridgeless.model.training_rows import at_most
 
 Section = dict[str, Any]
 
-_DOTS = 1000
-_PLOTS = 4
+_MOST_DOTS = 1000
+_MOST_PLOTS = 4
 _WIDEST_MATRIX = 7
-_MIX_UPS = 10
+_MOST_MIX_UPS = 10
+_MARGIN_IN_STANDARD_ERRORS = 2
 
 
-def of_numbers(evidence: Evidence, names: list[str]) -> Section:
-    """The baseline answers the mean of these very rows, as in `fit` and `evaluate`."""
-    shares = evidence.weights / evidence.weights.sum()
-    targets = list[Section]()
+def of_numbers(model: Model, evidence: Evidence, names: list[str]) -> Section:
+    weights = evidence.weights
+    targets: list[Section] = []
     gains = []
     for name, truth, guess in zip(names, evidence.truth.T, evidence.outputs.T, strict=True):
-        unit = np.abs([truth, guess]).max() or 1  # It avoids overflow.
-        errors = (guess - truth) / unit
-        spreads = (truth - shares @ truth) / unit * (np.ptp(truth) > 0)
-        loss = shares @ errors**2
-        variance = shares @ spreads**2
-        target: Section = {"name": name, "r2": 1 - loss / variance if variance else np.nan}
-        target |= {"rmse": unit * np.sqrt(loss), "baseline_rmse": unit * np.sqrt(variance)}
-        target |= {"mae": unit * (shares @ np.abs(errors)), "baseline_mae": unit * (shares @ np.abs(spreads))}
-        target["margin"] = unit * _margin(evidence, errors**2) / (2 * np.sqrt(loss) or 1)
-        if len(targets) < _PLOTS:
-            dots = np.column_stack([guess, truth])[at_most(np.arange(len(truth)), _DOTS)]
+        score = score_numbers(truth[:, None], guess[:, None], weights, evidence.units)
+        spread = score.baseline_error
+        deviations = (truth - np.average(truth, weights=weights)) * (spread > 0)
+        target: Section = {
+            "name": name,
+            "r2": score.skill if spread else np.nan,
+            "rmse": score.error,
+            "baseline_rmse": spread,
+            "mae": np.average(np.abs(guess - truth), weights=weights),
+            "baseline_mae": np.average(np.abs(deviations), weights=weights),
+            "margin": _MARGIN_IN_STANDARD_ERRORS * score.standard_error,
+        }
+        if len(targets) < _MOST_PLOTS:
+            dots = np.column_stack([guess, truth])[at_most(np.arange(len(truth)), _MOST_DOTS)]
             target |= {"dots": dots.tolist(), "axis": Axis.around(dots)}
         targets.append(target)
-        gains.append((spreads**2 - errors**2) / (variance or np.inf))
+        unit = spread or np.inf
+        gains.append((deviations / unit) ** 2 - ((guess - truth) / unit) ** 2)
     known = [target["r2"] for target in targets if np.isfinite(target["r2"])]
     return {"targets": targets, "r2": np.mean(known or np.nan), "beats": _beats(evidence, np.mean(gains, axis=0))}
 
 
-def of_classes(evidence: Evidence, names: list[str]) -> Section:
+def of_classes(model: Model, evidence: Evidence, names: list[str]) -> Section:
     truth = evidence.truth
-    outputs = evidence.outputs
-    shares = evidence.weights / evidence.weights.sum()
-    known = truth.any(axis=1)
-    actual = truth.argmax(axis=1)
-    guess = outputs.argmax(axis=1)
-    right = truth[np.arange(len(guess)), guess]
-    commonest = int((shares @ truth).argmax())
-    matrix = np.bincount((actual * len(names) + guess)[known], minlength=len(names) ** 2).reshape(len(names), -1)
-    classes = _by_class(names, matrix.diagonal(), matrix.sum(axis=1), np.bincount(guess, minlength=len(names)))
-    found = {"accuracy": shares @ right, "baseline": shares @ truth[:, commonest], "commonest": names[commonest]}
-    found |= {"margin": _margin(evidence, right), "beats": _beats(evidence, right - truth[:, commonest])}
+    score = evidence.score(model)
+    right = truth[np.arange(len(truth)), evidence.outputs.argmax(axis=1)]
+    commonest = int((evidence.weights @ truth).argmax())
+    with_unknown = confusion_matrix(truth, evidence.outputs)
+    matrix = with_unknown[:-1, :-1]
+    classes = _by_class(names, Tally.of(with_unknown))
     recalls = [one["recall"] for one in classes if one["rows"]]
-    found |= {"balanced": np.mean(recalls or np.nan), "baseline_balanced": 1 / (len(recalls) or np.nan)}
-    found |= {"classes": classes, "n_unknown": int((~known).sum())}
-    if len(names) == 2 and known.all() and matrix.sum(axis=1).all():
-        found["auc"] = roc_auc_score(actual, outputs[:, 1], sample_weight=shares)
+    section = {
+        "accuracy": score.skill,
+        "baseline": 1 - score.baseline_error,
+        "commonest": names[commonest],
+        "margin": _MARGIN_IN_STANDARD_ERRORS * score.standard_error,
+        "beats": _beats(evidence, right - truth[:, commonest]),
+        "balanced": np.mean(recalls or np.nan),
+        "baseline_balanced": 1 / (len(recalls) or np.nan),
+        "classes": classes,
+        "n_unknown": int(with_unknown[-1].sum()),
+    }
+    if len(names) == 2 and not section["n_unknown"] and len(recalls) == 2:
+        section["auc"] = roc_auc_score(truth[:, 1], evidence.outputs[:, 1], sample_weight=evidence.weights)
     if len(names) <= _WIDEST_MATRIX:
-        return found | {"matrix": matrix.tolist()}
+        return section | {"matrix": matrix.tolist()}
     wrong = np.argwhere((matrix > 0) & ~np.eye(len(names), dtype=bool))
-    worst = wrong[np.argsort(-matrix[tuple(wrong.T)], kind="stable")[:_MIX_UPS]]
-    return found | {"mix_ups": [(names[one], names[other], matrix[one, other]) for one, other in worst]}
+    worst = wrong[np.argsort(-matrix[tuple(wrong.T)], kind="stable")[:_MOST_MIX_UPS]]
+    return section | {"mix_ups": [(names[one], names[other], matrix[one, other]) for one, other in worst]}
 
 
-def of_labels(evidence: Evidence, names: list[str]) -> Section:
+def of_labels(model: Model, evidence: Evidence, names: list[str]) -> Section:
     """The baseline gives each label its commoner answer."""
+    weights = evidence.weights
+    score = evidence.score(model)
     truth = evidence.truth > 0
     guess = evidence.outputs > 0.5
-    shares = evidence.weights / evidence.weights.sum()
-    right = guess == truth
-    plain = truth == (shares @ truth > 0.5)
-    found = {"accuracy": shares @ right.mean(axis=1), "baseline": shares @ plain.mean(axis=1)}
-    found |= {"all_right": shares @ right.all(axis=1), "baseline_all_right": shares @ plain.all(axis=1)}
-    found |= {"margin": _margin(evidence, right.mean(axis=1))}
-    found["beats"] = _beats(evidence, right.mean(axis=1) - plain.mean(axis=1))
-    return found | {"classes": _by_class(names, (guess & truth).sum(axis=0), truth.sum(axis=0), guess.sum(axis=0))}
+    right = (guess == truth).mean(axis=1)
+    baseline_right = (truth == (np.average(truth, axis=0, weights=weights) > 0.5)).mean(axis=1)
+    return {
+        "accuracy": np.average(right, weights=weights),
+        "baseline": np.average(baseline_right, weights=weights),
+        "all_right": score.skill,
+        "baseline_all_right": 1 - score.baseline_error,
+        "margin": _margin(evidence, right),
+        "beats": _beats(evidence, right - baseline_right),
+        "classes": _by_class(names, Tally(truth.sum(axis=0), guess.sum(axis=0), (guess & truth).sum(axis=0))),
+    }
 
 
-def _by_class(names: list[str], right: Array, actual: Array, predicted: Array) -> list[Section]:
+def _by_class(names: list[str], tally: Tally) -> list[Section]:
     return [
-        {"name": name, "rows": rows, "recall": hits / (rows or np.nan), "precision": hits / (calls or np.nan)}
-        for name, hits, rows, calls in zip(names, right, actual, predicted, strict=True)
+        {"name": name, "rows": rows, "recall": recall, "precision": precision}
+        for name, rows, recall, precision in zip(names, tally.actual, tally.recall, tally.precision, strict=False)
     ]
 
 
 def _margin(evidence: Evidence, values: Array) -> float:
-    """Return two standard errors of the mean."""
-    return 2 * standard_error(values, evidence.clusters, evidence.weights)
+    return _MARGIN_IN_STANDARD_ERRORS * standard_error(values, evidence.units, evidence.weights)
 
 
 def _beats(evidence: Evidence, gains: Array) -> str:
     gain = np.average(gains, weights=evidence.weights)
-    return "clearly" if gain > _margin(evidence, gains) else "perhaps" if gain > 0 else "not"
+    if gain > _margin(evidence, gains):
+        return "clearly"
+    return "perhaps" if gain > 0 else "not"

@@ -1,42 +1,52 @@
 """From scores to what an estimator's methods return."""
 
-from typing import Any
-
 import numpy as np
-from sklearn.base import is_classifier
 
 from ridgeless.errors import InputError
-from ridgeless.estimators import GPClassifier
-from ridgeless.fitting.average.machines import EnsembleMachine
-from ridgeless.fitting.selection.calibration import KNEES
+from ridgeless.model.expansion import Array
+from ridgeless.model.link import KNEES, Link
+from ridgeless.model.target import Classes, Labels, Target
 from ridgeless.storage.export.graph import Value
-from ridgeless.tables.cells import Array
+
+_SIGNS = np.array([-1.0, 1.0])
 
 
-def add_outputs(model: Any, scores: Value) -> None:
+def add_outputs(target: Target, scores: Value) -> None:
     """Add `prediction`, and any `scores` and `probabilities`, from scores of shape (n_rows, n_columns)."""
     graph = scores.graph
-    shape = ("rows", *model.dual_coef_.shape[1:])
-    shaped = scores if shape[1:] else scores.then("Squeeze", [1])
-    if not is_classifier(model):
+    shape: tuple[int | str, ...] = ("rows", *target.score_shape)
+    shaped = scores if target.score_shape else scores.then("Squeeze", [1])
+    if isinstance(target, Labels):
+        values = as_tensor(target.values)
+        present = scores.then("Greater", 0.0).cast(np.int64)
+        graph.output("prediction", present.look_up(values), values.dtype, shape, "whether each label applies")
+    elif isinstance(target, Classes):
+        classes = as_tensor(target.classes)
+        if target.score_shape:
+            chosen = scores.then("ArgMax", axis=1, keepdims=0)
+        else:
+            chosen = shaped.then("Greater", 0.0).cast(np.int64)
+        graph.output("prediction", chosen.look_up(classes), classes.dtype, ("rows",), "the class")
+    else:
         graph.output("prediction", shaped, float, shape, "the target")
         return
-    multilabel = model.multilabel_values_ is not None
-    by_sign = multilabel or not shape[1:]
-    labels = as_tensor(model.multilabel_values_ if multilabel else model.classes_)
-    chosen = shaped.then("Greater", 0.0).cast(np.int64) if by_sign else scores.then("ArgMax", axis=1, keepdims=0)
-    meaning = "whether each label applies" if multilabel else "the class"
-    graph.output("prediction", chosen.look_up(labels), labels.dtype, shape if multilabel else shape[:1], meaning)
-    meaning = "the latent scores' mean" if isinstance(model, GPClassifier) else "as from decision_function"
+
+    is_latent = target.link is not None and target.link.averaged
+    meaning = "the latent scores' mean" if is_latent else "as from decision_function"
     graph.output("scores", shaped, float, shape, meaning)
-    if hasattr(model, "link_"):
-        # A ±1 score stands for two on the scale of 0/1 columns.
-        by_class = (shaped.then("Unsqueeze", [-1]) * np.array([-1.0, 1.0]) + 1.0) / 2.0 if by_sign else scores
-        chances = (
-            by_class if isinstance(model, EnsembleMachine) else linked(by_class, model.link_).then("Softmax", axis=-1)
-        )
-        chances = chances.then("Gather", 1, axis=2) if multilabel else chances
-        graph.output("probabilities", chances, float, ("rows", len(model.classes_)), "in the order of the classes")
+    if target.calibrated and not is_latent:
+        chances = _probabilities(target, scores)
+        graph.output("probabilities", chances, float, ("rows", len(target.classes)), "in the order of the classes")
+
+
+def logits(link: Link, scores: Value, n_columns: int) -> Value:
+    """Return what `Link.logits` does."""
+    if link.slopes is None:  # This is log σ(f), in a form that cannot overflow.
+        both = scores * _SIGNS if n_columns == 1 else scores
+        return both.then("Min", 0.0) - (both.then("Abs").then("Neg").then("Exp") + 1.0).then("Log")
+    shares = _shares(scores, n_columns)
+    bends = ((shares / knee).asinh() * slope for knee, slope in zip(KNEES, link.slopes[1:], strict=True))
+    return sum(bends, shares * link.slopes[0])
 
 
 def as_tensor(labels: Array) -> Array:
@@ -49,7 +59,14 @@ def as_tensor(labels: Array) -> Array:
     return plain
 
 
-def linked(scores: Value, slopes: Array) -> Value:
-    """Return the logits of scores that aim at 0 and 1."""
-    bends = ((scores / knee).asinh() * slope for knee, slope in zip(KNEES, slopes[1:], strict=True))
-    return sum(bends, scores * slopes[0])
+def _probabilities(target: Classes | Labels, scores: Value) -> Value:
+    if target.link is None:
+        return _shares(scores, target.n_columns)
+    if isinstance(target, Classes):
+        return logits(target.link, scores, target.n_columns).then("Softmax", axis=-1)
+    pairs = logits(target.link, scores.then("Unsqueeze", [-1]), 1).then("Softmax", axis=-1)
+    return pairs.then("Gather", 1, axis=2)
+
+
+def _shares(scores: Value, n_columns: int) -> Value:
+    return (scores * _SIGNS + 1.0) / 2.0 if n_columns == 1 else scores

@@ -1,0 +1,122 @@
+"""What `fit` and `inspect` say about a model, in words. They take the values that --json prints."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from ridgeless.cli.output import ranges, some
+
+Result = dict[str, Any]
+
+# From this many columns with one decision, they share a line.
+_FEWEST_ALIKE = 4
+_MOST_IMPORTANT = 6
+_LEAST_IMPORTANCE = 0.005
+_METRICS = {"diagonal": ", a learned scale for each feature", "full": ", a learned metric"}
+_SCORED_ON = {
+    "row": "rows left out at random",
+    "group": "{n_left_out_groups:,} unseen group(s) of {group}",
+    "time": "the latest rows by {time}, from earlier ones",
+    "both": "the latest rows by {time} in {n_left_out_groups:,} group(s) of {group}, from earlier rows of others",
+}
+
+
+def of_data(result: Result, name: str, why: str) -> dict[str, Any]:
+    skipped = result["skipped_rows"]
+    return {
+        "data": f"{name}: {result['n_train']:,} rows, {result['n_features']:,} features",
+        "note": result["notes"],
+        "target": result["target"] or "",
+        "task": f"{result['task']}, because {why}",
+        "skipped": f"{len(skipped):,} row(s) with no target: {ranges(skipped)}" if skipped else "",
+    } | of_columns(result)
+
+
+def of_columns(result: Result) -> dict[str, list[str]]:
+    return {label: _grouped(result.get(label, {})) for label in ("columns", "dropped")}
+
+
+def of_fit(result: Result) -> dict[str, str]:
+    return _of_model(result) | _of_solve(result) | _of_scores(result)
+
+
+def _of_model(result: Result) -> dict[str, str]:
+    lines = {}
+    ridge = some([f"{ridge:.4g}" for ridge in np.atleast_1d(result["ridge"])])
+    if "members" in result:
+        shares = ", ".join(f"{name} {weight:.0%}" for name, weight in result["members"].items())
+        lines["model"] = f"an average of kernel machines: {shares}"
+    elif "bandwidth" in result:
+        metric = _METRICS.get(result.get("metric", ""), "")
+        lines["model"] = f"{result['kernel']} kernel, bandwidth {result['bandwidth']:.4g}, ridge {ridge}{metric}"
+    else:
+        lines["model"] = f"{result['kernel']} kernel, ridge {ridge}"
+    if result.get("transform", "none") != "none":
+        lines["transform"] = f"the target is skewed, so its {result['transform']} is fitted"
+    if not result["exact"] and "n_cells" in result:
+        lines["not exact"] = f"a blend of {result['n_cells']:,} local fits (--centers all is exact)"
+    elif not result["exact"]:
+        lines["not exact"] = f"least squares with {result['n_centers']:,} centres (--centers all is exact)"
+    if "compared" in result:
+        template = "left-out rms error {centers:,.4g} with centres, {cells:,.4g} with local fits"
+        lines["compared"] = template.format_map(result["compared"])
+    return lines
+
+
+def _of_solve(result: Result) -> dict[str, str]:
+    if "solver" not in result:
+        return {}
+    lines = {}
+    if result["n_merged"]:
+        lines["merged"] = f"{result['n_merged']:,} repeated row(s)"
+    lines["solver"] = "{solver} in {dtype} on {device}, K {storage}, {n_iter} pass(es)".format_map(result)
+    if result["jitter"]:
+        lines["jitter"] = f"{result['jitter']:.1e}"
+    lines["residual"] = f"{result['residual']:.1e}" + ("" if result["converged"] else ", above the tolerance")
+    lines["RKHS norm"] = f"{result['rkhs_norm']:.4g}"
+    if "fit_seconds" in result:
+        lines["fit time"] = f"{result['fit_seconds']:.1f} s"
+    return lines
+
+
+def _of_scores(result: Result) -> dict[str, str]:
+    classifies = result["task"] == "classification"
+    important = [(name, share) for name, share in result.get("importances", {}).items() if share > _LEAST_IMPORTANCE]
+    lines = {"important": ", ".join(f"{name} {share:.0%}" for name, share in important[:_MOST_IMPORTANT])}
+    if "left_out_score" in result:
+        lines["left out"] = _left_out_template(result, classifies).format_map(result)
+    if "left_out_by" in result:
+        lines["scored on"] = _SCORED_ON[result["left_out_by"]].format_map(result)
+        error = result["left_out_standard_error"]
+        if np.isfinite(error):
+            lines["scored on"] += f"; standard error {error:.2%}" if classifies else f"; standard error {error:,.3g}"
+    if "test_error" in result:
+        lines["test error"] = "{test_error:.2%} on {n_test:,} rows".format_map(result)
+    if "test_rmse" in result:
+        lines["test rmse"] = "{test_rmse:,.6g} on {n_test:,} rows".format_map(result)
+    return lines
+
+
+def _left_out_template(result: Result, classifies: bool) -> str:
+    if "n_left_out" not in result:
+        return "accuracy {left_out_score:.2%}" if classifies else "R² {left_out_score:.3f}"
+    if not classifies:
+        return (
+            "rmse {left_out_rmse:,.6g} on {n_left_out:,} rows, R² {left_out_score:.3f}; "
+            "always the mean: {baseline_rmse:,.6g}"
+        )
+    weighting = ", classes weighted equally" if result["class_weight"] else ""
+    error = "error {left_out_error:.2%} on {n_left_out:,} rows"
+    return error + weighting + "; always the commonest class: {baseline_error:.2%}"
+
+
+def _grouped(decisions: dict[str, str]) -> list[str]:
+    groups = defaultdict(list)
+    for name, decision in decisions.items():
+        groups[decision].append(name)
+    lines = []
+    for decision, names in groups.items():
+        parts = names if len(names) < _FEWEST_ALIKE else [some(names, 12)]
+        lines += [f"{part}: {decision}" for part in parts]
+    return lines

@@ -1,0 +1,88 @@
+"""What the estimators of arrays share: how they read X and y."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_X_y
+from sklearn.utils.validation import validate_data
+
+from ridgeless.engine import mapped
+from ridgeless.errors import InputError, checking_input
+from ridgeless.estimators.base import Estimator
+from ridgeless.estimators.nested import nested_parameters, with_parameters
+from ridgeless.fitting.holdout import Holdout
+from ridgeless.fitting.rows import Array, Examples, check_weights, plain_array, plain_targets
+from ridgeless.fitting.settings import Parameters, Settings, is_precomputed
+from ridgeless.fitting.training import Training
+from ridgeless.model.inputs import Inputs
+from ridgeless.model.target import Target
+
+
+class OnArrays(Estimator):
+    _target_of: Callable[[Array], Target]
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters, and if `deep` the kernel's too, under names such as `kernel__scale`."""
+        parameters = super().get_params(deep)
+        return parameters | nested_parameters(parameters.get("kernel")) if deep else parameters
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Set parameters. Those of the kernel give the estimator a new one, and leave the old one as it was."""
+        nested = [name for name in parameters if name.startswith("kernel__")]
+        if nested:
+            inner = {name.removeprefix("kernel__"): parameters.pop(name) for name in nested}
+            parameters["kernel"] = with_parameters(parameters.get("kernel", vars(self).get("kernel")), inner)
+        return super().set_params(**parameters)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = is_precomputed(vars(self).get("kernel"))
+        return tags
+
+    def _parameters(self) -> Parameters:
+        """Return the parameters of the fit."""
+        return self.get_params(deep=False)
+
+    def _training(
+        self, X: Any, y: Any, sample_weight: Any, target_of: Callable[[Array], Target] | None = None
+    ) -> Training:
+        self._make_room()
+        parameters = self._parameters()
+        settings = Settings.of(parameters)
+        with settings.context.group.together():
+            examples = self._examples(X, y, sample_weight, target_of or self._target_of)
+            examples = examples.weighted_by_class(parameters.get("class_weight"))
+            names = None if examples.inputs.names is None else list(examples.inputs.names)
+            if names is not None and list(getattr(parameters.get("centers"), "columns", names)) != names:
+                raise InputError("centers must have the columns of X, with the same names in the same order.")
+            return Training.of(examples, replace(settings, kernel=settings.kernel.with_names(names)))
+
+    def _holdout(self, training: Training, X: Any, y: Any, groups: Any) -> Holdout:
+        examples = training.rows.examples
+        with training.settings.context.group.together():
+            return Holdout.of(self._parameters()["cv"], X, y, groups, examples.kept, examples.target.classifies)
+
+    @checking_input()
+    def _examples(self, X: Any, y: Any, sample_weight: Any, target_of: Callable[[Array], Target]) -> Examples:
+        X = plain_array(X)
+        dtypes = mapped.DTYPES if mapped.is_mapped(X) else [np.float64, np.float32]
+        x, y = check_X_y(X, plain_targets(y), accept_sparse="csr", dtype=dtypes, multi_output=True, estimator=self)
+        x = sparse.csr_array(x) if sparse.issparse(x) else x
+        inputs = Inputs(x.shape[1], feature_names(X))
+        return Examples.of(x, y, check_weights(sample_weight, len(y)), inputs, target_of)
+
+    @checking_input()
+    def _features(self, X: Any) -> Array:
+        return validate_data(self, plain_array(X), accept_sparse="csr", dtype="numeric", reset=False)
+
+
+def feature_names(X: Any) -> Array | None:
+    """Return a data frame's names as scikit-learn would note them."""
+    notes = BaseEstimator()
+    validate_data(notes, X, skip_check_array=True)
+    return getattr(notes, "feature_names_in_", None)

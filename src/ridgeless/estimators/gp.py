@@ -1,0 +1,207 @@
+"""Gaussian processes: kernel machines whose kernel and noise are learned by marginal likelihood."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Tags, check_random_state, column_or_1d
+
+from ridgeless.engine.context import Seed
+from ridgeless.engine.report import Plan
+from ridgeless.engine.solvers.base import Solver
+from ridgeless.errors import InputError, checking_input
+from ridgeless.estimators import base
+from ridgeless.estimators.arrays import OnArrays
+from ridgeless.estimators.views import View
+from ridgeless.fitting.gp.classification import fit_gp_classification
+from ridgeless.fitting.gp.common import Learning
+from ridgeless.fitting.gp.regression import fit_gp_regression
+from ridgeless.fitting.machine import plan_machine
+from ridgeless.fitting.rows import Array
+from ridgeless.fitting.settings import Parameters, is_precomputed, refuse_precomputed
+from ridgeless.kernels import Kernel
+from ridgeless.model.machine import Machine
+from ridgeless.model.target import Target, classes_or_labels
+
+_SHARED_DOCS = """kernel : str or Kernel
+        Its scales, periods and amplitudes are where learning starts, and those that it lacks start from the data's.
+        A kernel given by name gets a scale for each column.
+    optimize : bool
+        Whether to learn them. If not, the kernel is taken as it is, and a scale that was not given is 1.
+    centers : None, int, "auto" or array
+        As for `KernelRegressor`, but the default is "auto".
+    fit_intercept, solver, tol, device, memory, random_state, verbose
+        As for `KernelRegressor`, whose attributes it has too.
+
+    Attributes
+    ----------
+    kernel_ : Kernel
+        The covariance, with its amplitudes.
+    log_marginal_likelihood_ : float
+    likelihood_is_exact_ : bool
+        False if that is an estimate: beyond 5,000 rows, or for more than two classes.
+    learned_by_ : {"all rows", "batches", "nothing"}
+"""
+
+
+class _GaussianProcess(OnArrays):
+    kernel: str | Kernel
+    optimize: bool
+
+    def plan(self, X: Any, y: Any, sample_weight: Any = None) -> Plan:
+        """Return the `Plan` of one fit with the kernel as it is given, without the time to learn it."""
+        return plan_machine(self._training(X, y, sample_weight))
+
+    def sample_y(self, X: Any, n_samples: int = 1, random_state: Seed = 0) -> Array:
+        """Draw functions from the posterior, as an array (n_rows, n_samples) or (n_rows, n_columns, n_samples).
+
+        A classifier's are its latent scores, whose logistic function or softmax gives probabilities.
+        """
+        if not isinstance(n_samples, Integral) or n_samples < 1:
+            raise InputError(f"n_samples must be a whole number from 1 up; got {n_samples!r}.")
+        mean, covariance = self._mean_and_covariance(X)
+        with checking_input():
+            draws = check_random_state(random_state).standard_normal((*mean.shape, n_samples))
+        values, vectors = np.linalg.eigh(covariance)
+        return mean[..., None] + np.tensordot(vectors * np.sqrt(values.clip(min=0)), draws, 1)
+
+    def _mean_and_covariance(self, X: Any) -> tuple[Array, Array]:
+        model = self._model()
+        x = self._features(X)
+        assert isinstance(model.function, Machine)
+        return model.target.shaped(model.scores(x)), model.function.covariance(x, model.resources)
+
+    def _parameters(self) -> Parameters:
+        if is_precomputed(self.kernel):
+            refuse_precomputed()
+        return {**super()._parameters(), "bandwidth": 1.0}  # The kernel has its own scales.
+
+    def _learning(self) -> Learning:
+        return Learning(bool(self.optimize), scale_each_column=isinstance(self.kernel, str))
+
+
+class GPRegressor(base.Regressor, _GaussianProcess):
+    __doc__ = f"""Gaussian process regression. Several targets share the kernel and the noise.
+
+    Parameters
+    ----------
+    noise : float or "auto"
+        The noise's variance at a row of weight 1, or where its learning starts. The fitted value is `noise_`.
+    trend : None or "linear"
+        The slopes have a flat prior, as the intercept has.
+    {_SHARED_DOCS}"""
+
+    noise_ = View(lambda model: float(model.function.equations.ridges[0]))
+
+    def __init__(
+        self,
+        kernel: str | Kernel = "matern52",
+        *,
+        noise: float | str = "auto",
+        optimize: bool = True,
+        centers: Any = "auto",
+        fit_intercept: bool = True,
+        trend: str | None = None,
+        solver: str | Solver = "auto",
+        tol: float = 1e-4,
+        device: str = "auto",
+        memory: int | str = "auto",
+        random_state: Seed = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.noise = noise
+        self.optimize = optimize
+        self.centers = centers
+        self.fit_intercept = fit_intercept
+        self.trend = trend
+        self.solver = solver
+        self.tol = tol
+        self.device = device
+        self.memory = memory
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the kernel's parameters, and then fit all rows. The arguments are as for `KernelRegressor.fit`."""
+        training = self._training(X, y, sample_weight)
+        noise = None if isinstance(self.noise, str) else float(self.noise)
+        return self.wrap(fit_gp_regression(training, self._learning(), noise))
+
+    def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
+        """Return the posterior mean, of shape (n_rows,) or (n_rows, n_targets).
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n_rows, n_features)
+        return_std, return_cov : bool
+            Also return the function's standard deviation, or its covariance, of shape (n_rows, n_rows) or
+            (n_rows, n_rows, n_targets). Neither includes the noise.
+        """
+        if return_std and return_cov:
+            raise InputError("Ask for return_std or return_cov, not both. The covariance's diagonal is std².")
+        if not return_cov:
+            return super().predict(X, return_std)
+        mean, covariance = self._mean_and_covariance(X)
+        if mean.ndim == 2:
+            covariance = np.repeat(covariance[..., None], mean.shape[1], axis=2)
+        return mean, covariance
+
+
+class GPClassifier(base.Classifier, _GaussianProcess):
+    __doc__ = f"""Gaussian process classification, by Laplace's approximation.
+
+    The likelihood is logistic for two classes, and softmax for more. An intercept has a normal prior of variance 100.
+    `predict_proba` is averaged over the posterior, and `decision_function` gives its logits.
+
+    Parameters
+    ----------
+    {_SHARED_DOCS}"""
+
+    def __init__(
+        self,
+        kernel: str | Kernel = "matern52",
+        *,
+        optimize: bool = True,
+        centers: Any = "auto",
+        fit_intercept: bool = True,
+        solver: str | Solver = "auto",
+        tol: float = 1e-4,
+        device: str = "auto",
+        memory: int | str = "auto",
+        random_state: Seed = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.optimize = optimize
+        self.centers = centers
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.device = device
+        self.memory = memory
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the kernel's parameters, and then fit all rows. The arguments are as for `KernelClassifier.fit`."""
+        return self.wrap(fit_gp_classification(self._training(X, y, sample_weight), self._learning()))
+
+    predict_proba = base.predict_proba
+
+    def latent_mean_and_variance(self, X: Any) -> tuple[Array, Array]:
+        """Return the latent scores' posterior mean and variance, each (n_rows, n_classes), or (n_rows,) for two.
+
+        The first call factors K, and later calls use that factor again. `predict` needs only the mean.
+        """
+        model = self._model()
+        x = self._features(X)
+        return model.target.shaped(model.scores(x)), model.target.shaped(model.std(x) ** 2)
+
+    def _target_of(self, y: Array) -> Target:
+        return classes_or_labels(y if y.shape[1:] == (1,) else column_or_1d(y))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = False
+        return tags

@@ -1,0 +1,387 @@
+"""From any data frame to a model, as `ridgeless fit` makes it of a file."""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import fields, replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_array, check_consistent_length
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import validate_data
+
+from ridgeless.engine.context import Seed
+from ridgeless.engine.solvers.base import Solver
+from ridgeless.errors import InputError, checking_input
+from ridgeless.estimators import base
+from ridgeless.estimators.features import TableFeatures
+from ridgeless.estimators.local import global_estimator
+from ridgeless.estimators.views import View
+from ridgeless.estimators.wrapping import array_estimator
+from ridgeless.fitting.automatic import Options
+from ridgeless.fitting.rows import Array, check_weights, plain_array, plain_targets
+from ridgeless.fitting.table import table_cv, table_job
+from ridgeless.kernels import Kernel
+from ridgeless.model.inputs import Inputs
+from ridgeless.model.model import Model
+from ridgeless.model.target import Classes, Target
+from ridgeless.tables.cells import as_cells
+from ridgeless.tables.encoding import Encoding
+from ridgeless.tables.names import find_name
+from ridgeless.tables.reading import ReadOptions
+from ridgeless.tables.roles import Roles
+from ridgeless.tables.schema import ColumnType, Table, observe
+
+_DOCS = """X is a frame from pandas, polars, pyarrow or a like library, as it is: numbers, categories, dates, free text
+    and gaps. An array serves too. Once fitted, it finds its columns by name. The parameters are the options of
+    `ridgeless fit`, and give the same model.
+
+    Parameters
+    ----------
+    time_limit : float, optional
+        Seconds. To keep to it, the fit learns for fewer steps, makes fewer members, and then uses centres.
+    centers : "auto", int or None
+        "auto" is exact if that is planned to fit the `time_limit`, or ten minutes. None is always exact.
+    local : "auto" or bool
+        Whether to fit overlapping cells of rows. "auto" tries them beside centres where the fit cannot be exact.
+    cv : int, splitter or iterable of (train, test) indices, optional
+        Its last splits hold out the rows that weigh the members and give the score. By default a fifth of the rows
+        are held out, or with `groups` a third of the groups.
+    group, time : str, optional
+        Hold out unseen values of this column of X, or its latest rows. They take the place of `cv` and `groups`.
+    target : str, optional
+        The name of the target, which is left out of X if it is there.
+    ignore, keep, categorical : list of str
+        Columns to leave out, to use although they look like identifiers, and to read as categories.
+    decimal, date_order : str, optional
+        "." or ",", and "dmy", "mdy" or "ymd", for numbers and dates that come as text.
+    kernel, bandwidth, ridge, learn_features, fit_intercept, solver, max_iter, dtype, checkpoint, distributed
+        Giving any of these makes one machine in place of the average. With both `bandwidth` and `ridge` it is not
+        tuned, and gives no probabilities or intervals.
+    tol : float, optional
+        The bound on `residual_`. The default is 1e-3 for an average, and 1e-4 for one machine.
+    device, memory, random_state, verbose
+        These are as in `KernelRegressor`.
+
+    Attributes
+    ----------
+    features_ : TableFeatures
+    estimator_ : estimator
+        It takes the features. Its fitted attributes, such as `left_out_score_` and `exact_`, can be read here too.
+    members_, weights_
+        The machines of the average, heaviest first, and their shares. One machine, as under 150 distinct rows, and a
+        local fit have neither.
+    target_ : str or None
+    column_importances_ : dict
+        Each column's share of `feature_importances_`, largest first.
+"""
+
+
+def _encoding(model: Model) -> Encoding:
+    assert model.inputs.encoding is not None
+    return model.inputs.encoding
+
+
+def _column_importances(model: Model) -> dict[str, float] | None:
+    if model.tuning is None or model.tuning.importances is None:
+        return None
+    return _encoding(model).by_column(model.tuning.importances)
+
+
+class _OnTable(base.Estimator):
+    _target_of: Callable[[Array], Target]
+    centers: Any
+    cv: Any
+    target: str | None
+    decimal: str | None
+    date_order: str | None
+
+    global_ = View(global_estimator)
+    column_importances_ = View(_column_importances)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit a table. If the fit fails or is interrupted, the last one stays whole.
+
+        Parameters
+        ----------
+        X : data frame or array of shape (n_rows, n_columns)
+        y : array of shape (n_rows,), or for a regressor (n_rows, n_targets)
+        sample_weight : array of shape (n_rows,), optional
+        groups : array of shape (n_rows,), optional
+            Rows of one group are held out together, and give each other no mean targets.
+        """
+        self._make_room()
+        options = self._options()
+        if not (self.centers is None or isinstance(self.centers, str | Integral)):
+            raise InputError("centers must be None, 'auto' or a whole number here, since the features are yet unknown.")
+        cells = as_cells(_as_table(X))
+        y = self._checked_targets(y, cells)
+        weights = check_weights(sample_weight, len(y))
+        target = replace(self._target_of(y[weights > 0]), name=self.target)
+        names = cells.columns.to_numpy(dtype=object) if hasattr(X, "columns") else None
+        inputs = Inputs(cells.shape[1], names, reading=ReadOptions(self.decimal, self.date_order))
+        if self.target is not None:
+            with suppress(InputError):  # X need not have it.
+                cells = cells.drop(columns=find_name(self.target, cells.columns, "X"))
+        roles = self._parameters_as(Roles).among(cells.columns, "X")
+        table = _typed(cells.drop(columns=roles.unread), roles, inputs.reading)
+        cv = table_cv(self.cv, X, y, groups, target.classifies)
+        job = table_job(table, y, target, inputs, roles, options, weights=weights, cv=cv, groups=groups)
+        return self.wrap(job.fit())
+
+    def _score(self, X: Any, y: Any, sample_weight: Any) -> float:
+        """Rows with no target are passed over. Targets may be written as in a file, and labels in any spelling."""
+        model = self._model()
+        target = model.target
+        cells = as_cells(plain_array(y))
+        x = self._features(X)
+        with checking_input():
+            check_consistent_length(x, cells)
+        column_type = target.column_type(model.inputs.reading.decimal)
+        values = np.column_stack([column_type.read(column).values for _, column in cells.items()])
+        if isinstance(target, Classes):  # A word for "missing" may be one of the classes.
+            written = cells.to_numpy(dtype=object)
+            values = np.where(np.isin(written.astype(str), target.names), written, values)
+        known = pd.notna(values).all(axis=1)
+        if not known.any():
+            raise InputError("No row of y has a target, so there is nothing to score.")
+        weights = check_weights(sample_weight, len(known))[known]
+        return target.score(target.truth_of(values[known]), model.outputs(x[known]), weights, weights).skill
+
+    @property
+    def target_(self) -> str | None:
+        return self.model_.target.name
+
+    @property
+    def features_(self) -> TableFeatures:
+        model = self.model_
+        keep = self._parameters_as(Roles).kept
+        return TableFeatures(classes=model.target.classifies, keep=keep, text=True).wrap(_encoding(model))
+
+    @property
+    def estimator_(self) -> base.Estimator:
+        model = self.model_
+        return array_estimator(replace(model, inputs=Inputs(model.function.rows.shape[1])), self._options())
+
+    # The command line's manual shows the two parts under these names.
+    features = features_
+    estimator = estimator_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags
+
+    def _options(self) -> Options:
+        options: Options = self._parameters_as(Options)
+        return options
+
+    def _parameters_as(self, kind: Any) -> Any:
+        parameters = self.get_params(deep=False)
+        return kind(**{field.name: parameters[field.name] for field in fields(kind) if field.name in parameters})
+
+    @checking_input()
+    def _checked_targets(self, y: Any, cells: pd.DataFrame) -> Array:
+        classifies = isinstance(self, base.Classifier)
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        y = validate_data(BaseEstimator(), y=plain_targets(y), multi_output=not classifies)
+        check_consistent_length(cells, y)
+        if not classifies and y.dtype.kind not in "biuf":
+            raise InputError("y must hold numbers. For classes, use TableClassifier.")
+        if len(y) < 2:
+            raise InputError("A table needs at least 2 rows, and X has 1 sample.")
+        return y
+
+    def _features(self, X: Any) -> Array:
+        inputs = self.model_.inputs
+        table = _as_table(X)
+        if isinstance(table, np.ndarray) and not table.dtype.names:
+            if table.shape[1] != inputs.width:
+                expected = f"{type(self).__name__} is expecting {inputs.width} features as input"
+                raise InputError(f"X has {table.shape[1]} features, but {expected}.")
+            table = pd.DataFrame(table, columns=inputs.names)
+        return inputs.encode(table)
+
+
+def _if_tuned(method: Callable[..., Array]) -> Any:
+    """Only a fit that has left rows out can say how sure it is."""
+    return available_if(lambda self: "model_" not in vars(self) or self.model_.validation is not None)(method)
+
+
+class TableRegressor(base.Regressor, _OnTable):
+    __doc__ = f"""Regression on a table, with no tuning. A skewed target gets a transform if that predicts better.
+
+    {_DOCS}"""
+
+    def __init__(
+        self,
+        *,
+        time_limit: float | None = None,
+        centers: Any = "auto",
+        local: bool | str = "auto",
+        cv: Any = None,
+        group: str | None = None,
+        time: str | None = None,
+        target: str | None = None,
+        ignore: Collection[str] = (),
+        keep: Collection[str] = (),
+        categorical: Collection[str] = (),
+        decimal: str | None = None,
+        date_order: str | None = None,
+        kernel: str | Kernel | None = None,
+        bandwidth: float | None = None,
+        ridge: float | None = None,
+        learn_features: bool | str = True,
+        fit_intercept: bool = True,
+        solver: str | Solver = "auto",
+        tol: float | None = None,
+        max_iter: int | None = None,
+        dtype: str = "auto",
+        device: str = "auto",
+        memory: int | str = "auto",
+        checkpoint: str | Path | None = None,
+        distributed: bool = False,
+        random_state: Seed = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.time_limit = time_limit
+        self.centers = centers
+        self.local = local
+        self.cv = cv
+        self.group = group
+        self.time = time
+        self.target = target
+        self.ignore = ignore
+        self.keep = keep
+        self.categorical = categorical
+        self.decimal = decimal
+        self.date_order = date_order
+        self.kernel = kernel
+        self.bandwidth = bandwidth
+        self.ridge = ridge
+        self.learn_features = learn_features
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.dtype = dtype
+        self.device = device
+        self.memory = memory
+        self.checkpoint = checkpoint
+        self.distributed = distributed
+        self.random_state = random_state
+        self.verbose = verbose
+
+    predict_interval = _if_tuned(base.predict_interval)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R² on the rows that have a target."""
+        return self._score(X, y, sample_weight)
+
+
+class TableClassifier(base.Classifier, _OnTable):
+    __doc__ = f"""Classification on a table, with probabilities and no tuning.
+
+    It also takes `class_weight`, as `KernelClassifierCV` does.
+
+    {_DOCS}"""
+
+    def __init__(
+        self,
+        *,
+        time_limit: float | None = None,
+        centers: Any = "auto",
+        local: bool | str = "auto",
+        cv: Any = None,
+        group: str | None = None,
+        time: str | None = None,
+        target: str | None = None,
+        ignore: Collection[str] = (),
+        keep: Collection[str] = (),
+        categorical: Collection[str] = (),
+        decimal: str | None = None,
+        date_order: str | None = None,
+        class_weight: dict[Any, float] | str | None = None,
+        kernel: str | Kernel | None = None,
+        bandwidth: float | None = None,
+        ridge: float | None = None,
+        learn_features: bool | str = True,
+        fit_intercept: bool = True,
+        solver: str | Solver = "auto",
+        tol: float | None = None,
+        max_iter: int | None = None,
+        dtype: str = "auto",
+        device: str = "auto",
+        memory: int | str = "auto",
+        checkpoint: str | Path | None = None,
+        distributed: bool = False,
+        random_state: Seed = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.time_limit = time_limit
+        self.centers = centers
+        self.local = local
+        self.cv = cv
+        self.group = group
+        self.time = time
+        self.target = target
+        self.ignore = ignore
+        self.keep = keep
+        self.categorical = categorical
+        self.decimal = decimal
+        self.date_order = date_order
+        self.class_weight = class_weight
+        self.kernel = kernel
+        self.bandwidth = bandwidth
+        self.ridge = ridge
+        self.learn_features = learn_features
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.dtype = dtype
+        self.device = device
+        self.memory = memory
+        self.checkpoint = checkpoint
+        self.distributed = distributed
+        self.random_state = random_state
+        self.verbose = verbose
+
+    predict_proba = _if_tuned(base.predict_proba)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on the rows that have a target. Labels match however they are spelled."""
+        return self._score(X, y, sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = False
+        return tags
+
+
+@checking_input()
+def _as_table(X: Any) -> Any:
+    """Leave a frame as it is, and check anything else as an array."""
+    X = plain_array(X)
+    if sparse.issparse(X):
+        raise InputError(
+            "X is sparse, and a table is not. For sparse rows use KernelRegressorCV or KernelClassifierCV."
+        )
+    has_fields = getattr(getattr(X, "dtype", None), "names", None)
+    if hasattr(X, "columns") or hasattr(X, "__arrow_c_stream__") or has_fields:
+        return X
+    if isinstance(X, list | tuple):
+        X = np.array(X, dtype=object)
+    return check_array(X, dtype=None, ensure_all_finite=False)
+
+
+def _typed(cells: pd.DataFrame, roles: Roles, reading: ReadOptions) -> Table:
+    shown = observe(cells, dict.fromkeys(roles.categories, ColumnType("category")))
+    return Table.read(cells, reading.settled(shown), binding=bool(reading.style))

@@ -1,0 +1,114 @@
+"""Gaussian process classification, by Laplace's approximation."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from sklearn.exceptions import ConvergenceWarning
+from torch import Tensor
+
+from ridgeless.engine.report import Plan
+from ridgeless.errors import warn
+from ridgeless.fitting.gp.common import Learning, learning_status, solve_process, with_covariance
+from ridgeless.fitting.gp.priors import prior_of
+from ridgeless.fitting.gp.rows import LikelihoodRows
+from ridgeless.fitting.learning.laplace import Outcomes, find_mode, laplace_loss
+from ridgeless.fitting.learning.parameters import Parameters
+from ridgeless.fitting.machine import model_of
+from ridgeless.fitting.progress import status_line
+from ridgeless.fitting.rows import Array
+from ridgeless.fitting.training import Training
+from ridgeless.kernels import Kernel
+from ridgeless.kernels.scaled import ScaledKernel
+from ridgeless.model.link import Link
+from ridgeless.model.machine import Machine
+from ridgeless.model.model import Model
+
+# Up to this many rows, each step of learning sees them all.
+MOST_ROWS_IN_A_STEP = 1000
+_INTERCEPT_VARIANCE = 100.0
+_FIRST_SCORE_VARIANCE = 4.0
+_USUAL_NEWTON_STEPS = 10
+
+
+def fit_gp_classification(training: Training, learning: Learning) -> Model:
+    """The intercept's prior is a constant term of the kernel until the fit is made."""
+    settings = training.settings
+    distinct = training.rows
+    target = distinct.examples.target
+    constant = _INTERCEPT_VARIANCE * settings.fit_intercept
+    n_columns = distinct.targets.shape[1]
+    shares = target.truth(distinct.targets)[:, -n_columns:]
+
+    with settings.context.computing(), status_line(settings.verbose) as show:
+        rows = LikelihoodRows(training, MOST_ROWS_IN_A_STEP)
+
+        def outcomes(index: Array | slice) -> Outcomes:
+            return Outcomes(rows.tensor(shares[index]), rows.tensor(distinct.weights[index, None]))
+
+        kernel = learning.first_kernel(training, rows)
+        if learning.optimize:
+            kernel = _learn(kernel, constant, rows, outcomes, show)
+
+        def loss(index: Array) -> Tensor:
+            x = rows.x(index)
+            value, _ = laplace_loss(kernel(x, x) + constant, outcomes(index))
+            return value
+
+        show("finding the mode")
+        likelihood = learning.likelihood(-rows.total(loss), rows.is_whole and n_columns == 1, rows)
+        training = replace(training, problem=replace(training.problem, fit_intercept=False))
+        training = with_covariance(training, kernel + constant, 1.0, _plan).placed()
+        training = _at_mode(training, rows, outcomes(slice(None)))
+
+    machine, report = solve_process(training, rows)
+    intercept = constant * machine.expansion.coef.sum(0)
+    machine = Machine(
+        replace(machine.expansion, kernel=ScaledKernel(kernel), intercept=intercept),
+        replace(machine.posterior, fit_intercept=settings.fit_intercept),
+    )
+    target = replace(target, link=Link.softmax(averaged=True), calibrated=True)
+    return replace(model_of(training, machine, report), target=target, likelihood=likelihood)
+
+
+def _learn(
+    kernel: Kernel,
+    constant: float,
+    rows: LikelihoodRows,
+    outcomes: Callable[[Array], Outcomes],
+    show: Callable[[str], None],
+) -> Kernel:
+    parameters = Parameters(kernel, rows.sample, _FIRST_SCORE_VARIANCE, constant > 0)
+    coef = None
+
+    def step(logs: Tensor, index: Array) -> Tensor:
+        nonlocal coef
+        gram = parameters.matrix(logs, rows.x(index)) + constant
+        value, coef = laplace_loss(gram, outcomes(index), coef if rows.learns_exactly else None)
+        show(learning_status(value, len(index)))
+        return value
+
+    return parameters.kernel(rows.minimise(step, parameters.start, parameters.steps))
+
+
+def _at_mode(training: Training, rows: LikelihoodRows, outcomes: Outcomes) -> Training:
+    """At the posterior's mode, Newton's next step is a weighted ridge fit that gives the same function. Return it."""
+    coef, scores, converged = find_mode(prior_of(training, rows), outcomes)
+    if not converged:
+        message = "Newton's method stopped short of the posterior's mode. Give the kernel a smaller amplitude."
+        warn(message, ConvergenceWarning)
+    weights = outcomes.ridge_weights(scores)
+    return replace(
+        training.with_settings(dtype=torch.float64),
+        problem=replace(training.problem, targets=scores + coef / weights, ridges=weights[:, 0].reciprocal()),
+        rows=replace(training.rows, weights=weights[:, 0].cpu().numpy()),
+    )
+
+
+def _plan(training: Training) -> Plan:
+    """Each of Newton's steps is a ridge fit in float64, and with centres it forms the whole normal matrix."""
+    plan = training.with_settings(dtype=torch.float64).plan()
+    hardware = training.settings.context.hardware
+    flops = 3 * len(training.rows.weights) * (training.count or 0) ** 2
+    normal_matrix_seconds = flops * hardware.float64_slowdown / hardware.flops
+    return replace(plan, seconds=_USUAL_NEWTON_STEPS * max(plan.seconds, normal_matrix_seconds))

@@ -1,0 +1,95 @@
+"""What a model is and how its fit went, as plain values, for `fit`, `inspect` and the report."""
+
+from typing import Any
+
+import numpy as np
+
+from ridgeless.model.average import Average
+from ridgeless.model.blend import Blend
+from ridgeless.model.model import Model
+from ridgeless.model.pairwise import Pairwise
+from ridgeless.tables.encoding import Encoding
+
+Summary = dict[str, Any]
+
+# A sparse matrix can have millions of columns.
+_MOST_IMPORTANCES = 100
+
+
+def of_columns(encoding: Encoding | None) -> Summary:
+    if encoding is None:
+        return {}
+    return {"columns": {column.name: column.decision for column in encoding.columns}, "dropped": dict(encoding.dropped)}
+
+
+def of_fit(model: Model) -> Summary:
+    function = model.function
+    report = model.report
+    summary: Summary = {"n_centers": function.rows.shape[0], "exact": model.exact}
+    if isinstance(function, Pairwise):
+        ridges = np.unique(function.ridges)
+        return summary | {"ridge": float(ridges[0]) if len(ridges) == 1 else function.ridges}
+    assert report is not None
+    equations = function.equations
+    summary |= {
+        "ridge": float(equations.ridges.mean()) if model.tuning is None else model.tuning.ridge,
+        "bandwidth": equations.kernel.bandwidth,
+        "solver": report.plan.solver,
+        "storage": report.plan.storage,
+        "dtype": report.plan.dtype,
+        "device": report.plan.device,
+        "n_iter": report.passes,
+        "residual": report.residual,
+        "converged": report.converged,
+        "jitter": report.jitter,
+        "n_merged": report.merged_rows,
+        "rkhs_norm": report.rkhs_norm,
+    }
+    if isinstance(function, Blend | Average):  # These chose their own kernels.
+        summary["kernel"] = type(function.metric.formula).__name__.lower()
+    if isinstance(function, Blend):
+        summary["n_cells"] = len(function.cells)
+    if isinstance(function, Average):
+        summary["members"] = {one.name: share for one, share in zip(function.members, function.shares, strict=True)}
+        if function.mixture.transform is not None:
+            summary["transform"] = function.mixture.transform.name
+    return summary | _of_metric(model)
+
+
+def of_validation(model: Model) -> Summary:
+    """The baseline always answers the commonest class, or the mean. Both are scored on the rows that were left out."""
+    if model.validation is None or model.validation.score is None:
+        return {}
+    score = model.validation.score
+    error = "error" if model.target.classifies else "rmse"
+    summary = {
+        "n_left_out": score.n_rows,
+        "left_out_score": score.skill,
+        f"left_out_{error}": score.error,
+        f"baseline_{error}": score.baseline_error,
+        "left_out_by": model.validation.by,
+        "left_out_standard_error": score.standard_error,
+    }
+    if model.validation.by in ("group", "both"):
+        summary["n_left_out_groups"] = score.n_units
+    if model.tuning is not None and model.tuning.compared is not None:
+        summary["compared"] = model.tuning.compared
+    return summary
+
+
+def _of_metric(model: Model) -> Summary:
+    tuning = model.tuning
+    if tuning is None or tuning.metric is None or tuning.importances is None:
+        return {}
+    is_diagonal = tuning.metric.ndim == 1
+    identity = np.ones(len(tuning.metric)) if is_diagonal else np.eye(len(tuning.metric))
+    form = "diagonal" if is_diagonal else "full"
+    inputs = model.inputs
+    if inputs.encoding is not None:
+        importances = inputs.encoding.by_column(tuning.importances)
+    else:
+        importances = {}
+        for place in np.argsort(-tuning.importances, kind="stable")[:_MOST_IMPORTANCES]:
+            name = f"feature {place + inputs.first_index}" if inputs.names is None else inputs.names[place]
+            importances[name] = tuning.importances[place]
+    return {"metric": "none" if np.array_equal(tuning.metric, identity) else form, "importances": importances}

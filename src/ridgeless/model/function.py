@@ -1,0 +1,74 @@
+"""What every fitted function offers, from one machine to a blend of thousands."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from torch import nn
+
+from ridgeless.engine.context import Context
+from ridgeless.kernels.scaled import ScaledKernel
+from ridgeless.model.expansion import Array, Expansion
+from ridgeless.model.resources import Resources
+
+Reduction = Callable[[Array], Array]  # It turns a batch of scores into what is kept of them.
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """The one kernel ridge problem, on a function's rows, that stands for the function in explanations."""
+
+    kernel: ScaledKernel
+    ridges: Array  # There is one for each column of scores.
+    weights: Array
+    fit_intercept: bool
+    linear: bool
+    neighbourhood: int | None = None  # A local fit sees only this many rows around a new one.
+
+
+class Function(ABC):
+    """It maps features to scores."""
+
+    @property
+    @abstractmethod
+    def rows(self) -> Array:
+        """The distinct training rows, or the centres."""
+
+    @property
+    @abstractmethod
+    def equations(self) -> Equations: ...
+
+    @abstractmethod
+    def scores(self, x: Array, resources: Resources, then: Reduction = np.asarray) -> Array: ...
+
+    @abstractmethod
+    def std(self, x: Array, resources: Resources) -> Array:
+        """Return the scores' posterior standard deviation, without the noise."""
+
+    @abstractmethod
+    def to_module(self) -> nn.Sequential: ...
+
+    @property
+    def main_expansion(self) -> Expansion | None:
+        """The expansion that has the most say, if one stands out."""
+        return None
+
+    @property
+    def metric(self) -> ScaledKernel:
+        """The kernel whose coordinates measure the distances between rows."""
+        return self.equations.kernel
+
+    @property
+    def has_distances(self) -> bool:
+        return True
+
+    def require_distances(self) -> None:  # noqa: B027 (most functions have them)
+        """Refuse, with the reason, unless the function `has_distances`."""
+
+    def context(self, resources: Resources) -> Context:
+        """Return the context that is left beside what the function keeps in memory."""
+        return resources.context()
+
+    def free_memory(self) -> None:  # noqa: B027 (most functions keep nothing)
+        """Let go of any factor that `std` has kept."""

@@ -1,0 +1,104 @@
+"""The one scorer: how far a model's outputs are from the truth, beside a baseline that ignores every column."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import r2_score
+
+from ridgeless.model.expansion import Array
+
+
+@dataclass(frozen=True)
+class Score:
+    """The `error` is the rmse of numbers, and otherwise the share of rows that are wrong."""
+
+    skill: float  # This is what an estimator's `score` gives: R² or the accuracy.
+    error: float
+    baseline_error: float  # The baseline always answers the mean, or the commonest class, of these very rows.
+    standard_error: float
+    n_rows: int
+    n_units: int  # The rows fall into this many sets whose errors are about independent.
+
+
+def score_numbers(truth: Array, outputs: Array, weights: Array, units: Array) -> Score:
+    shares = weights / weights.sum()
+    # In units of each target's peak, the squares cannot overflow.
+    peaks = np.maximum(np.abs(truth).max(0), np.abs(outputs).max(0)).clip(min=np.finfo(np.float64).tiny)
+    truth = truth / peaks
+    outputs = outputs / peaks
+    peak = peaks.max()
+    factors = (peaks / peak) ** 2 / len(peaks)
+    squares = (outputs - truth) ** 2 @ factors
+    deviations = (truth - shares @ truth) * (np.ptp(truth, axis=0) > 0)
+    rmse = np.sqrt(shares @ squares)
+    return Score(
+        skill=float(r2_score(truth, outputs, sample_weight=weights)) if len(truth) > 1 else np.nan,
+        error=float(peak * rmse),
+        baseline_error=float(peak * np.sqrt(shares @ deviations**2 @ factors)),
+        standard_error=float(peak * standard_error(squares, units, weights) / (2 * rmse or 1)),
+        n_rows=len(truth),
+        n_units=len(np.unique(units)),
+    )
+
+
+def score_answers(right: Array, baseline_right: Array, weights: Array, units: Array) -> Score:
+    """Score answers that are either right or wrong."""
+    accuracy = float(np.average(right, weights=weights))
+    return Score(
+        skill=accuracy,
+        error=float(np.average(~right, weights=weights)),
+        baseline_error=float(np.average(~baseline_right, weights=weights)),
+        standard_error=standard_error(right, units, weights),
+        n_rows=len(right),
+        n_units=len(np.unique(units)),
+    )
+
+
+def standard_error(losses: Array, units: Array, weights: Array) -> float:
+    """Return that of the weighted mean loss, where only rows of different `units` are independent."""
+    codes, distinct = pd.factorize(units)
+    count = len(distinct)
+    if count < 2:
+        return np.nan
+    shares = weights / weights.sum()
+    sums = np.bincount(codes, shares * (losses - shares @ losses))
+    return float(np.sqrt(sums @ sums * count / (count - 1)))
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """For each class or label, the rows that have it, those that were given it, and those that did both."""
+
+    actual: Array
+    predicted: Array
+    right: Array
+
+    @classmethod
+    def of(cls, confusion: Array) -> "Tally":
+        return cls(confusion.sum(axis=1), confusion.sum(axis=0), confusion.diagonal())
+
+    @property
+    def precision(self) -> Array:
+        return _ratio(self.right, self.predicted)
+
+    @property
+    def recall(self) -> Array:
+        return _ratio(self.right, self.actual)
+
+    @property
+    def f1(self) -> Array:
+        return _ratio(2 * self.right, self.actual + self.predicted)
+
+
+def confusion_matrix(truth: Array, outputs: Array) -> Array:
+    """Count the rows by true and predicted class. A last row and column are for classes that the model lacks."""
+    size = truth.shape[1] + 1
+    actual = np.where(truth.any(axis=1), truth.argmax(axis=1), size - 1)
+    cells = actual * size + outputs.argmax(axis=1)
+    return np.bincount(cells, minlength=size**2).reshape(size, size)
+
+
+def _ratio(counts: Array, totals: Array) -> Array:
+    """A class that never occurs has no score."""
+    return counts / np.where(totals > 0, totals, np.nan)

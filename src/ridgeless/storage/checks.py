@@ -1,0 +1,203 @@
+"""Check that what a file holds has the schema's types and shapes, and agrees with itself."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from types import UnionType
+from typing import Any, get_args, get_origin
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from ridgeless.errors import InputError
+from ridgeless.kernels.scaled import ScaledKernel
+from ridgeless.model.average import Average
+from ridgeless.model.blend import Blend
+from ridgeless.model.expansion import Expansion
+from ridgeless.model.inputs import Inputs
+from ridgeless.model.intervals import ErrorScale
+from ridgeless.model.machine import Machine
+from ridgeless.model.model import Model, Validation
+from ridgeless.model.pairwise import Pairwise
+from ridgeless.model.target import Classes
+from ridgeless.model.transform import POWERS, Transform
+from ridgeless.storage.saved import Saved
+from ridgeless.storage.schema import SCALERS, Shaped, kind_of
+from ridgeless.tables.encoders import Cycle, Number, OneHot, TargetMean
+from ridgeless.tables.encoding import Encoding
+from ridgeless.tables.schema import CONVENTIONS, ColumnType
+from ridgeless.tables.text import Text
+from ridgeless.tables.words import Vocabulary
+
+Sizes = dict[str, int]
+
+
+def check(saved: Saved) -> None:
+    model = saved.model
+    _check_value(saved, {"F": model.function.rows.shape[1], "C": model.target.n_columns})
+
+
+def _check_value(value: object, model_sizes: Sizes) -> None:
+    if isinstance(value, list | tuple):
+        for item in value:
+            _check_value(item, model_sizes)
+        return
+    known = None if isinstance(value, str | float) else kind_of(value)
+    if known is None:
+        return
+    name, fields = known
+    sizes = dict(model_sizes)
+    if name in SCALERS:
+        sizes["d"] = vars(value)["n_features_in_"]
+    for field, holds in fields.items():
+        content = getattr(value, field, None)
+        if not (_has_shape(content, holds, sizes) if isinstance(holds, Shaped) else _has_type(content, holds)):
+            raise InputError(f"the {field!r} of its {name} has the wrong type, shape or values")
+        _check_value(content, model_sizes)
+    rule = _RULES.get(type(value))
+    if rule is not None and not rule(value):
+        raise InputError(f"its {name} does not agree with the rest")
+
+
+def _has_type(value: object, kind: Any) -> bool:
+    if get_origin(kind) is UnionType:
+        return any(_has_type(value, option) for option in get_args(kind))
+    if get_origin(kind) is list:
+        (item_kind,) = get_args(kind)
+        return isinstance(value, list) and all(isinstance(item, item_kind) for item in value)
+    return isinstance(value, kind)
+
+
+def _has_shape(value: Any, holds: Shaped, sizes: Sizes) -> bool:
+    if value is None:
+        return holds.optional
+    if isinstance(value, torch.Tensor | int | float):
+        value = np.asarray(value)
+    if not (isinstance(value, np.ndarray | np.generic) or sparse.issparse(value)):
+        return False
+    entries = value.data if sparse.issparse(value) else value
+    if value.dtype.kind not in holds.kinds or (holds.finite and not np.isfinite(entries).all()):
+        return False
+    for shape in holds.axes.split("|"):
+        words = shape.split()
+        if len(words) == value.ndim:
+            return all(_fits(word, size, sizes) for word, size in zip(words, value.shape, strict=True))
+    return False
+
+
+def _fits(word: str, size: int, sizes: Sizes) -> bool:
+    """A word that is new to `sizes` takes the size that it has here."""
+    return size == (int(word) if word.isdecimal() else sizes.setdefault(word, size))
+
+
+def _are_places(values: Any, count: float) -> bool:
+    return bool(((values >= 0) & (values < count)).all())
+
+
+def _are_distinct(items: list[str]) -> bool:
+    return len(set(items)) == len(items)
+
+
+def _saved(saved: Saved) -> bool:
+    steps = saved.model.inputs.steps
+    if saved.pipeline is None:
+        takes_table = saved.estimator.kind.startswith("Table")
+        return len(steps) == takes_table and (saved.model.inputs.encoding is not None) == takes_table
+    tables = [step.features is not None for step in saved.pipeline if not step.passes_through]
+    return tables == [isinstance(step, Encoding) for step in steps]
+
+
+def _model(model: Model) -> bool:
+    n_rows, n_features = model.function.rows.shape
+    inputs = model.inputs
+    widths = [len(step.features) if isinstance(step, Encoding) else step.n_features_in_ for step in inputs.steps]
+    if n_rows == 0 or n_features != [inputs.width, *widths][-1]:
+        return False
+    if (model.report is None) != isinstance(model.function, Pairwise):
+        return False
+    validation = model.validation
+    if validation and validation.error_scale and not _are_places(validation.error_scale.features, n_features):
+        return False
+    data = model.data
+    if data is None:
+        return True
+    n_positions = np.inf if validation is None else len(validation.scores)
+    has_every_row = np.array_equal(np.unique(data.rows), np.arange(n_rows))
+    return has_every_row and _are_places(data.positions, n_positions) and bool((data.weights > 0).all())
+
+
+def _inputs(inputs: Inputs) -> bool:
+    scalers = tuple(kind for kind, _ in SCALERS.values())
+    if not all(isinstance(step, (Encoding, *scalers)) for step in inputs.steps):
+        return False
+    for step, following in pairwise(inputs.steps):
+        width = len(step.features) if isinstance(step, Encoding) else step.n_features_in_
+        if width != getattr(following, "n_features_in_", width):
+            return False
+    return inputs.first_index in (0, 1) and (inputs.names is None or len(inputs.names) == inputs.width)
+
+
+def _average(average: Average) -> bool:
+    mixture = average.mixture
+    n_links = len(average.members) if mixture.transform is None else 0
+    counts_agree = len(average.members) == len(mixture.weights) > 0 and len(mixture.links) == n_links
+    return counts_agree and bool((mixture.weights > 0).all())
+
+
+def _blend(blend: Blend) -> bool:
+    cells = blend.cells
+    partition = blend.partition
+    n_nodes = 2 * len(cells) - 1
+    parents = np.flatnonzero(partition.children)
+    lower = partition.children[parents]
+    return (
+        len(partition.children) == n_nodes
+        and len(partition.reaches) == len(cells)
+        and np.array_equal(lower, np.arange(1, n_nodes, 2))
+        and bool((lower > parents).all())
+        and _are_places(partition.columns, blend.x.shape[1])
+        and _are_places(cells.members, len(blend.x))
+        and _are_places(cells.kernel_places, len(cells.kernels))
+        and all((sizes > 0).all() for sizes in (blend.weights, blend.scales, partition.reaches, cells.radii))
+        and isinstance(blend.far.function, Machine)
+        and blend.far.target.n_columns == cells.coef.shape[2]
+    )
+
+
+def _error_scale(scale: ErrorScale) -> bool:
+    n_terms = 2 * (len(scale.distance_knots) + len(scale.features)) - 1
+    return len(scale.slopes) == n_terms and len(scale.ratios) > 0 and _are_places(scale.quarters, 4)
+
+
+def _target_mean(encoder: TargetMean) -> bool:
+    means = np.array(encoder.means, dtype=np.float64)
+    has_a_row_each = means.ndim == 2 and len(means) == len(encoder.levels)
+    return _are_distinct(encoder.levels) and has_a_row_each and bool(np.isfinite(means).all())
+
+
+def _vocabulary(terms: Vocabulary) -> bool:
+    lists = (terms.words, terms.pieces)
+    return all(one and _are_distinct(one) for one in lists) and len(terms.idf) == sum(map(len, lists))
+
+
+_RULES: dict[type, Callable[[Any], object]] = {
+    Saved: _saved,
+    Model: _model,
+    Inputs: _inputs,
+    Average: _average,
+    Blend: _blend,
+    ErrorScale: _error_scale,
+    TargetMean: _target_mean,
+    Vocabulary: _vocabulary,
+    Machine: lambda machine: len(machine.posterior.inverse_weights) == machine.rows.shape[0],
+    Expansion: lambda expansion: expansion.dtype in ("float32", "float64"),
+    ScaledKernel: lambda kernel: 0 < kernel.bandwidth < np.inf,
+    Transform: lambda transform: transform.name in POWERS and np.isfinite([transform.shift, transform.factor]).all(),
+    Validation: lambda validation: (validation.errors is None) == (validation.weights is None),
+    Classes: lambda target: len(target.classes) >= 2,
+    ColumnType: lambda own: own.convention in (None, *CONVENTIONS[own.kind]),
+    Number: lambda number: np.isfinite([number.median, number.knee or 0, number.mean, number.scale]).all(),
+    Cycle: lambda cycle: 0 < cycle.seconds < np.inf,
+    OneHot: lambda encoder: _are_distinct(encoder.levels) and len(encoder.spellings) in (0, len(encoder.levels)),
+    Text: lambda text: len(text.weights) == len(text.vocabulary.idf) and 0 < text.components <= len(text.offsets),
+}
