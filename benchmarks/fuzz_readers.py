@@ -23,7 +23,6 @@ from ridgeless import InputError, TableFeatures, load
 from ridgeless.files.libsvm import read_libsvm
 from ridgeless.files.source import TABLES, Source
 from ridgeless.files.table import TableFile
-from ridgeless.tables.features import schema_of
 
 SECONDS, SPARE_BYTES = 5, 2**30
 MODELS = sorted((Path(__file__).parent.parent / "tests/io/models/format-1").glob("*.safetensors"))
@@ -49,7 +48,7 @@ def damaged(text, rng):
 def read_table(path):
     if (source := Source(path)).format in TABLES:
         features = TableFeatures().fit(TableFile(source).read())
-        for _, table in TableFile(source).chunks(schema_of(features), {}, 20):
+        for _, table in TableFile(source).chunks(features.encoding_.schema, {}, 20):
             features.transform(table)
 
 

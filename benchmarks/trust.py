@@ -40,7 +40,7 @@ def coverage(name, rows, seed, table_model):
     lower, upper = model.predict_interval(x).T
     inside = pd.Series((lower <= y[test]) & (y[test] <= upper))
     quartiles = inside.groupby(model.predict(x).argsort().argsort() * 4 // len(test)).mean()
-    width = np.mean(upper - lower) / (2 * np.quantile(tuned.left_out_errors_, 0.9))
+    width = np.mean(upper - lower) / (2 * np.quantile(tuned.model_.validation.errors, 0.9))
     return {"coverage": inside.mean(), **quartiles.rename(lambda q: f"quartile {q + 1}"), "width / constant": width}
 
 

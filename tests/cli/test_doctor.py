@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from ridgeless.cli import self_test
 from ridgeless.engine.backends import low_dimensional
-from ridgeless.estimators import self_test
 
 
 @pytest.fixture(autouse=True)

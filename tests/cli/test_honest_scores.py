@@ -3,11 +3,10 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from training_files import as_frame, encode, read_file
 
 import ridgeless
-from ridgeless.cli.training import Choices, read_training
 from ridgeless.files import limits, table
-from ridgeless.files.table import ReadOptions
 from ridgeless.tables import sample
 
 FIXED = "--bandwidth 3 --ridge 1"
@@ -102,8 +101,7 @@ def test_a_large_table_has_the_same_text_and_folds(options, monkeypatch):
     with_notes(orders()).to_csv("notes.csv", index=False)
 
     def features():
-        training = read_training("notes.csv", Choices("y", text=True, **options), ReadOptions())
-        return pd.DataFrame(training.encode(), columns=training.features.get_feature_names_out())
+        return as_frame(*encode(read_file("notes.csv", **options)))
 
     whole = features()
     monkeypatch.setattr(limits, "_MOST_WHOLE", 0)

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 import peak
 import pytest
+from training_files import as_frame, encode, read_file
 
-from ridgeless.cli.training import Choices, read_training
+from ridgeless.cli.lab import _as_arrays
 from ridgeless.engine.mapped import is_mapped
 from ridgeless.errors import InputError
 from ridgeless.files import limits, table
-from ridgeless.files.table import ReadOptions
 from ridgeless.tables import sample
 
 ROWS = 6000
@@ -55,25 +55,25 @@ def save(frame, suffix="csv", name="data"):
     return path
 
 
-def read(path, **choices):
-    training = read_training(path, Choices("y", **choices), ReadOptions())
-    x = training.encode()
-    return training, pd.DataFrame(x, columns=training.features.get_feature_names_out()), is_mapped(x)
+def read(path, **roles):
+    training = read_file(path, **roles)
+    encoding, x = encode(training)
+    return training, as_frame(encoding, x), is_mapped(x), encoding
 
 
 @FORMATS
 def test_batches_give_the_same_features_if_the_sample_has_every_row(in_batches, suffix):
     frame = sales()
     frame.loc[[5, *range(1000, 2000), ROWS - 1], "y"] = np.nan  # Some batches have no target at all.
-    whole, expected, was_mapped = read(path := save(frame, suffix))
+    whole, expected, was_mapped, whole_encoding = read(path := save(frame, suffix))
     in_batches(ROWS)
-    batched, found, mapped = read(path)
+    batched, found, mapped, encoding = read(path)
     assert mapped
     assert not was_mapped
     pd.testing.assert_frame_equal(found, expected, check_exact=True)
-    np.testing.assert_array_equal(batched.data.y_train, whole.data.y_train)
-    assert batched.features.columns_ == whole.features.columns_
-    assert batched.origin == whole.origin
+    np.testing.assert_array_equal(batched.dataset.y_train, whole.dataset.y_train)
+    assert encoding.columns == whole_encoding.columns
+    assert (vars(batched.target), batched.inputs.reading) == (vars(whole.target), whole.inputs.reading)
     assert batched.skipped == whole.skipped
     assert len(found) + len(batched.skipped) == ROWS
     assert batched.notes[:-1] == whole.notes
@@ -110,9 +110,9 @@ def test_what_first_appears_late_is_found(in_batches, suffix):
     ):
         frame.loc[ROWS - back, name] = value
     in_batches()
-    training, x, _ = read(save(frame, suffix))
-    assert training.data.y_train.tolist() == frame.y.tolist()
-    assert "maybe" in training.origin.labels
+    training, x, *_ = read(save(frame, suffix))
+    assert training.dataset.y_train.tolist() == frame.y.tolist()
+    assert "maybe" in training.target.spellings
     marked = [x[name].idxmax() for name in ("town=derry", "flag", "size:missing", "remark=sold")]
     assert marked == [ROWS - 3, ROWS - 4, ROWS - 5, ROWS - 6]
 
@@ -121,7 +121,7 @@ def test_what_first_appears_late_is_found(in_batches, suffix):
 def test_the_whole_target_settles_the_task(in_batches, suffix):
     frame = sales().assign(y=[0, 1] * (ROWS // 2))
     in_batches()
-    assert read(save(frame, suffix))[0].origin.labels == ["0", "1"]
+    assert read(save(frame, suffix))[0].target.spellings == ["0", "1"]
     frame.loc[ROWS - 2, "y"] = 2
     assert read(save(frame, suffix))[0].task == "regression"
     with pytest.raises(InputError, match="'y' is empty"):
@@ -136,7 +136,7 @@ def test_a_late_bad_cell_is_named_before_anything_is_encoded(in_batches, name, c
     frame.loc[ROWS, name] = cell
     in_batches()
     with pytest.raises(InputError, match=f"row {ROWS + 2}, column '{name}': '{cell}'"):
-        read_training(save(frame), Choices("y"), ReadOptions())
+        read_file(save(frame))
 
 
 @pytest.mark.parametrize("empty_rows", [0, 1000])
@@ -147,7 +147,7 @@ def test_one_late_cell_settles_how_all_the_others_are_read(in_batches, empty_row
     frame = pd.DataFrame({"y": rng.integers(0, 999, ROWS), "day": days, "amount": sums})
     frame.loc[: empty_rows - 1, "day"] = ""
     in_batches()
-    training, x, _ = read(save(frame))
+    training, x, *_ = read(save(frame))
     assert [column.type.convention for column in training.features.columns_] == ["dmy", ","]
     amounts = frame.amount.str.replace(".", "").str.replace(",", ".").astype(float)
     assert np.corrcoef(x.amount, amounts)[0, 1] == pytest.approx(1)
@@ -158,10 +158,10 @@ def test_mean_targets_come_from_all_other_rows(in_batches):
     path = save(pd.DataFrame({"shop": [f"s{n}" for n in rng.integers(0, 1000, ROWS)], "y": rng.normal(size=ROWS)}))
     whole, expected, _ = read(path)
     in_batches()
-    training, x, _ = read(path)
+    training, x, *_ = read(path)
     assert training.features.columns_[0].encoders[-1] == whole.features.columns_[0].encoders[-1]
     np.testing.assert_array_equal(means := x["shop:mean_target_0"], expected["shop:mean_target_0"])
-    assert abs(np.corrcoef(means, training.data.y_train)[0, 1]) < 0.05  # With its own target, it would be 0.4.
+    assert abs(np.corrcoef(means, training.dataset.y_train)[0, 1]) < 0.05  # With its own target, it would be 0.4.
 
 
 def test_rows_that_are_not_data_are_noted_once(in_batches):
@@ -178,8 +178,8 @@ def test_rows_that_are_not_data_are_noted_once(in_batches):
 
 def test_the_lab_encodes_a_large_table_without_its_target(in_batches):
     in_batches()
-    training = read_training(save(sales()), Choices("y"), ReadOptions())
-    assert len(training.features.fit_transform(training.data.x_train)) == ROWS
+    training = read_file(save(sales()))
+    assert len(_as_arrays(training).x_train) == ROWS
 
 
 def test_little_free_memory_makes_a_table_large(monkeypatch):
@@ -190,10 +190,10 @@ def test_little_free_memory_makes_a_table_large(monkeypatch):
 @pytest.mark.parametrize("rows", [ROWS - 1, ROWS + 1])
 def test_a_file_that_changes_is_refused(in_batches, rows):
     in_batches()
-    training = read_training(save(sales()), Choices("y"), ReadOptions())
+    training = read_file(save(sales()))
     save(sales(rows))
     with pytest.raises(InputError, match="changed while it was being read"):
-        training.encode()
+        encode(training)
 
 
 def test_a_full_disk_is_named(in_batches, monkeypatch, cli):
@@ -218,12 +218,12 @@ def test_memory_does_not_follow_the_rows(python):
         save(frame, "csv", rows)
         frame.to_parquet(f"{rows}.parquet", row_group_size=3000)  # The reader holds a page of each column.
     code = """
-    from ridgeless.cli.training import Choices, read_training
+    from training_files import encode, read_file
     from ridgeless.files import limits, source, table
     from ridgeless.tables import sample
 
     def added(path):
-        return growth(lambda: read_training(path, Choices("y"), table.ReadOptions()).encode())
+        return growth(lambda: encode(read_file(path)))
 
     limits._MOST_WHOLE, table._BLOCK_CELLS, sample._CELLS, source._ENCODING_SAMPLE = 0, 10_000, 0, 10_000
     for suffix in ("csv", "parquet"):
@@ -242,7 +242,7 @@ def test_an_npy_file_that_cannot_be_read_in_place_is_converted_on_disk(in_batche
     np.save("x.npy", x := rng.integers(0, 3, (2000, 30, 20)).astype(dtype, order))
     np.save("y.npy", rng.random(len(x)))
     in_batches()
-    found = read_training("x.npy", Choices("y.npy"), ReadOptions()).encode()
+    found = read_file("x.npy", "y.npy").dataset.x_train
     assert is_mapped(found)
     np.testing.assert_array_equal(found, x.reshape(len(x), -1))
 

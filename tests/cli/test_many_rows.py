@@ -1,13 +1,14 @@
 """What `fit` does where an exact fit would take long."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from ridgeless import load
-from ridgeless.fitting import local, training
+from ridgeless.fitting import automatic, budget
 
 
 @pytest.fixture
@@ -21,9 +22,9 @@ def table(tmp_path):
 
 @pytest.fixture
 def only_local_fits_are_quick(monkeypatch):
-    plan = local.machines.LocalMachine.plan
-    monkeypatch.setattr(training, "LONG_FIT", 1e-3)
-    monkeypatch.setattr(local.machines.LocalMachine, "plan", lambda *a: type(p := plan(*a))(**vars(p) | {"seconds": 0}))
+    plan = automatic.plan_local
+    monkeypatch.setattr(budget, "LONG_FIT_SECONDS", 1e-3)
+    monkeypatch.setattr(automatic, "plan_local", lambda *arguments: replace(plan(*arguments), seconds=0))
 
 
 def test_no_settings_chooses_by_left_out_error_and_says_so(cli, table, tmp_path, only_local_fits_are_quick):

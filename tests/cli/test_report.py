@@ -17,11 +17,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 
 import ridgeless
-from ridgeless.cli.batches import Batch
-from ridgeless.inspection.page import evidence
+from ridgeless.estimators.saving import as_saved
+from ridgeless.inspection import evidence
 from ridgeless.inspection.page.axes import Axis, number
 from ridgeless.inspection.page.render import sections
-from ridgeless.storage.files import Parts, read_parts
 
 RELEASED = Path(__file__).parents[1] / "released/ec098ee"
 # Without these, Chromium contacts its maker's servers when it starts.
@@ -55,8 +54,8 @@ def sales(n, seed=0):
 
 
 def found_for(model, x=None, y=None):
-    parts = model if isinstance(model, Parts) else Parts.of(model)
-    return sections(parts, None if x is None else evidence.given_evidence(parts, [Batch(x, y)]))
+    model = as_saved(model, "judged").model
+    return sections(model, None if x is None else evidence.sampled_evidence(model, [(model.inputs.encode(x), y)]))
 
 
 def test_the_page_has_the_score_of_fit_and_names_noise_copies_and_a_slip(report, ok):
@@ -64,7 +63,7 @@ def test_the_page_has_the_score_of_fit_and_names_noise_copies_and_a_slip(report,
     table.loc[7, "price"] += 150
     table.to_csv("sales.csv", index=False)
     fitted = json.loads(ok(f"fit sales.csv -t price {QUICK} -o model --json"))
-    text, found = report("model"), found_for(read_parts("model"))
+    text, found = report("model"), found_for(ridgeless.load("model"))
     scores = found["scores"]["targets"][0]
     assert (scores["rmse"], scores["baseline_rmse"]) == pytest.approx(
         (fitted["left_out_rmse"], fitted["baseline_rmse"])
@@ -148,8 +147,8 @@ def test_a_few_rows_get_no_verdict_and_an_unknown_class_is_an_error(report):
 def test_many_given_rows_are_sampled_from_all_batches(monkeypatch):
     monkeypatch.setattr(evidence, "_MOST_GIVEN", 50)
     x = np.arange(300.0)[:, None]
-    model = Parts.of(ridgeless.KernelRegressor().fit(x[::30], x[::30, 0]))
-    found = evidence.given_evidence(model, [Batch(part, part[:, 0]) for part in np.split(x, 3)])
+    model = ridgeless.KernelRegressor().fit(x[::30], x[::30, 0]).model_
+    found = evidence.sampled_evidence(model, [(part, part[:, 0]) for part in np.split(x, 3)])
     assert (found.n_all, len(found.x), set(found.x[:, 0] // 100)) == (300, 50, {0, 1, 2})
     np.testing.assert_array_equal(found.x, found.truth)
 

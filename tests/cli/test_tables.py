@@ -126,7 +126,7 @@ def test_any_format_order_and_batch_size_predicts_alike(ok, houses, monkeypatch)
     new.to_excel("new.xlsx", index=False)
     new.to_parquet("new.parquet")
     new.to_csv("new.csv.gz", sep=";", decimal=",", index=False)
-    monkeypatch.setattr("ridgeless.cli.batches._ROWS", 30)
+    monkeypatch.setattr("ridgeless.cli.batches._MOST_BATCH_ROWS", 30)
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(new.to_csv(sep="\t").encode("utf-16"))))
     for data, output in (("new.xlsx", "a.parquet"), ("new.parquet", "a.csv"), ("new.csv.gz", "a.xlsx"), ("-", "a.csv")):
         ok(f"predict m {data} --copy area -o {output}")

@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from ridgeless import InputError, KernelClassifier, KernelClassifierCV, KernelRegressor, KernelRegressorCV, load, save
 from ridgeless.engine.backends import low_dimensional
 from ridgeless.engine.centres import cost
-from ridgeless.fitting import training
+from ridgeless.fitting import budget
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*at the edge")
 
@@ -102,7 +102,9 @@ def test_batches_give_the_one_fit(seed, count, ridge, unit):
         model = pickle.loads(pickle.dumps(model.partial_fit(x[part], y[part], weights[part])))
     assert distance(model, x, y, weights) < 1e-7
     whole = KernelRegressor(**model.get_params()).fit(x, y, weights)
-    np.testing.assert_allclose(model.posterior_.amplitudes, whole.posterior_.amplitudes, rtol=1e-6)
+    np.testing.assert_allclose(
+        model.model_.function.posterior.amplitudes, whole.model_.function.posterior.amplitudes, rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize("change", [{"kernel": "gaussian"}, {"bandwidth": 9}, {"centers": 6}, {"fit_intercept": False}])
@@ -202,11 +204,11 @@ def test_a_stopped_fit_goes_on_from_its_checkpoint(sketched, tmp_path):
 def test_a_long_exact_fit_says_so_and_auto_avoids_it(monkeypatch):
     x, y, _ = reference.problem(12_000, 3)
     assert KernelRegressor(centers="auto", ridge=1).fit(x[:500], y[:500]).exact_
-    monkeypatch.setattr(training, "LONG_FIT", KernelRegressor(ridge=1).plan(x, y).seconds / 2)
+    monkeypatch.setattr(budget, "LONG_FIT_SECONDS", KernelRegressor(ridge=1).plan(x, y).seconds / 2)
     with pytest.warns(UserWarning, match="exact fit of these 12,000 rows will take roughly .*centers='auto'"):
         assert KernelRegressor(ridge=1).fit(x, y).exact_
     model = KernelRegressor(centers="auto", ridge=1).fit(x, y)
-    assert (model.exact_, model.plan(x, y).seconds <= training.LONG_FIT) == (False, True)
+    assert (model.exact_, model.plan(x, y).seconds <= budget.LONG_FIT_SECONDS) == (False, True)
 
 
 def test_tuning_intervals_and_the_standard_deviation():

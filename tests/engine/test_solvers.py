@@ -109,7 +109,7 @@ def test_a_float32_residual_stands_only_where_the_audit_allows(monkeypatch, tol,
     monkeypatch.setattr("ridgeless.engine.planner.SMALL_FLOPS", 0)
     x, y, _ = reference.problem(2500, 30, targets=2)
     model = KernelRegressor(solver="cg", tol=tol, memory="30MB").fit(x, y)
-    assert (model.plan_.dtype, model.expansion_.dtype == "float32") == ("float32", trusted)
+    assert (model.plan_.dtype, model.model_.function.expansion.dtype == "float32") == ("float32", trusted)
     assert model.residual_ == pytest.approx(reference.residual(model, y), rel=0.01)
     assert np.linalg.norm(model.predict(x) - y) <= tol * np.linalg.norm(y - y.mean(0))
 

@@ -6,8 +6,8 @@ import pytest
 from sklearn.model_selection import GridSearchCV
 
 from ridgeless import KernelClassifierCV, KernelRegressor, KernelRegressorCV, LocalRegressor, compress, load, save
-from ridgeless.engine.centres import descent
 from ridgeless.errors import InputError
+from ridgeless.fitting import descent
 from ridgeless.kernels import Gaussian, Laplace
 
 X = np.random.default_rng(0).normal(size=(60, 3))

@@ -11,7 +11,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import ridgeless
 from ridgeless import GPClassifier, GPRegressor, InputError, KernelRegressor
-from ridgeless.estimators.gp import evidence, priors
+from ridgeless.fitting.gp import priors
+from ridgeless.fitting.gp import rows as likelihood_rows
 from ridgeless.fitting.learning import optimisers
 from ridgeless.kernels import Gaussian, Linear, Periodic
 from ridgeless.kernels.spans import by_spans
@@ -83,8 +84,8 @@ def test_two_classes_have_scikit_learns_mode_and_likelihood():
 
 @pytest.mark.parametrize("way", ["dense", "engine", "centres"])
 def test_many_classes_reach_the_mode(way, monkeypatch):
-    monkeypatch.setattr(evidence, "_WHOLE_ROWS", 10 if way == "engine" else 100)
-    monkeypatch.setattr(evidence, "_BATCH", 16)
+    monkeypatch.setattr(likelihood_rows, "_WHOLE_ROWS", 10 if way == "engine" else 100)
+    monkeypatch.setattr(likelihood_rows, "_BATCH_ROWS", 16)
     labels = np.digitize(Y, [-0.6, 0, 0.6])
     model = GPClassifier(OURS, optimize=False, centers=X if way == "centres" else None, tol=1e-7).fit(X, labels)
     scores = model.latent_mean_and_variance(X)[0]
@@ -96,8 +97,8 @@ def test_many_classes_reach_the_mode(way, monkeypatch):
 def test_centres_in_little_memory_give_the_same_mode(monkeypatch):
     x = np.random.default_rng(1).standard_normal((1500, 2))
     model, stores = GPClassifier(OURS, optimize=False, centers=X[:40], tol=1e-7), []
-    monkeypatch.setattr(evidence, "_WHOLE_ROWS", 10)
-    monkeypatch.setattr(evidence, "_BATCH", 16)
+    monkeypatch.setattr(likelihood_rows, "_WHOLE_ROWS", 10)
+    monkeypatch.setattr(likelihood_rows, "_BATCH_ROWS", 16)
     monkeypatch.setattr(priors, "by_spans", lambda *arguments: stores.append(1) or by_spans(*arguments))
     roomy, tight = (clone(model).set_params(memory=m).fit(x, x[:, 0] > x[:, 1] ** 2) for m in ("1GB", "900kB"))
     assert len(stores) == 1
@@ -107,7 +108,7 @@ def test_centres_in_little_memory_give_the_same_mode(monkeypatch):
 def test_batches_learn_nearly_what_all_rows_do_and_say_so(monkeypatch):
     exact = GPRegressor().fit(X, Y)
     monkeypatch.setattr(GPRegressor, "_MOST_EXACT", 10)
-    monkeypatch.setattr(evidence, "_BATCH", 48)
+    monkeypatch.setattr(likelihood_rows, "_BATCH_ROWS", 48)
     rough = GPRegressor().fit(X, Y)
     assert (exact.learned_by_, rough.learned_by_) == ("all rows", "batches")
     assert rough.log_marginal_likelihood_ > exact.log_marginal_likelihood_ - 2

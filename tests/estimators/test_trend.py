@@ -63,8 +63,7 @@ def test_a_linear_target_is_extrapolated_exactly_and_saved(model, tmp_path):
     assert load(tmp_path / "model").predict(100 * NEW) == pytest.approx(100 * NEW @ SLOPES[0] + 7, abs=1e-8)
     save(model.fit(X, Y), tmp_path / "model")
     assert np.allclose(load(tmp_path / "model").predict(NEW, return_std=True), model.predict(NEW, return_std=True))
-    tree = read_tree(tmp_path / "model")[0]["estimator"]
-    assert tree.get("global", tree)["kind"] not in ("regressor", "regressor_cv")  # An earlier release knows those.
+    assert read_tree(tmp_path / "model")[1] > 1  # A release that knew no trend refuses a newer format.
 
 
 def test_repeated_and_sparse_rows_and_a_later_fit_without_a_trend():

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from ridgeless.atomic import atomic_write, check_output
 from ridgeless.files import results
-from ridgeless.tables.escape import for_csv
 from ridgeless.files.results import check_results_path, write_table
 from ridgeless.files.source import Source
 from ridgeless.files.table import TableFile
+from ridgeless.tables.escape import for_csv
 
 NAMES = ["r.csv", "r.tsv", "r.csv.gz", "r.xlsx", "r.parquet"]
 LABELS = pd.DataFrame({"=h": ["=1+1", "@a", "-2+3", "\x1b[2J", "a\rb", "-1", "+1", "-", "#N/A"]})

@@ -3,12 +3,12 @@ import pytest
 import torch
 from scipy.special import expit
 
-from ridgeless.fitting.learning.averaging import averaged_logits
 from ridgeless.fitting.learning.gaussian import factor, gaussian_loss, inverse_of
-from ridgeless.fitting.learning.laplace import Labels, laplace_loss
+from ridgeless.fitting.learning.laplace import Outcomes, laplace_loss
 from ridgeless.fitting.learning.optimisers import adam
 from ridgeless.fitting.learning.parameters import Parameters
 from ridgeless.kernels import NTK, Cauchy, Gaussian, Laplace, Linear, Matern32, Matern52, Periodic, Polynomial, Tanimoto
+from ridgeless.model.link import averaged_logits
 
 X = torch.tensor(np.random.default_rng(0).standard_normal((25, 2)))
 WEIGHTS = torch.linspace(0.5, 2, 25, dtype=torch.float64)
@@ -18,8 +18,8 @@ KERNEL = (
 CLASSES = torch.eye(3, dtype=torch.float64)[torch.arange(25) % 3]
 LOSSES = {
     "gaussian": lambda gram: gaussian_loss(gram, WEIGHTS, X.sin(), torch.ones_like(X[:, :1])),
-    "logistic": lambda gram: laplace_loss(gram, Labels(CLASSES[:, :1], WEIGHTS[:, None]))[0],
-    "softmax": lambda gram: laplace_loss(gram, Labels(CLASSES, WEIGHTS[:, None]))[0],
+    "logistic": lambda gram: laplace_loss(gram, Outcomes(CLASSES[:, :1], WEIGHTS[:, None]))[0],
+    "softmax": lambda gram: laplace_loss(gram, Outcomes(CLASSES, WEIGHTS[:, None]))[0],
 }
 
 
@@ -48,7 +48,7 @@ def test_averaged_probabilities_are_the_integrals():
     mean, variance = np.array([0, 0.3, -2, 8, -15, 40.0]), np.array([1, 0, 0.1, 4, 0, 900.0])
     z = np.linspace(-9, 9, 20_001)[:, None]
     expected = np.average(expit(mean + z * np.sqrt(variance)), axis=0, weights=np.exp(-(z[:, 0] ** 2) / 2))
-    np.testing.assert_allclose(expit(averaged_logits(mean, variance)), expected, rtol=1e-3)
+    np.testing.assert_allclose(expit(averaged_logits(mean[:, None], variance[:, None])[:, 0]), expected, rtol=1e-3)
 
 
 def test_a_float32_inverse_by_halves():

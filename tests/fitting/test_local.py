@@ -22,15 +22,13 @@ from ridgeless import (
     KernelRegressorCV,
     LocalClassifier,
     LocalRegressor,
-    TableFeatures,
+    TableClassifier,
     load,
     save,
 )
 from ridgeless.fitting.local.dense import fit_dense
-from ridgeless.fitting.local.partition import Partition
+from ridgeless.model.partition import Partition
 from ridgeless.storage.container import read_tree, write_tree
-from ridgeless.storage.origin import Origin
-from ridgeless.storage.table_model import TableModel
 
 PLAIN = KernelRegressor(bandwidth=0.5, ridge=0.05)
 
@@ -65,9 +63,9 @@ def dense_fit(rows, new):
 
 
 def blend_of_dense_fits(model, new, without=-1):
-    blend, total = model.blend_, np.zeros(len(new))
+    blend, total = model.model_.function, np.zeros(len(new))
     for cell, rows, weights in blend.partition.weights((new - blend.x[0]) / blend.scales):
-        total[rows] += weights * dense_fit(np.setdiff1d(blend.cells[cell].members, without), new[rows])
+        total[rows] += weights * dense_fit(np.setdiff1d(blend.cells.members[cell], without), new[rows])
     return total
 
 
@@ -180,7 +178,7 @@ def test_identical_rows_get_their_mean():
 def test_cells_that_lack_classes(estimator):
     names, (x, _) = np.array(["c", "a", "b"]), surface(600)
     model = LocalClassifier(estimator, 50).fit(x[:, :2], names[(3 * x[:, 0]).astype(int)])
-    assert any(len(set((3 * x[cell.members, 0]).astype(int))) == 1 for cell in model.blend_.cells)
+    assert any(len(set((3 * x[members, 0]).astype(int))) == 1 for members in model.model_.function.cells.members)
     middles = np.array([[1, 3], [3, 1], [5, 5]]) / 6
     np.testing.assert_array_equal(model.predict(middles), names)
     np.testing.assert_allclose(model.predict_proba(middles), names[:, None] == model.classes_, atol=0.02)
@@ -275,7 +273,7 @@ def test_scikit_learns_checks_pass(estimator):
         (LocalRegressor(PLAIN, 100), np.c_[Y, Y**2], "predict_interval"),
         (LocalRegressor(KernelRegressorCV(learn_features="diagonal", search_rows=100), 300), Y, "predict"),
         (make_pipeline(StandardScaler(), LocalClassifier(cell_size=100)), Y > 0, "predict_proba"),
-        (TableModel(TableFeatures(), LocalClassifier(KernelClassifier(), 100), Origin()), Y.round(), "predict_proba"),
+        (TableClassifier(local=True, bandwidth=2.0, ridge=0.01), Y.round(), "predict_proba"),
     ],
 )
 def test_files_and_pickles_predict_the_same(model, y, method, tmp_path):
@@ -288,10 +286,10 @@ def test_files_and_pickles_predict_the_same(model, y, method, tmp_path):
 
 def test_a_file_keeps_the_attributes_and_is_checked(plain, tmp_path):
     save(plain, path := tmp_path / "model")
-    copy, (tree, _) = load(path), read_tree(path)
+    copy, (tree, *_) = load(path), read_tree(path)
     np.testing.assert_array_equal(copy.predict(2 * NEW, return_std=True), plain.predict(2 * NEW, return_std=True))
     assert (copy.report_, copy.n_cells_, copy.ridge_, copy.bandwidth_) == (plain.report_, 13, 0.05, 0.5)
-    tree["estimator"]["cells"]["members"] = tree["estimator"]["cells"]["members"] + 1
+    tree["model"]["function"]["cells"]["members"] += 1
     write_tree(tree, path)
     with pytest.raises(InputError, match="damaged"):
         load(path)

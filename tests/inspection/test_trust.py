@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,11 +19,10 @@ from ridgeless import (
     LocalRegressor,
     compress,
     load,
-    save,
 )
-from ridgeless.inspection import machine
+from ridgeless.inspection import closed_forms
 from ridgeless.kernels import Laplace
-from ridgeless.storage.container import read_tree, write_tree
+from ridgeless.storage import format1
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(edge|largest|smallest)")
 X, Y, NEW = reference.problem(120, 3)
@@ -45,7 +45,7 @@ def test_intervals_follow_the_noise_and_the_distance():
     inside = (low <= y[800:]) & (y[800:] <= high)
     assert 0.87 < inside.mean() < 0.93
     assert pd.Series(inside).groupby(x[800:, 0] // 0.25).mean().min() > 0.84
-    assert np.mean(high - low) < 2 * np.quantile(model.left_out_errors_, 0.9)
+    assert np.mean(high - low) < 2 * np.quantile(model.model_.validation.errors, 0.9)
     assert np.ptp(model.predict_interval([[0.5, 4]])) > 3 * np.ptp(model.predict_interval([[0.5, 0.5]]))
 
 
@@ -99,14 +99,12 @@ def test_importances_follow_the_groups():
     assert not KernelRegressorCV(cv=GroupKFold(3), **GRID).fit(x, y, groups=groups).explain().table["share"].any()
 
 
-def test_suggestions_are_left_out_predictions_even_from_an_earlier_file(tmp_path):
+def test_suggestions_are_left_out_predictions_even_from_an_earlier_file():
     y = Y + 5 * (np.arange(120) == 7)
     expected = [(smoother(np.delete(X, i, 0), X[[i]]) @ np.delete(y, i))[0] for i in range(120)]
-    save(model := KernelRegressor(bandwidth=2, ridge=0.1).fit(X, y), path := tmp_path / "model")
-    tree, _ = read_tree(path)
-    del tree["estimator"]["record"]
-    write_tree(tree, path)
-    for found in (model.suspects(), load(path).suspects()):
+    model = KernelRegressor(bandwidth=2, ridge=0.1).fit(X, y)
+    recovered = replace(model.model_, data=format1._recovered_data(model.model_))
+    for found in (model.suspects(), KernelRegressor().wrap(recovered).suspects()):
         assert found["row"][0] == 7
         np.testing.assert_allclose(found.sort_values("row")[["label", "suggested"]].T, [y, expected], atol=1e-3)
 
@@ -121,7 +119,7 @@ def test_suggestions_are_left_out_predictions_even_from_an_earlier_file(tmp_path
     ids=["plain", "cv", "gp"],
 )
 def test_changed_labels_come_first_in_blocks_and_among_copies(model, monkeypatch):
-    monkeypatch.setattr(machine, "_BLOCK", 100)
+    monkeypatch.setattr(closed_forms, "_LARGEST_BLOCK", 100)
     y = np.arange(300) % 3
     x = np.random.default_rng(0).standard_normal((300, 6)) + 8 * np.eye(6)[y]
     x[299], y[299], y[[3, 40]] = x[0], 1, 2
@@ -141,7 +139,7 @@ def test_centres_hold_no_targets():
     centred = KernelRegressorCV(centers=20, **GRID).fit(X, Y)
     assert 0.35 < centred.novelty(NEW).mean() < 0.7
     for model in (centred, compress(KernelRegressorCV(**GRID).fit(X, Y), 5)):
-        assert not hasattr(model, "record_")
+        assert model.model_.data is None
         assert model.explain(NEW[:1]).influences is None
         for method in (model.suspects, model.explain):
             with pytest.raises(InputError, match="has centres"):
@@ -187,3 +185,10 @@ def test_the_command_line_uses_the_files_columns_and_rows(cli, tmp_path, monkeyp
     assert printed.startswith("prediction,novelty")
     assert "guesses: 81. Check column 'area'" in printed
     assert list(load("m").explain(table[:1]).parts) == ["area", "town"]
+
+
+def test_importances_take_either_spelling_of_an_absent_label():
+    present = X[:, :2] > 0
+    signed, plain = (KernelClassifier(ridge=0.1).fit(X, y).explain(X, y) for y in (2 * present - 1, 1 * present))
+    assert signed.score == plain.score > 0.5
+    assert signed.table.equals(plain.table)

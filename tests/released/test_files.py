@@ -29,7 +29,17 @@ def cases_of(release):
     for path in FILES.glob(f"*/answers-on-{release}.json"):
         for name, answers in read_json(path).items():
             cases[name]["answers"] |= answers
-    return cases
+    return {name: corrected(case) for name, case in cases.items()}
+
+
+def corrected(case):
+    """Correct the two answers that the releases had wrong. test_trust.py has the right value of the second."""
+    answers = case["answers"]
+    if "log_marginal_likelihood_" in answers:  # `inspect` gave a Gaussian process's ridge as 0.
+        case["inspect"]["ridge"] = answers.get("noise_", 1.0)
+    if np.ndim(case["targets"]) == 2 and set(np.ravel(case["targets"])) == {-1, 1}:  # -1 was not taken for "absent".
+        answers.pop("explain(X, y)")
+    return case
 
 
 CASES = {(release, name): case for release in RELEASES for name, case in cases_of(release).items()}

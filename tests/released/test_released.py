@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import reference
 
-from ridgeless import KernelRegressor, KernelRegressorCV, load, save
+from ridgeless import KernelRegressorCV, load, save
 
 FOLDER = Path(__file__).parent / "ec098ee"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
@@ -34,13 +33,3 @@ def test_a_tuned_fit_resumes_from_its_checkpoint(tmp_path):
     x = np.arange(360.0).reshape(120, 3) ** 2 % 1009
     model = KernelRegressorCV(bandwidths=500, ridges=[1e-3, 10], ridge_per_target=True, solver="cg", checkpoint=path)
     assert model.fit(x, np.c_[x[:, 0], x[:, 1] % 7]).n_iter_ == 0
-
-
-def test_fitted_attributes_are_plain_and_predictions_follow_them():
-    x, y, new = reference.problem(50, 3)
-    model = KernelRegressor()
-    model.n_iter_ = 0
-    model.fit(x, y).converged_ = False
-    assert {"X_fit_", "dual_coef_", "residual_", "solver_", "plan_"} <= vars(model).keys()
-    model.dual_coef_, model.intercept_, model.bandwidth_ = y, 2.0, 0.5
-    np.testing.assert_allclose(model.predict(new), reference.gram("laplace", new, x, 0.5) @ y + 2)

@@ -8,9 +8,10 @@ from sklearn.pipeline import make_pipeline
 import ridgeless
 from ridgeless import KernelRegressorCV, TableFeatures
 from ridgeless.errors import InputError
+from ridgeless.fitting.table import honest_cv
+from ridgeless.model.score import standard_error
 from ridgeless.tables import text
-from ridgeless.tables.features import honest_cv
-from ridgeless.tables.splits import HonestSplit, folds_for, standard_error
+from ridgeless.tables.splits import HonestSplit, folds_for
 
 RANDOM, ROWS = np.random.default_rng(0), 240
 GROUP, TIME, Y = RANDOM.integers(40, size=ROWS), RANDOM.integers(30, size=ROWS), RANDOM.normal(size=ROWS)
@@ -42,7 +43,7 @@ def test_splits_and_folds_keep_groups_whole_and_the_future_unseen(by):
 def test_the_scored_targets_reach_no_feature(cv, by, monkeypatch):
     monkeypatch.setattr(text, "_RIDGES", (2.0,))
     x = (features := TableFeatures(text=True)).fit_transform(TABLE, Y, GROUPS[by], cv)
-    scored = np.concatenate([test for _, test in honest_cv(features, cv).split(TABLE, Y, GROUPS[by])])
+    scored = np.concatenate([test for _, test in honest_cv(cv, features.encoding_).split(TABLE, Y, GROUPS[by])])
     changed = Y.copy()
     changed[scored] = Y[np.roll(scored, 1)]
     np.testing.assert_allclose(features.fit_transform(TABLE, changed, GROUPS[by], cv), x, atol=1e-9)

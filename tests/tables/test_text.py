@@ -12,7 +12,6 @@ from ridgeless import KernelRegressor, TableFeatures
 from ridgeless.errors import InputError
 from ridgeless.storage.container import read_tree, write_tree
 from ridgeless.tables import text
-from ridgeless.tables.features import blocks_of
 from ridgeless.tables.words import Vocabulary
 
 FILLERS = ["the", "parcel", "came", "on", "monday", "with", "a", "blue", "box", "and", "my", "old", "red", "coat"]
@@ -89,7 +88,7 @@ def test_names_blocks_and_a_score_for_every_class():
     features = TableFeatures(text=True)
     x, names = features.fit_transform(table, [f"class {i % 12}" for i in range(200)]), features.get_feature_names_out()
     assert features.columns_[0].decision == "free text, as 48 components and 12 score(s); 5 missing, marked"
-    assert names[blocks_of(features)[0]].tolist() == [f"review:component_{i}" for i in range(48)]
+    assert names[features.encoding_.blocks[0]].tolist() == [f"review:component_{i}" for i in range(48)]
     assert x[:, :48].var(axis=0).sum() == pytest.approx(1, abs=0.01)
     assert features.by_column(np.ones(x.shape[1])) == {"review": 61, "age": 1}
     np.testing.assert_array_equal(features.transform(table[:1]), features.transform(table)[:1])
@@ -109,8 +108,8 @@ def test_a_model_file_holds_the_encoder(tmp_path):
     model = make_pipeline(TableFeatures(text=True), KernelRegressor(ridge=0.1)).fit(table, y)
     ridgeless.save(model, path)
     np.testing.assert_array_equal(ridgeless.load(path).predict(new), model.predict(new))
-    tree, _ = read_tree(path)
-    tree["steps"][0]["columns"][0]["encoders"][0]["words"].pop()
+    tree, *_ = read_tree(path)
+    tree["model"]["inputs"]["steps"]["tuple"][0]["columns"][0]["encoders"][0]["vocabulary"]["words"].pop()
     write_tree(tree, path)
     with pytest.raises(InputError, match="damaged"):
         ridgeless.load(path)

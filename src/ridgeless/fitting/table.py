@@ -1,8 +1,8 @@
 """The one way from a table to a model, for the command line and for Python."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,19 +47,10 @@ def table_job(
         groups = roles.groups_of(table, where)
     elif cv is None and groups is not None:
         cv = HonestSplit()
-
-    def encode(rows: Table | LargeTable, targets: Array, folds: Folds | None) -> tuple[Encoding, Array]:
-        return fit_encoding(rows, targets, folds, classes=target.classifies, keep=roles.kept, text=True)
-
     folds = folds_for(cv, np.empty((len(y), 0)), y, groups, target.classifies)
-    if isinstance(table, LargeTable):
-        encoding, x = encode(replace(table, sample=roles.features_of(table.sample)), y, folds)
-    else:
-        encoding, x = _encode_first_copies(encode, roles.features_of(table), y, folds, weights > 0, groups)
+    encoding, x = encode_table(table, y, target.classifies, roles, folds, weights > 0, groups)
 
-    # If features use the targets, only one third of the groups can have been kept from all the others' features.
-    if isinstance(cv, HonestSplit) and cv.by == "group" and encoding.uses_targets:
-        cv = HonestSplit(rotate=False)
+    cv = honest_cv(cv, encoding)
     examples = Examples.of(x, y, weights, Inputs(x.shape[1]), lambda _: target)
     examples = examples.weighted_by_class(options.class_weight)
     holdout = Holdout.of(cv, x, y, groups if isinstance(cv, HonestSplit) else None, examples.kept, target.classifies)
@@ -77,15 +68,21 @@ def table_cv(cv: Any, X: Any, y: Array, groups: Any, classifies: bool) -> Any:
     return splits_of(cv, X, y, groups, classifies)
 
 
-def _encode_first_copies(
-    encode: Callable[[Table, Array, Folds | None], tuple[Encoding, Array]],
-    table: Table,
-    y: Array,
-    folds: Folds | None,
-    kept: Array,
-    groups: Any,
+def honest_cv(cv: Any, encoding: Encoding) -> Any:
+    """If features use the targets, only one third of the groups can have been kept from all the others' features."""
+    if isinstance(cv, HonestSplit) and cv.by == "group" and encoding.uses_targets:
+        return HonestSplit(rotate=False)
+    return cv
+
+
+def encode_table(
+    table: Table | LargeTable, y: Array, classifies: bool, roles: Roles, folds: Folds | None, kept: Array, groups: Any
 ) -> tuple[Encoding, Array]:
     """Encode the first copy of each `kept` row. No row then sees its copy's target, and a weight of 2 is two copies."""
+    encode = partial(fit_encoding, classes=classifies, keep=roles.kept, text=True)
+    if isinstance(table, LargeTable):  # Its rows are never all at hand.
+        return encode(replace(table, sample=roles.features_of(table.sample)), y, folds)
+    table = roles.features_of(table)
     keys = [column.values for column in table.values()]
     with checking_input():
         for part in [y] if groups is None else [y, groups]:

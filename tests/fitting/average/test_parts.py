@@ -8,12 +8,13 @@ from ridgeless import KernelRegressor
 from ridgeless.fitting.average import sites
 from ridgeless.fitting.average.evidence import Observations
 from ridgeless.fitting.average.knots import even_ramps, steep_ramps
-from ridgeless.fitting.average.mixture import Mixture
-from ridgeless.fitting.average.parts import Holdout
 from ridgeless.fitting.average.table_kernel import TableKernel
-from ridgeless.fitting.average.transform import Transform
+from ridgeless.fitting.average.weights import Judge
+from ridgeless.fitting.holdout import Holdout, random_rank
 from ridgeless.kernels import Matern32
 from ridgeless.kernels.ramps import Ramps
+from ridgeless.model.average import Mixture
+from ridgeless.model.transform import Transform
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((60, 5))
@@ -88,7 +89,7 @@ def test_weighted_ridge_fits_of_the_sites_reach_the_logistic_fit():
 def test_weights_follow_the_members_errors():
     y, errors = torch.from_numpy(RNG.standard_normal((4000, 1))), torch.from_numpy(RNG.standard_normal((3, 4000, 1)))
     scores = [y + errors[0], y + 2 * errors[1], y + 20 * errors[2]]
-    mixture = Mixture(np.ones(3) / 3, [None] * 3, Transform()).fitted(scores, y, torch.ones(4000, dtype=y.dtype))
+    mixture = Judge(y, torch.ones(4000, dtype=y.dtype)).weighed(Mixture(np.ones(3) / 3, [], Transform()), scores)
     np.testing.assert_allclose(mixture.weights, [0.8, 0.2, 0], atol=0.03)
 
 
@@ -105,7 +106,7 @@ def test_transforms_are_undone(shift):
 
 def holdout(x, folds=()):
     training = KernelRegressor()._training(x, x[:, 0], None)
-    return Holdout.of(training, list(folds), False, np.random.default_rng(0)).examples
+    return Holdout(folds=list(folds)).single(training, random_rank(training.rows.x, np.random.default_rng(0)))
 
 
 def test_held_out_rows_have_no_copy_group_or_past_among_the_others():

@@ -14,8 +14,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import ridgeless
 from ridgeless import InputError, KernelRegressorCV, TableClassifier, TableFeatures, TableRegressor
+from ridgeless.fitting import automatic
 from ridgeless.fitting.average import procedure
-from ridgeless.tables import preset
 
 
 def table(n, seed):
@@ -127,7 +127,7 @@ def test_it_explains_itself_and_finds_wrong_labels(kind):
 
 
 def test_a_weight_is_as_many_copies(monkeypatch):
-    monkeypatch.setattr(preset, "FEWEST_ROWS", 10)
+    monkeypatch.setattr(automatic, "FEWEST_ROWS_TO_AVERAGE", 10)
     weights = np.random.default_rng(0).integers(0, 3, 120)
     copies = np.random.default_rng(1).permutation(np.repeat(np.arange(120), weights))
     weighted = TableRegressor().fit(TRAIN[:120], Y[:120], weights)
@@ -178,7 +178,7 @@ def test_a_time_limit_drops_members_and_then_uses_centres(monkeypatch):
 
 def test_centres(tmp_path):
     model = TableClassifier(centers=60).fit(TRAIN, Y > 1.5)
-    assert (model.exact_, {len(member.expansion.centres) for member in model.members_}) == (False, {60})
+    assert (model.exact_, {len(member.machine.rows) for member in model.members_}) == (False, {60})
     assert model.score(TEST, Y_TEST > 1.5) > 0.92
     ridgeless.save(model, tmp_path / "model")
     np.testing.assert_array_equal(outputs(ridgeless.load(tmp_path / "model")), outputs(model))

@@ -2,7 +2,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from ridgeless.storage.export import to_onnx
+from ridgeless import to_onnx
 
 
 @pytest.fixture

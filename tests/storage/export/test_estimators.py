@@ -67,7 +67,7 @@ def test_kernels(exported, kernel):
 )
 def test_regressors(exported, model, y):
     model.fit(X, y)
-    assert getattr(model, "learn_features", False) is False or model.expansion_.kernel.root is not None
+    assert getattr(model, "learn_features", False) is False or model.model_.function.expansion.kernel.root is not None
     assert_agree(exported(model)(BOTH)["prediction"], model.predict(BOTH), 1e-4)
 
 

@@ -9,9 +9,8 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
-from ridgeless import InputError, KernelClassifier, KernelRegressor, KernelRidge, TableFeatures, load, save
+from ridgeless import InputError, KernelClassifier, KernelRegressor, KernelRidge, TableFeatures, load, save, to_onnx
 from ridgeless.kernels import NTK, Laplace
-from ridgeless.storage.export import to_onnx
 
 PENGUINS = Path(__file__).parents[3] / "examples/penguins.csv"
 X = np.random.default_rng(0).standard_normal((30, 3))
@@ -94,7 +93,7 @@ def test_onnx_is_optional(python, tmp_path):
         import sys
         sys.modules["onnx"], sys.stderr = None, sys.stdout
         from ridgeless.cli import main
-        from ridgeless.storage.export import to_onnx
+        from ridgeless import to_onnx
         assert "torch" not in sys.modules
         try:
             main(["export", "model.safetensors", "-o", {str(tmp_path / "model.onnx")!r}])
