@@ -29,13 +29,19 @@ plugins:
             show_bases: false
             show_root_heading: true
             show_source: false
-            filters: ["!^_", "!_$", "!_request$", "!^get_metadata_routing$"]
+            filters: ["!^_", "!_$", "!_request$", "!^get_metadata_routing$", "!^wrap$"]
 
 nav:
   - index.md
-  - Start: [concepts.md, tutorial.md, penguins.md]
-  - Python: [table-models.md, estimators.md, tuning.md, trust.md, kernels.md, gaussian-processes.md, extending.md, scikit-learn.md, api.md]
-  - Files and commands: [command-line.md, files.md, tables.md, honest-scores.md, report.md, model-files.md, export.md]
-  - Speed and size: [engine.md, large-fits.md, centres.md, local.md, benchmarks.md, accuracy.md]
-  - The paper: [lab.md, findings.md, data.md]
-  - Help: [troubleshooting.md, architecture.md, development.md]
+  - concepts.md
+  - tables.md
+  - arrays.md
+  - gaussian-processes.md
+  - large-data.md
+  - trust.md
+  - saving.md
+  - command-line.md
+  - benchmarks.md
+  - paper.md
+  - api.md
+  - contributing.md
