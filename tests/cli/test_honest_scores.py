@@ -57,7 +57,7 @@ def test_a_loaded_model_is_fitted_again_by_groups(ok):
     model, customer = ridgeless.load("model"), frame.pop("customer")
     score = model.left_out_score_
     assert model.fit(frame, frame.y, groups=pd.factorize(customer)[0]).left_out_score_ == pytest.approx(score)
-    with pytest.raises(ValueError, match="needs groups"):
+    with pytest.raises(ValueError, match="no column 'customer'"):
         model.fit(frame, frame.y)
 
 
@@ -71,7 +71,6 @@ def test_the_standard_error_of_an_error_rate_is_the_binomial_one(ok):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("orders.csv --group customer --local", "--local leaves out single rows"),
         ("orders.csv --group y", "is the target"),
         ("orders.csv --group day --time day", "is the group"),
         ("orders.csv --time customer", "--time needs dates or numbers"),

@@ -147,8 +147,8 @@ def test_one_late_cell_settles_how_all_the_others_are_read(in_batches, empty_row
     frame = pd.DataFrame({"y": rng.integers(0, 999, ROWS), "day": days, "amount": sums})
     frame.loc[: empty_rows - 1, "day"] = ""
     in_batches()
-    training, x, *_ = read(save(frame))
-    assert [column.type.convention for column in training.features.columns_] == ["dmy", ","]
+    _, x, _, encoding = read(save(frame))
+    assert [column.type.convention for column in encoding.columns] == ["dmy", ","]
     amounts = frame.amount.str.replace(".", "").str.replace(",", ".").astype(float)
     assert np.corrcoef(x.amount, amounts)[0, 1] == pytest.approx(1)
 
@@ -156,10 +156,10 @@ def test_one_late_cell_settles_how_all_the_others_are_read(in_batches, empty_row
 def test_mean_targets_come_from_all_other_rows(in_batches):
     rng = np.random.default_rng(0)
     path = save(pd.DataFrame({"shop": [f"s{n}" for n in rng.integers(0, 1000, ROWS)], "y": rng.normal(size=ROWS)}))
-    whole, expected, _ = read(path)
+    _, expected, _, whole = read(path)
     in_batches()
-    training, x, *_ = read(path)
-    assert training.features.columns_[0].encoders[-1] == whole.features.columns_[0].encoders[-1]
+    training, x, _, batched = read(path)
+    assert batched.columns[0].encoders[-1] == whole.columns[0].encoders[-1]
     np.testing.assert_array_equal(means := x["shop:mean_target_0"], expected["shop:mean_target_0"])
     assert abs(np.corrcoef(means, training.dataset.y_train)[0, 1]) < 0.05  # With its own target, it would be 0.4.
 
@@ -170,7 +170,7 @@ def test_rows_that_are_not_data_are_noted_once(in_batches):
     Path("data.csv").write_text("\n".join(lines))
     whole = read("data.csv")[0]
     in_batches()
-    batched, x, _ = read("data.csv")
+    batched, x, *_ = read("data.csv")
     assert len(x) == ROWS
     assert batched.notes[:-1] == whole.notes
     assert len(whole.notes) == 4

@@ -20,7 +20,7 @@ FIT = "fit houses.csv -t price --bandwidth 3 --ridge 0 -o m"
         ("fit houses.csv -t price --ignore price", "cannot be ignored"),
         ("fit houses.csv -t town --task regression", "needs numbers"),
         ("fit houses.csv -t price --class-weight balanced", "needs classes"),
-        ("fit houses.csv -t price --bandwidth 0", "--bandwidth must be"),
+        ("fit houses.csv -t price --bandwidth 0", "bandwidth must be a finite"),
         ("fit houses.csv -t price -o nowhere/m", "there is no folder"),
         ("fit houses.csv -t price -o houses.csv", "would be overwritten"),
         ("fit houses.csv -t price -o old.csv", "looks like data"),

@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from ridgeless import InputError, KernelClassifier, KernelClassifierCV, KernelRegressor, KernelRegressorCV, load, save
 from ridgeless.engine.backends import low_dimensional
 from ridgeless.engine.centres import cost
-from ridgeless.fitting import budget
+from ridgeless.fitting import budget, training
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*at the edge")
 

@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import ridgeless
 from ridgeless import GPClassifier, GPRegressor, InputError, KernelRegressor
-from ridgeless.fitting.gp import priors
+from ridgeless.fitting.gp import priors, regression
 from ridgeless.fitting.gp import rows as likelihood_rows
 from ridgeless.fitting.learning import optimisers
 from ridgeless.kernels import Gaussian, Linear, Periodic
@@ -107,7 +107,7 @@ def test_centres_in_little_memory_give_the_same_mode(monkeypatch):
 
 def test_batches_learn_nearly_what_all_rows_do_and_say_so(monkeypatch):
     exact = GPRegressor().fit(X, Y)
-    monkeypatch.setattr(GPRegressor, "_MOST_EXACT", 10)
+    monkeypatch.setattr(regression, "MOST_ROWS_IN_A_STEP", 10)
     monkeypatch.setattr(likelihood_rows, "_BATCH_ROWS", 48)
     rough = GPRegressor().fit(X, Y)
     assert (exact.learned_by_, rough.learned_by_) == ("all rows", "batches")

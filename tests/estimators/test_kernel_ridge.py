@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS, rbf_kernel
 from sklearn.model_selection import cross_val_predict
 
 from ridgeless import KernelRidge
-from ridgeless.estimators import kernel_ridge as module
+from ridgeless.fitting import pairwise as module
 
 
 def both(settings, x, y, new, weights=None):

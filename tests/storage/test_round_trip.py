@@ -47,7 +47,8 @@ def again(tmp_path):
 
 def plain(value):
     if is_dataclass(value):
-        return [type(value), *(plain(getattr(value, field.name)) for field in fields(value) if field.init)]
+        stored = [field.name for field in fields(value) if field.init and field.name != "resources"]
+        return [type(value), *(plain(getattr(value, name)) for name in stored)]
     return value.toarray() if sparse.issparse(value) else value.numpy() if torch.is_tensor(value) else value
 
 
@@ -98,7 +99,7 @@ def test_every_estimator(again, model, x, y):
     for name, value in vars(model).items():
         if name not in model.get_params():
             np.testing.assert_equal(plain(getattr(new, name)), plain(value))
-    if isinstance(model, KernelRegressor):
+    if isinstance(model, KernelRegressor | KernelRegressorCV):
         np.testing.assert_equal(new.predict(0.9 * x, return_std=True), model.predict(0.9 * x, return_std=True))
 
 
@@ -173,7 +174,7 @@ def inner_product(a, b):
         (KernelRegressor(Homemade()), "kernel Homemade cannot be saved"),
         (KernelRidge(kernel=inner_product), "kernel inner_product cannot be saved"),
         (KernelRegressor(callback=bool, solver="direct"), "callback bool cannot be saved.*set_params"),
-        (make_pipeline(PCA(), KernelRegressor()), "'pca', a PCA, cannot be saved"),
+        (make_pipeline(PCA(), KernelRegressor()), "pipeline's PCA cannot be saved"),
         (Ridge(), "sklearn's Ridge cannot be saved"),
     ],
 )

@@ -211,7 +211,8 @@ def test_global_settings_change_no_prediction(setting):
 
     def predictions():
         pipeline = make_pipeline(TableFeatures(), KernelRegressor(ridge=1)).fit(table, y)
-        return pipeline.predict(table), load(folder / "table.safetensors").fit(table, y > 20).predict(table)
+        loaded = load(folder / "table.safetensors").set_params(categorical=["c"], keep=())
+        return pipeline.predict(table), loaded.fit(table, y > 20).predict(table)
 
     expected = predictions()
     with sklearn.config_context(**setting):

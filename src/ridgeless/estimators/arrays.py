@@ -45,8 +45,8 @@ class OnArrays(Estimator):
         return tags
 
     def _parameters(self) -> Parameters:
-        """Return the parameters of the fit."""
-        return self.get_params(deep=False)
+        """Return the parameters of the fit. A subclass may have fixed some that `get_params` no longer lists."""
+        return dict(vars(self))
 
     def _training(
         self, X: Any, y: Any, sample_weight: Any, target_of: Callable[[Array], Target] | None = None

@@ -53,7 +53,8 @@ _DOCS = """X is a frame from pandas, polars, pyarrow or a like library, as it is
         Its last splits hold out the rows that weigh the members and give the score. By default a fifth of the rows
         are held out, or with `groups` a third of the groups.
     group, time : str, optional
-        Hold out unseen values of this column of X, or its latest rows. They take the place of `cv` and `groups`.
+        Hold out unseen values of this column of X, or its latest rows. If `fit` gets `groups`, those stand for
+        the columns.
     target : str, optional
         The name of the target, which is left out of X if it is there.
     ignore, keep, categorical : list of str
@@ -122,15 +123,20 @@ class _OnTable(base.Estimator):
         cells = as_cells(_as_table(X))
         y = self._checked_targets(y, cells)
         weights = check_weights(sample_weight, len(y))
-        target = replace(self._target_of(y[weights > 0]), name=self.target)
+        with checking_input():
+            target = replace(self._target_of(y[weights > 0]), name=self.target)
         names = cells.columns.to_numpy(dtype=object) if hasattr(X, "columns") else None
         inputs = Inputs(cells.shape[1], names, reading=ReadOptions(self.decimal, self.date_order))
         if self.target is not None:
             with suppress(InputError):  # X need not have it.
                 cells = cells.drop(columns=find_name(self.target, cells.columns, "X"))
-        roles = self._parameters_as(Roles).among(cells.columns, "X")
-        table = _typed(cells.drop(columns=roles.unread), roles, inputs.reading)
+        roles: Roles = self._parameters_as(Roles)
         cv = table_cv(self.cv, X, y, groups, target.classifies)
+        if groups is not None and cv is None and roles.splitter is not None:
+            cv = roles.splitter
+            roles = roles.without_splitter(cells.columns)
+        roles = roles.among(cells.columns, "X")
+        table = _typed(cells.drop(columns=roles.unread), roles, inputs.reading)
         job = table_job(table, y, target, inputs, roles, options, weights=weights, cv=cv, groups=groups)
         return self.wrap(job.fit())
 
@@ -183,7 +189,7 @@ class _OnTable(base.Estimator):
         return options
 
     def _parameters_as(self, kind: Any) -> Any:
-        parameters = self.get_params(deep=False)
+        parameters = vars(self)
         return kind(**{field.name: parameters[field.name] for field in fields(kind) if field.name in parameters})
 
     @checking_input()

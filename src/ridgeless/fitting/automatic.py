@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -60,11 +61,13 @@ class Options:
     verbose: bool = False
 
     def __post_init__(self) -> None:
+        if self.bandwidth is not None and not (isinstance(self.bandwidth, Real) and 0 < self.bandwidth < np.inf):
+            raise InputError(f"bandwidth must be a finite number above 0; got {self.bandwidth!r}.")
         check_parameters(self._given)
         if self.time_limit and self.reasons_for_one_machine:
             raise InputError(
                 f"time_limit is for the average of machines, and {self.reasons_for_one_machine[0]} asks for "
-                "another model. Leave one out."
+                "one. Leave one out."
             )
         if self.is_local and not (self.centers is None or is_auto(self.centers)):
             raise InputError("local and centers are two ways to fit many rows. Give one of them.")

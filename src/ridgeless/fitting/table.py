@@ -42,7 +42,7 @@ def table_job(
     weights = np.ones(len(y)) if weights is None else weights
     if roles.splitter is not None:
         if cv is not None or groups is not None:
-            raise InputError("group and time choose the rows to hold out, as cv and groups do. Give one pair.")
+            raise InputError("group and time choose the rows to hold out, and so does cv. Leave one out.")
         cv = roles.splitter
         groups = roles.groups_of(table, where)
     elif cv is None and groups is not None:

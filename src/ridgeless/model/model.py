@@ -128,7 +128,7 @@ class Model:
         check_coverage(coverage)
         scale = None if self.validation is None else self.validation.error_scale
         if scale is None:
-            raise InputError("Intervals come from left-out rows, and the fit left out none. Fit more distinct rows.")
+            raise InputError("Intervals come from left-out rows, and X had only one distinct row. Fit more.")
         scores = self.scores(x)
         distances = np.zeros(len(scores)) if scale.is_constant else self.geometry().isolation(x)
         half_widths = scale.half_widths(x, scores, distances, coverage)

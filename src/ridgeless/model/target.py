@@ -110,7 +110,7 @@ class Numbers(Target):
         try:
             values = check_array(y, dtype=np.float64, order="C", ensure_2d=False, copy=True, input_name="y")
         except ValueError as error:
-            raise InputError(f"y must hold finite numbers; for classes, use a classifier. {error}") from None
+            raise InputError(f"y must hold finite numbers; for classes, use KernelClassifier. {error}") from None
         return values.reshape(len(values), -1)
 
     def decode(self, scores: Array) -> Array:

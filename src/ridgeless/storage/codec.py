@@ -131,7 +131,7 @@ def _refusal(value: Any, name: str) -> InputError:
     if name == "steps":
         scalers = ", ".join(kind.__name__ for kind, _ in SCALERS.values())
         return InputError(
-            f"The step {called} cannot be saved. A model file holds TableFeatures and {scalers}. "
+            f"A pipeline's {called} cannot be saved. A model file holds TableFeatures and {scalers}. "
             "Apply other steps yourself, and save the rest."
         )
     if name in ("kernel", "formula", "metric"):

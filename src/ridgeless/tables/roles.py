@@ -65,6 +65,12 @@ class Roles:
             return None if self.time is None else HonestSplit("time")
         return HonestSplit("group" if self.time is None else "both")
 
+    def without_splitter(self, names: Collection[str]) -> Self:
+        """Return the roles of a table whose groups and times come apart from it, and may be among its `names` too."""
+        ignore = [*self.ignore, *(name for name in self._named("--group") if name in names)]
+        keep = [*self.keep, *(name for name in self._named("--time") if name in names)]
+        return replace(self, ignore=ignore, keep=keep, group=None, time=None)
+
     def features_of(self, table: Table) -> Table:
         """Return the columns that may become features."""
         columns = Table({name: column for name, column in table.items() if name not in (self.group, *self.ignore)})

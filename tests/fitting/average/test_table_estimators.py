@@ -189,7 +189,7 @@ def test_free_text_has_a_kernel_of_its_own():
     y, filler = rng.integers(0, 2, 400), ["the", "it", "was", "and", "so", "very", "parcel", "colour", "fit", "size"]
     frame = pd.DataFrame({"review": [" ".join([*rng.choice(filler, 6), rng.choice(moods[mood])]) for mood in y]})
     model = TableClassifier().fit(frame[:300], y[:300])
-    assert len(model.estimator_.blocks) == 1
+    assert len(model.features_.encoding_.blocks) == 1
     assert model.score(frame[300:], y[300:]) > 0.97
 
 
@@ -230,5 +230,5 @@ def test_the_command_line_averages_unless_told_otherwise(cli, tmp_path):
     assert {"bandwidth", "metric", "importances", "rkhs_norm", "left_out_rmse"} <= result.keys()
     assert "an average of kernel machines" in cli("inspect", tmp_path / "model")[1]
     assert "members" not in json.loads(cli("fit", data, "-t", "price", "--ridge", "0.1", "--json")[1])
-    assert "--kernel asks for one" in cli("fit", data, "--kernel", "laplace", "--time-limit", "5m")[2]
+    assert "kernel asks for one" in cli("fit", data, "--kernel", "laplace", "--time-limit", "5m")[2]
     assert "like 90s" in cli("fit", data, "--time-limit", "soon")[2]
