@@ -61,8 +61,10 @@ def value_columns(rows: list[Cells]) -> set[int]:
     words = np.zeros(JUDGED_CELLS)
     for cells in rows[-10:]:
         for place, cell in enumerate(cells[:JUDGED_CELLS]):
-            values[place] += is_value(cell)
-            words[place] += is_word(cell)
+            if is_value(cell):
+                values[place] += 1
+            elif not is_missing(cell):
+                words[place] += 1
     places = np.flatnonzero((values > 0) & (values >= words))
     return set(places.tolist())
 
