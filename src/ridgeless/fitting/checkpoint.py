@@ -27,7 +27,8 @@ class Checkpoint:
         self._signature = signature
         check_output(self._path, option="checkpoint")
         # An empty file is what mktemp leaves.
-        self._guesses = self._read() if self._path.exists() and self._path.stat().st_size else {}
+        has_contents = self._path.exists() and self._path.stat().st_size > 0
+        self._guesses = self._read() if has_contents else {}
 
     def guess(self, part: int, shape: tuple[int, int]) -> Tensor | None:
         """A search that ends differently this time can cut other parts."""
@@ -59,6 +60,7 @@ class Checkpoint:
                 f"{self._path} has the newer checkpoint format {number}. This release reads formats up to "
                 f"{FORMAT}. Upgrade ridgeless."
             )
-        if name := first_difference(self._signature, signature):
+        name = first_difference(self._signature, signature)
+        if name:
             raise InputError(f"The checkpoint {self._path} is from a fit with another {name}. {_REMEDY}")
         return guesses

@@ -1,5 +1,7 @@
 """Move the centres downhill on the squared error, together with their coefficients."""
 
+import math
+
 import numpy as np
 import torch
 
@@ -8,13 +10,14 @@ from ridgeless.engine.context import Context
 from ridgeless.kernels.base import copies_for_autograd
 from ridgeless.model.expansion import Array, Expansion
 
-# Adam takes at most so many steps and epochs on batches of this size. Its rate is in standard deviations of a column.
+# Adam stops at whichever of these limits comes first.
 _STEPS = 1200
 _EPOCHS = 20
-_BATCH = 256
-_RATE = 0.15
-# A coefficient moves by this share of that rate, in their typical size.
-_COEF_SHARE = 0.05
+_WARM_UP_STEPS = 10
+_BATCH_ROWS = 256
+# The rate is in standard deviations of a column. A coefficient moves by a share of it, in their typical size.
+_LEARNING_RATE = 0.15
+_COEF_RATE_SHARE = 0.05
 
 
 def move_centres(function: Expansion, x: Array, targets: Array, context: Context) -> Array:
@@ -30,22 +33,23 @@ def move_centres(function: Expansion, x: Array, targets: Array, context: Context
     spread = tensor(sample.std(0))
     unit = np.abs(targets - function.intercept).max() or 1.0
     coef = tensor(function.coef / unit)
-    steps = min(_STEPS, _EPOCHS * -(-len(x) // _BATCH))
+    steps = min(_STEPS, _EPOCHS * math.ceil(len(x) / _BATCH_ROWS))
     with context.computing(), torch.enable_grad(), copies_for_autograd():
-        moves, changes = (torch.zeros_like(part, requires_grad=True) for part in (start, coef))
+        moves = torch.zeros_like(start, requires_grad=True)
+        changes = torch.zeros_like(coef, requires_grad=True)
         adam = torch.optim.Adam([moves, changes], eps=1e-12)
-        coef_spread = _COEF_SHARE * coef.square().mean().sqrt()
+        coef_spread = _COEF_RATE_SHARE * coef.square().mean().sqrt()
         for step in range(steps):
-            rows = np.sort(context.rng.integers(len(x), size=_BATCH))
-            queries, centres = (
-                kernel.to_coordinates(part) for part in (tensor(x[rows] - origin), start + moves * spread)
-            )
-            errors = kernel.tile(queries, centres) @ (coef + changes * coef_spread) - tensor(
-                (targets[rows] - function.intercept) / unit
-            )
+            rows = np.sort(context.rng.integers(len(x), size=_BATCH_ROWS))
+            queries = kernel.to_coordinates(tensor(x[rows] - origin))
+            centres = kernel.to_coordinates(start + moves * spread)
+            scores = kernel.tile(queries, centres) @ (coef + changes * coef_spread)
+            errors = scores - tensor((targets[rows] - function.intercept) / unit)
             errors = errors - errors.mean(0)  # The intercept follows.
-            moves.grad, changes.grad = torch.autograd.grad(errors.square().mean(), [moves, changes])
-            adam.param_groups[0]["lr"] = _RATE * min(step / 10, 1 - step / steps)
+            loss = errors.square().mean()
+            moves.grad, changes.grad = torch.autograd.grad(loss, [moves, changes])
+            adam.param_groups[0]["lr"] = _LEARNING_RATE * min(step / _WARM_UP_STEPS, 1 - step / steps)
             adam.step()
-    moved = function.centres + (moves.detach() * spread).nan_to_num(0, 0, 0).cpu().numpy()
+    shifts = (moves.detach() * spread).nan_to_num(0, 0, 0)
+    moved = function.centres + shifts.cpu().numpy()
     return moved.astype(function.centres.dtype)

@@ -1,6 +1,5 @@
 """The automatic bandwidth, and checks that a kernel makes sense on the user's rows."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from ridgeless.engine.backends.points import MOST_DENSE_COLUMNS, Points, evenly_
 from ridgeless.engine.context import Context
 from ridgeless.engine.operators.base import Operator
 from ridgeless.engine.planner import plan_prediction
-from ridgeless.errors import InputError
+from ridgeless.errors import InputError, warn
 from ridgeless.fitting.rows import Array
 from ridgeless.kernels import Gaussian, Kernel
 from ridgeless.kernels.distance import squared_distances
@@ -20,13 +19,14 @@ from ridgeless.kernels.spans import spans
 from ridgeless.kernels.sparse import SparseRows
 
 # K is nearly the identity when a typical row's other entries add up to less than this.
-_ISOLATED = 0.1
+_MIN_OFF_DIAGONAL_SUM = 0.1
 
 
 def canonical_order(x: Array) -> Array:
     """Sort the rows along one fixed direction, so that neither their own order nor their units matter."""
     direction = np.random.default_rng(0).standard_normal(x.shape[1])
-    return (x @ direction if sparse.issparse(x) else np.einsum("ij,j->i", x, direction)).argsort(kind="stable")
+    projections = x @ direction if sparse.issparse(x) else np.einsum("ij,j->i", x, direction)
+    return projections.argsort(kind="stable")
 
 
 def auto_bandwidth(x: Array, kernel: Kernel) -> float:
@@ -35,7 +35,8 @@ def auto_bandwidth(x: Array, kernel: Kernel) -> float:
         return 1.0
     if x.shape[0] == 1:
         return float(abs(x).max()) or 1.0
-    sample = x[evenly_spaced(canonical_order(x), 256)].astype(np.float64)
+    chosen = evenly_spaced(canonical_order(x), 256)
+    sample = x[chosen].astype(np.float64)
     if not sparse.issparse(x):
         sample -= np.quantile(sample, 0.5, axis=0, method="lower")
     unit = abs(sample).max()  # In this unit the squares neither overflow nor vanish.
@@ -43,7 +44,8 @@ def auto_bandwidth(x: Array, kernel: Kernel) -> float:
     rows: Any = SparseRows(sample) if sparse.issparse(x) else torch.from_numpy(sample)
     rows = kernel.to_coordinates(rows)
     squared = squared_distances(rows, rows)
-    median = float(squared[squared > 0].median().nan_to_num(1).sqrt() * unit)
+    median_square = squared[squared > 0].median().nan_to_num(1)
+    median = float(median_square.sqrt() * unit)
     return median / 2 if isinstance(kernel, Gaussian) else median
 
 
@@ -56,15 +58,17 @@ def check_kernel(kernel: ScaledKernel, points: Points) -> None:
             f"The kernel {name} takes dense tiles, and sparse rows of more than {MOST_DENSE_COLUMNS} columns are "
             "never made dense. Use a built-in kernel other than Periodic, or pass X.toarray()."
         )
-    tile = kernel.tile(x, x[:24])
-    if not isinstance(tile, torch.Tensor) or (tile.shape, tile.dtype) != ((len(x), len(x[:24])), x.dtype):
+    z = x[:24]
+    tile = kernel.tile(x, z)
+    if not isinstance(tile, torch.Tensor) or tile.shape != (len(x), len(z)) or tile.dtype != x.dtype:
         raise InputError(f"The kernel {name} must return a tensor of shape (len(x), len(z)) in x's dtype.")
     if not tile.isfinite().all():
         raise InputError(
             f"The kernel {name} gives NaN or infinity with bandwidth {kernel.bandwidth:.3g}. "
             "Rescale X, or choose a bandwidth on its scale."
         )
-    if not torch.allclose(tile[:24], tile[:24].T, atol=1e-6 * float(tile.abs().max())):
+    square = tile[: len(z)]
+    if not torch.allclose(square, square.T, atol=1e-6 * float(tile.abs().max())):
         raise InputError(f"The kernel {name} is not symmetric: k(x, z) must equal k(z, x).")
 
 
@@ -75,13 +79,14 @@ def warn_if_nearly_identity(kernel: ScaledKernel, points: Points, context: Conte
     sample = evenly_spaced(points, 32)
     own = kernel.diagonal(sample.load(kernel))
     sums = -own
-    for others in (points[cols] for cols in spans(len(points), tile)):
-        sums = sums + Operator(kernel, sample, others, tile).matmul(own.new_ones(len(others), 1))[:, 0]
-        if (sums / own).median() >= _ISOLATED:
+    for part in spans(len(points), tile):
+        others = points[part]
+        ones = own.new_ones(len(others), 1)
+        sums = sums + Operator(kernel, sample, others, tile).matmul(ones)[:, 0]
+        if (sums / own).median() >= _MIN_OFF_DIAGONAL_SUM:
             return
-    warnings.warn(
+    warn(
         f"The kernel matrix is nearly the identity: bandwidth {kernel.bandwidth:.3g} is far below the "
         "distances between rows, so predictions away from them will be nearly constant. Use a larger "
-        "bandwidth or 'auto', or rescale X.",
-        stacklevel=4,
+        "bandwidth or 'auto', or rescale X."
     )

@@ -12,7 +12,7 @@ from ridgeless.kernels.precomputed import ByRowNumber, as_digits, as_numbers, bl
 
 _TILE = 256
 # K may differ from its transpose by this share of its largest entry, as it does after a product in float32.
-_ROUNDING = 1e-5
+_MAX_ASYMMETRY = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,8 @@ class Gram:
 
     @classmethod
     def of(cls, examples: Examples) -> "Gram":
-        if (shape := (len(examples.kept), examples.x.shape[1]))[0] != shape[1]:
+        shape = (len(examples.kept), examples.x.shape[1])
+        if shape[0] != shape[1]:
             raise InputError(f"With kernel='precomputed', X must be the square kernel matrix; got shape {shape}.")
         gram = cls(examples.x, np.flatnonzero(examples.kept))
         gram.require_symmetry()
@@ -48,8 +49,9 @@ class Gram:
         return sparse.csr_array((np.ones(n), columns, np.arange(n + 1)), shape=(n, self.matrix.shape[1]))
 
     def require_symmetry(self) -> None:
-        allowed = _ROUNDING * max(self.matrix.max(), -self.matrix.min())
-        parts = np.split(np.arange(len(self.columns)), range(_TILE, len(self.columns), _TILE))
+        allowed = _MAX_ASYMMETRY * max(self.matrix.max(), -self.matrix.min())
+        n = len(self.columns)
+        parts = np.split(np.arange(n), range(_TILE, n, _TILE))
         for count, i in enumerate(parts, 1):
             for j in parts[:count]:
                 gaps = np.abs(self.entries(i, j).astype(np.float64) - self.entries(j, i).T)

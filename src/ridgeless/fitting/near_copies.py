@@ -11,14 +11,13 @@ from ridgeless.fitting.rows import Array, pool
 from ridgeless.kernels.spans import by_spans
 
 # Near copies are this much closer to each other than to any other row, and than rows typically are.
-_GAP = 0.02
-# Rows are compared in so many random directions, and a row may have so many near copies.
-_DIRECTIONS = 6
-_MOST_COPIES = 31
+_MAX_DISTANCE_RATIO = 0.02
+_RANDOM_DIRECTIONS = 6
+_MAX_COPIES_OF_A_ROW = 31
 # A few rows in a hundred pair up so by chance, or through a category's mean target. They flatter a score little.
-_CHANCE = 0.08
+_CHANCE_SHARE = 0.08
 # If copies differ by more than this share of the targets' variance, what sets them apart may matter.
-_DISAGREEMENT = 0.1
+_MAX_DISAGREEMENT = 0.1
 
 
 def first_near_copies(problem: Problem, targets: Array, classes: int) -> Array:
@@ -27,22 +26,37 @@ def first_near_copies(problem: Problem, targets: Array, classes: int) -> Array:
     The `targets` have variance 1. A few large clusters, or one for each of the `classes`, are the data's own shape.
     """
     first = _first_close_rows(problem)
-    _, member, sizes = np.unique(first, return_inverse=True, return_counts=True)
-    copies = len(first) - len(sizes)
-    scatter = np.square(targets - pool(first, targets, np.ones(len(first)))[1][member]).mean(1).sum()
-    many = copies >= 2 + _CHANCE * len(first) and len(sizes) >= 2 * max(sizes.max(), classes)
-    return first if many and scatter <= _DISAGREEMENT * copies else np.arange(len(first))
+    n = len(first)
+    _, cluster, sizes = np.unique(first, return_inverse=True, return_counts=True)
+    copies = n - len(sizes)
+    cluster_means = pool(first, targets, np.ones(n))[1]
+    scatter = np.square(targets - cluster_means[cluster]).mean(1).sum()
+    many_copies = copies >= 2 + _CHANCE_SHARE * n
+    many_clusters = len(sizes) >= 2 * max(sizes.max(), classes)
+    targets_agree = scatter <= _MAX_DISAGREEMENT * copies
+    return first if many_copies and many_clusters and targets_agree else np.arange(n)
 
 
 def _first_close_rows(problem: Problem) -> Array:
+    sketch = _sketch(problem)
+    n = len(sketch)
+    distances, neighbours = KDTree(sketch).query(sketch, min(_MAX_COPIES_OF_A_ROW + 2, n))
+    typical_distance = np.median(pdist(evenly_spaced(sketch, 256)))
+    # A row's copies end at the last neighbour beyond which there is a wide gap.
+    inner = distances[:, :-1]
+    outer = np.minimum(distances[:, 1:], typical_distance)
+    before_gap = inner < _MAX_DISTANCE_RATIO * outer
+    radius = np.where(before_gap, inner, 0).max(axis=1, keepdims=True)
+    return np.where(distances <= radius, neighbours, n).min(axis=1)
+
+
+def _sketch(problem: Problem) -> Array:
+    """Project the rows, in the kernel's coordinates, on a few random directions."""
     kernel = problem.kernel
     points = problem.points
-    n = len(problem.points)
-    like = points[:1].load_dense(kernel)
-    directions = torch.from_numpy(np.random.default_rng(0).standard_normal((like.shape[1], _DIRECTIONS))).to(like)
-    sketch = by_spans(lambda rows: points[rows].load_dense(kernel) @ directions, n, 64).nan_to_num().cpu().numpy()
-    sketch /= np.abs(sketch).max() or 1
-    distances, neighbours = KDTree(sketch).query(sketch, min(_MOST_COPIES + 2, n))
-    outside = np.minimum(distances[:, 1:], np.median(pdist(evenly_spaced(sketch, 256))))
-    radius = np.where(distances[:, :-1] < _GAP * outside, distances[:, :-1], 0).max(axis=1, keepdims=True)
-    return np.where(distances <= radius, neighbours, n).min(axis=1)
+    first_row = points[:1].load_dense(kernel)
+    normals = np.random.default_rng(0).standard_normal((first_row.shape[1], _RANDOM_DIRECTIONS))
+    directions = torch.from_numpy(normals).to(first_row)
+    projections = by_spans(lambda rows: points[rows].load_dense(kernel) @ directions, len(points), 64)
+    sketch = projections.nan_to_num().cpu().numpy()
+    return sketch / (np.abs(sketch).max() or 1)

@@ -18,13 +18,12 @@ from ridgeless.kernels.matmul import matmul
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.kernels.spans import by_spans
 
-# k-means takes so many steps, on a sample of so many rows for each centre.
-_STEPS = 5
-_ROWS_EACH = 20
+_KMEANS_STEPS = 5
+_SAMPLE_ROWS_PER_CENTRE = 20
 # Up to this many columns a tree finds the nearest centre sooner than a matrix product does.
-_TREE_COLUMNS = 8
-# A made-up row moves by about this share of the way to some of so many neighbours.
-_SPREAD = 0.35
+_KD_TREE_MAX_COLUMNS = 8
+# A made-up row moves by about this share of the way to some of its nearest neighbours.
+_STEP_DEVIATION = 0.35
 _NEIGHBOURS = 6
 
 
@@ -35,15 +34,18 @@ def place_centres(x: Any, points: Points, kernel: ScaledKernel, count: int, cont
         return x[np.sort(index[:count])]
     rows = _coordinates(points[torch.from_numpy(index)], kernel)
     centres = rows[:count]
-    for _ in range(_STEPS):
+    for _ in range(_KMEANS_STEPS):
         cell = _nearest(rows, centres)
-        cell[:count] = np.where(np.bincount(cell, minlength=count) > 0, cell[:count], np.arange(count))
+        # An empty cell takes back the row from which it started.
+        empty = np.flatnonzero(np.bincount(cell, minlength=count) == 0)
+        cell[empty] = empty
         sizes = np.bincount(cell, minlength=count)
-        means = sparse.csr_array((1 / sizes[cell], (cell, np.arange(len(cell)))), shape=(count, len(cell)))
-        centres = torch.from_numpy(means.astype(np.float32) @ rows.cpu().numpy()).to(rows.device)
+        averaging = sparse.csr_array((1 / sizes[cell], (cell, np.arange(len(cell)))), shape=(count, len(cell)))
+        means = averaging.astype(np.float32) @ rows.cpu().numpy()
+        centres = torch.from_numpy(means).to(rows.device)
     # The kernel's coordinates are linear in the user's, so the same means serve there.
     dtype = np.float32 if x.dtype == np.float32 else np.float64
-    found = means.astype(dtype)[sizes > 0] @ x[index].astype(dtype, copy=False)
+    found = averaging.astype(dtype)[sizes > 0] @ x[index].astype(dtype, copy=False)
     return distinct_rows(found.toarray() if sparse.issparse(found) else found)
 
 
@@ -52,8 +54,10 @@ def cell_weights(
 ) -> Array:
     """Estimate, from a sample, the total weight of the rows to which each centre is the nearest."""
     index = _sample(x, points, len(centres), context)
-    cell = _nearest(_coordinates(points[torch.from_numpy(index)], kernel), _coordinates(centres, kernel))
-    return np.bincount(cell, weights[index], len(centres)) * (weights.sum() / weights[index].sum())
+    rows = _coordinates(points[torch.from_numpy(index)], kernel)
+    cell = _nearest(rows, _coordinates(centres, kernel))
+    sampled_weights = np.bincount(cell, weights[index], len(centres))
+    return sampled_weights * (weights.sum() / weights[index].sum())
 
 
 def rows_around(x: Any, weights: Array, kernel: ScaledKernel, count: int, context: Context) -> Array:
@@ -61,12 +65,16 @@ def rows_around(x: Any, weights: Array, kernel: ScaledKernel, count: int, contex
     rng = replace(context).rng
     n = len(weights)
     rows = _coordinates(Points.of(x, kernel, context.device), kernel)
-    nearest = by_spans(
-        lambda part: squared_distances(rows[part], rows).topk(min(_NEIGHBOURS + 1, n), largest=False).indices, n, 256
-    )
+
+    def neighbours_of(part: slice) -> Tensor:
+        squared = squared_distances(rows[part], rows)
+        return squared.topk(min(_NEIGHBOURS + 1, n), largest=False).indices
+
+    neighbours = by_spans(neighbours_of, n, 256).cpu().numpy()
     origins = rng.choice(n, count, p=weights / weights.sum())
-    others = nearest.cpu().numpy()[origins[:, None], rng.integers(1, nearest.shape[1], (count, 2))]
-    steps = rng.normal(0, _SPREAD, (count, 2))
+    ranks = rng.integers(1, neighbours.shape[1], (count, 2))  # Rank 0 is the row itself.
+    others = neighbours[origins[:, None], ranks]
+    steps = rng.normal(0, _STEP_DEVIATION, (count, 2))
     shares = np.column_stack([1 - steps.sum(1), steps])
     places = np.column_stack([origins, others])
     mixtures = sparse.csr_array((shares.ravel(), places.ravel(), 3 * np.arange(count + 1)), shape=(count, n))
@@ -77,17 +85,27 @@ def _sample(x: Any, points: Points, centres: int, context: Context) -> Array:
     """Draw rows in random order. If all are drawn, their own order does not matter."""
     rng = replace(context).rng
     n = len(points)
-    size = max(min(_ROWS_EACH * centres, context.memory // (32 * points.width)), centres)
-    return canonical_order(x)[rng.permutation(n)] if n <= size else rng.choice(n, size, replace=False)
+    room = context.memory // (32 * points.width)
+    size = max(min(_SAMPLE_ROWS_PER_CENTRE * centres, room), centres)
+    if n <= size:
+        return canonical_order(x)[rng.permutation(n)]
+    return rng.choice(n, size, replace=False)
 
 
 def _coordinates(points: Points, kernel: ScaledKernel) -> Tensor:
     single = replace(points, dtype=torch.float32)
-    return by_spans(lambda rows: single[rows].load_dense(kernel), len(points), 256).clamp_(-1e15, 1e15)
+    coordinates = by_spans(lambda rows: single[rows].load_dense(kernel), len(points), 256)
+    return coordinates.clamp_(-1e15, 1e15)  # Their squares must fit float32.
 
 
 def _nearest(rows: Tensor, centres: Tensor) -> Array:
-    if rows.shape[1] <= _TREE_COLUMNS:
-        return KDTree(centres.cpu().numpy()).query(rows.cpu().numpy(), workers=torch.get_num_threads())[1]
-    halves = centres.square().sum(1) / 2
-    return by_spans(lambda part: matmul(rows[part], centres.T).sub_(halves).argmax(1), len(rows), 256).cpu().numpy()
+    if rows.shape[1] <= _KD_TREE_MAX_COLUMNS:
+        tree = KDTree(centres.cpu().numpy())
+        _, nearest = tree.query(rows.cpu().numpy(), workers=torch.get_num_threads())
+        return nearest
+    half_squares = centres.square().sum(1) / 2
+
+    def nearest_of(part: slice) -> Tensor:
+        return matmul(rows[part], centres.T).sub_(half_squares).argmax(1)
+
+    return by_spans(nearest_of, len(rows), 256).cpu().numpy()

@@ -63,7 +63,9 @@ def progress_bar(tol: float, visible: bool) -> Iterator[Callable[[FitState], Non
         task = progress.add_task("setting up", total=None)
 
         def show(state: FitState) -> None:
-            done = 1.0 if state.residual <= tol else math.log(min(state.residual, 1)) / math.log(min(tol, 0.5))
+            done = 1.0
+            if not state.residual <= tol:
+                done = math.log(min(state.residual, 1)) / math.log(min(tol, 0.5))
             text = f"pass {state.n_iter}, residual {state.residual:.1e}"
             progress.update(task, description=text, total=1, completed=done)
 

@@ -15,13 +15,13 @@ from ridgeless.fitting.rows import Rows
 Signature = dict[str, Any]
 
 # An automatic bandwidth varies a little with the processor and the threads.
-_CLOSE = 1e-9
+_RELATIVE_TOLERANCE = 1e-9
 
 
 def sign(problem: Problem, rows: Rows) -> Signature:
     """Describe the problem by plain values, under the names that a message uses."""
     sample = evenly_spaced(problem.points, 8).load(problem.kernel)
-    return {
+    signature: Signature = {
         "X": digest_rows(rows.x),
         "y": _digest(rows.targets),
         "sample_weight": _digest(rows.weights),
@@ -29,22 +29,30 @@ def sign(problem: Problem, rows: Rows) -> Signature:
         "bandwidth": problem.kernel.bandwidth,
         "fit_intercept": str(problem.fit_intercept),
         "kernel parameter": problem.kernel.tile(sample, sample).sum(1).tolist(),
-    } | ({"trend": "linear"} if problem.linear else {})
+    }
+    if problem.linear:
+        signature["trend"] = "linear"
+    return signature
 
 
 def first_difference(one: Signature, other: Signature) -> str | None:
-    def same(a: Any, b: Any) -> bool:
-        if isinstance(a, str) or isinstance(b, str | None):
-            return bool(a == b)
-        return np.shape(a) == np.shape(b) and np.allclose(a, b, rtol=_CLOSE, atol=0)
+    for name in one | other:
+        if name not in one or not _same(one[name], other.get(name)):
+            return name
+    return None
 
-    return next((name for name in one | other if not (name in one and same(one[name], other.get(name)))), None)
+
+def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, str) or isinstance(b, str | None):
+        return bool(a == b)
+    return np.shape(a) == np.shape(b) and np.allclose(a, b, rtol=_RELATIVE_TOLERANCE, atol=0)
 
 
 def require_agreement(group: ProcessGroup, signature: Signature) -> None:
     first, *others = group.gather(signature)
     for rank, other in enumerate(others, start=1):
-        if name := first_difference(first, other):
+        name = first_difference(first, other)
+        if name:
             raise InputError(
                 f"The processes of ranks 0 and {rank} differ in {name}. Give each all of the data, not a share of "
                 "it, and the same settings."
@@ -52,7 +60,9 @@ def require_agreement(group: ProcessGroup, signature: Signature) -> None:
 
 
 def digest_rows(x: Any) -> str:
-    return _digest(x.data, x.indices.astype(np.int64), x.indptr.astype(np.int64)) if sparse.issparse(x) else _digest(x)
+    if sparse.issparse(x):
+        return _digest(x.data, x.indices.astype(np.int64), x.indptr.astype(np.int64))
+    return _digest(x)
 
 
 def _digest(*arrays: Any) -> str:

@@ -8,19 +8,17 @@ from sklearn.tree import DecisionTreeRegressor
 from ridgeless.fitting.rows import Array
 from ridgeless.kernels.ramps import Ramps
 
-# A column has so many ramps, and all columns together about so many at most.
-_EACH = 10
-_MOST_RAMPS = 500
-# So many thresholds get a steep ramp of their own.
-_THRESHOLDS = 24
+_RAMPS_PER_COLUMN = 10
+_MAX_RAMPS = 500
+_STEEP_RAMPS = 24
 _TREES = 12
-_LEAVES = 64
+_TREE_LEAVES = 64
 _TREE_ROWS = 4000
 _TREE_TARGETS = 8
 # Float32 could not follow a narrower ramp in a column of unit scale.
-_NARROWEST = 1e-4
+_MIN_RAMP_WIDTH = 1e-4
 # A ramp that no tree uses keeps this share of the mean gain.
-_LEAST_GAIN = 0.01
+_MIN_GAIN = 0.01
 
 
 def even_ramps(x: Array, targets: Array, columns: Array) -> tuple[Ramps, Array]:
@@ -40,45 +38,58 @@ def steep_ramps(x: Array, targets: Array, columns: Array, rng: np.random.Generat
     for place in np.unique(places):
         own = places == place
         values = np.unique(x[:, place])
-        if count := round(_THRESHOLDS * gains[own].sum() / gains.sum()):
+        count = round(_STEEP_RAMPS * gains[own].sum() / gains.sum())
+        if count:
             levels = (np.arange(count) + 0.5) / count
             chosen = np.quantile(thresholds[own], levels, weights=gains[own], method="inverted_cdf")
             above = np.searchsorted(values, chosen).clip(1, len(values) - 1)
             knots[place] = np.union1d(knots[place], values[[above - 1, above]])
     ramps = _between(knots)
-    ends = zip(ramps.columns, ramps.lows, ramps.highs, strict=True)
-    shares = np.array([gains @ ((places == at) & (low <= thresholds) & (thresholds < high)) for at, low, high in ends])
-    return ramps, (shares * len(shares) / (shares.sum() or 1) + _LEAST_GAIN) ** 0.25
+
+    ramp_gains = np.zeros(len(ramps.columns))
+    for ramp, (place, low, high) in enumerate(zip(ramps.columns, ramps.lows, ramps.highs, strict=True)):
+        inside = (places == place) & (low <= thresholds) & (thresholds < high)
+        ramp_gains[ramp] = gains @ inside
+    relative_gains = ramp_gains * len(ramp_gains) / (ramp_gains.sum() or 1)
+    return ramps, (relative_gains + _MIN_GAIN) ** 0.25
 
 
 def _most_telling(x: Array, targets: Array, columns: Array) -> Array:
     """In a very wide table, only the columns that are most correlated with the targets get ramps."""
-    if len(columns) <= _MOST_RAMPS:
+    if len(columns) <= _MAX_RAMPS:
         return columns
     centred = x[:, columns] - x[:, columns].mean(0)
-    strength = np.linalg.norm(targets.T @ centred, axis=0) / centred.std(0).clip(min=_NARROWEST)
-    return np.sort(columns[np.argsort(-strength, kind="stable")[:_MOST_RAMPS]])
+    strength = np.linalg.norm(targets.T @ centred, axis=0) / centred.std(0).clip(min=_MIN_RAMP_WIDTH)
+    strongest = np.argsort(-strength, kind="stable")[:_MAX_RAMPS]
+    return np.sort(columns[strongest])
 
 
-def _quantiles(column: Array, columns: int) -> Array:
+def _evenly_ranked(values: Array, intervals: int) -> Array:
+    return np.quantile(values, np.linspace(0, 1, intervals + 1), method="nearest")
+
+
+def _quantiles(column: Array, n_columns: int) -> Array:
     values = np.unique(column)
-    count = int(np.clip(2 * _MOST_RAMPS // columns, 1, _EACH))
+    count = int(np.clip(2 * _MAX_RAMPS // n_columns, 1, _RAMPS_PER_COLUMN))
     if len(values) <= count + 1:
         return values
-    knots = np.unique(np.quantile(column, np.linspace(0, 1, count + 1), method="nearest"))
+    knots = np.unique(_evenly_ranked(column, count))
     if len(knots) <= count // 2:  # One value fills most of the column, and would hide the others.
-        knots = np.union1d(knots, np.quantile(values, np.linspace(0, 1, count // 2 + 1), method="nearest"))
+        knots = np.union1d(knots, _evenly_ranked(values, count // 2))
     return knots
 
 
 def _between(knots: dict[int, Array]) -> Ramps:
-    found = [
-        (int(place), float(low), float(high))
-        for place, values in knots.items()
-        for low, high in pairwise(values)
-        if high - low > _NARROWEST
-    ]
-    return Ramps(*zip(*found, strict=True)) if found else Ramps((), (), ())
+    columns = []
+    lows = []
+    highs = []
+    for place, values in knots.items():
+        for low, high in pairwise(values):
+            if high - low > _MIN_RAMP_WIDTH:
+                columns.append(int(place))
+                lows.append(float(low))
+                highs.append(float(high))
+    return Ramps(tuple(columns), tuple(lows), tuple(highs))
 
 
 def _splits(x: Array, targets: Array, rng: np.random.Generator) -> Array:
@@ -89,9 +100,13 @@ def _splits(x: Array, targets: Array, rng: np.random.Generator) -> Array:
     for _ in range(_TREES):
         rows = rng.integers(len(x), size=min(len(x), _TREE_ROWS))
         seed = rng.integers(2**31)
-        grower = DecisionTreeRegressor(max_leaf_nodes=_LEAVES, min_samples_leaf=4, max_features=0.5, random_state=seed)
+        grower = DecisionTreeRegressor(
+            max_leaf_nodes=_TREE_LEAVES, min_samples_leaf=4, max_features=0.5, random_state=seed
+        )
         tree = grower.fit(x[rows], targets[rows]).tree_
         error = tree.impurity * tree.n_node_samples
         gains = error - error[tree.children_left] - error[tree.children_right]
-        found.append(np.array([tree.feature, tree.threshold, gains])[:, (tree.feature >= 0) & (gains > 0)])
+        nodes = np.array([tree.feature, tree.threshold, gains])
+        helps = (tree.feature >= 0) & (gains > 0)  # A leaf has a negative feature.
+        found.append(nodes[:, helps])
     return np.hstack(found)

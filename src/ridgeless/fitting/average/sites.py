@@ -11,9 +11,9 @@ from torch import Tensor
 
 # Φ(f/SLOPE) is within 0.01 of the logistic function of f.
 SLOPE = 1.7
-_LEAST_PRECISION = 1e-4
+_MIN_PRECISION = 1e-4
 # A Newton step moves a row's own logit by this much at most.
-_LONGEST_STEP = 4
+_MAX_LOGIT_STEP = 4
 
 
 def propagated(means: Tensor, variances: Tensor, signs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -27,15 +27,17 @@ def propagated(means: Tensor, variances: Tensor, signs: Tensor) -> tuple[Tensor,
     ratios = math.sqrt(2 / math.pi) / torch.special.erfcx(-margins / math.sqrt(2))  # This is φ/Φ.
     curvatures = (ratios * (margins + ratios)).clamp(1e-12, 1) / spread.square()
     largest = curvatures.amax(1, keepdim=True)
-    precisions = (largest / (1 - variances * largest).clamp(min=1e-6)).clamp(min=_LEAST_PRECISION)
+    variance_ratios = (1 - variances * largest).clamp(min=1e-6)
+    precisions = (largest / variance_ratios).clamp(min=_MIN_PRECISION)
     targets = means + signs * ratios / spread * (variances + 1 / precisions)
-    return targets, precisions, curvatures.sum(1, keepdim=True) / largest
+    counts = curvatures.sum(1, keepdim=True) / largest
+    return targets, precisions, counts
 
 
 def linearised(logits: Tensor, signs: Tensor) -> tuple[Tensor, Tensor]:
     """Return the targets and the precisions of a Newton step on the log loss from these logits."""
     chances = logits.sigmoid()
     slopes = (signs + 1) / 2 - chances
-    precisions = torch.maximum(chances * (1 - chances), slopes.abs() / _LONGEST_STEP).amax(1, keepdim=True)
-    precisions = precisions.clamp(min=_LEAST_PRECISION)
+    curvatures = torch.maximum(chances * (1 - chances), slopes.abs() / _MAX_LOGIT_STEP)
+    precisions = curvatures.amax(1, keepdim=True).clamp(min=_MIN_PRECISION)
     return logits + slopes / precisions, precisions

@@ -20,7 +20,8 @@ class WithGradient(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, weight: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.gradient if weight == 1 else ctx.gradient * weight, None, None
+        gradient = ctx.gradient if weight == 1 else ctx.gradient * weight
+        return gradient, None, None
 
 
 def factor(matrix: Tensor) -> Tensor:
@@ -28,26 +29,29 @@ def factor(matrix: Tensor) -> Tensor:
     root, failed = torch.linalg.cholesky_ex(matrix)
     share = 10 * torch.finfo(matrix.dtype).eps
     while failed and share < 1:
-        root, failed = torch.linalg.cholesky_ex(matrix + (share * matrix.diagonal()).diag())
+        jitter = share * matrix.diagonal()
+        root, failed = torch.linalg.cholesky_ex(matrix + jitter.diag())
         share *= 10
     return root.fill_(math.nan) if failed else root
 
 
 def inverse_of(root: Tensor) -> Tensor:
     """Return (L Lᵀ)⁻¹, with its rows contiguous. In float32, products of halves are quicker than LAPACK."""
-    if (n := len(root)) <= 128 or root.dtype == torch.float64:
+    n = len(root)
+    if n <= 128 or root.dtype == torch.float64:
         return torch.cholesky_inverse(root).T
     # With L = [A 0; B C], W = B A⁻¹ and S = (C Cᵀ)⁻¹, the inverse is [(A Aᵀ)⁻¹ + WᵀSW, −WᵀS; −SW, S].
     inverse = root.new_empty(n, n)
     half = n // 2
-    first = root[:half, :half]
-    last = inverse_of(root[half:, half:])
-    ratio = torch.linalg.solve_triangular(first, root[half:, :half], upper=False, left=False)
-    cross = matmul(last, ratio).neg_()
-    inverse[:half, :half] = inverse_of(first).sub_(matmul(ratio.T, cross))
+    a = root[:half, :half]
+    b = root[half:, :half]
+    s = inverse_of(root[half:, half:])
+    w = torch.linalg.solve_triangular(a, b, upper=False, left=False)
+    cross = matmul(s, w).neg_()
+    inverse[:half, :half] = inverse_of(a).sub_(matmul(w.T, cross))
     inverse[half:, :half] = cross
     inverse[:half, half:] = cross.T
-    inverse[half:, half:] = last
+    inverse[half:, half:] = s
     return inverse
 
 
@@ -57,7 +61,7 @@ def gaussian_loss(gram: Tensor, noise: Tensor, targets: Tensor, basis: Tensor) -
     The c columns of `targets` share A = gram + diag(noise). The columns of `basis` (n, p), such as one of ones,
     have weights with a flat prior. With P the inverse of A without their part, and α = P y, G = (c·P − ααᵀ)/2.
     """
-    (n, p) = basis.shape
+    n, p = basis.shape
     c = targets.shape[1]
     with torch.no_grad():
         # One copy becomes the factor and then the gradient, since fresh memory costs as much as the arithmetic.
@@ -73,8 +77,12 @@ def gaussian_loss(gram: Tensor, noise: Tensor, targets: Tensor, basis: Tensor) -
         coef = solved[:, p:] - trend @ (trend.T @ targets)
         half_logdet = root.diagonal().log().sum() + trend_root.diagonal().log().sum()
         value = (coef * targets).sum() / 2 + c * (half_logdet + (n - p) / 2 * math.log(2 * math.pi))
-        if not (gram.requires_grad or noise.requires_grad) or not value.isfinite():
+        needs_gradient = gram.requires_grad or noise.requires_grad
+        if not needs_gradient or not value.isfinite():
             return value
         low_rank = torch.cat([trend * math.sqrt(c), coef], dim=1)
-        gradient = torch.cholesky_inverse(root, out=root).T.addmm_(low_rank, low_rank.T, beta=c / 2, alpha=-0.5)
-    return WithGradient.apply(gram, value, gradient) + (noise - noise.detach()) @ gradient.diagonal()
+        gradient = torch.cholesky_inverse(root, out=root).T
+        gradient.addmm_(low_rank, low_rank.T, beta=c / 2, alpha=-0.5)
+    loss = WithGradient.apply(gram, value, gradient)
+    # This term is 0, and gives the noise its gradient, which is the diagonal of G.
+    return loss + (noise - noise.detach()) @ gradient.diagonal()

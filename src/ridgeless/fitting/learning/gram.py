@@ -10,10 +10,27 @@ from ridgeless.kernels import Cauchy, Gaussian, Laplace, Matern32, Matern52, Rad
 from ridgeless.kernels.distance import squared_distances
 from ridgeless.kernels.matmul import matmul
 
+# Beyond this squared distance the Gaussian is 1e-30, and subnormal numbers are slow.
+_GAUSSIAN_MAX_SQUARED = 138
+
+
+def _gaussian(squared: Tensor, values: Tensor, weights: Tensor) -> Tensor:
+    return values * weights
+
+
+def _laplace(squared: Tensor, values: Tensor, weights: Tensor) -> Tensor:
+    t = squared.rsqrt().nan_to_num_(posinf=0)
+    return t.mul_(values).mul_(weights)
+
+
+def _cauchy(squared: Tensor, values: Tensor, weights: Tensor) -> Tensor:
+    return values.square().mul_(weights)
+
 
 def _matern52(squared: Tensor, values: Tensor, weights: Tensor) -> Tensor:
     t = squared.mul(5).sqrt_().add_(1)
-    return t.div_(t.add(squared, alpha=5 / 3)).mul_(values).mul_(weights)
+    t.div_(t.add(squared, alpha=5 / 3))
+    return t.mul_(values).mul_(weights)
 
 
 def _matern32(squared: Tensor, values: Tensor, weights: Tensor) -> Tensor:
@@ -24,11 +41,11 @@ def _matern32(squared: Tensor, values: Tensor, weights: Tensor) -> Tensor:
 # A profile's derivative comes from the squared distances and its own values, with no second exponential.
 # Each entry is a constant factor, and the rest times the weights.
 _SLOPES: dict[type, tuple[float, Callable[[Tensor, Tensor, Tensor], Tensor]]] = {
-    Gaussian: (-0.5, lambda squared, values, weights: values * weights),
-    Laplace: (-0.5, lambda squared, values, weights: squared.rsqrt().nan_to_num_(posinf=0).mul_(values).mul_(weights)),
+    Gaussian: (-0.5, _gaussian),
+    Laplace: (-0.5, _laplace),
     Matern32: (-(3**0.5) / 2, _matern32),
     Matern52: (-5 / 6, _matern52),
-    Cauchy: (-1, lambda squared, values, weights: values.square().mul_(weights)),
+    Cauchy: (-1, _cauchy),
 }
 
 
@@ -42,8 +59,10 @@ class RadialGram(torch.autograd.Function):
     def forward(ctx: Any, z: Tensor, kernel: RadialKernel, first: int = 0) -> Tensor:
         z = z - z.mean(0)
         squared = squared_distances(z[first:], z)
-        # The Gaussian's slope needs no distances. Beyond the limit it is 1e-30, and subnormal numbers are slow.
-        values = kernel.profile(squared.clamp_(max=138) if type(kernel) is Gaussian else squared.clone())
+        if type(kernel) is Gaussian:  # Its slope needs no distances, so they may be overwritten.
+            values = kernel.profile(squared.clamp_(max=_GAUSSIAN_MAX_SQUARED))
+        else:
+            values = kernel.profile(squared.clone())
         ctx.kernel = kernel
         ctx.first = first
         ctx.save_for_backward(z, squared, values)
@@ -51,15 +70,21 @@ class RadialGram(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> tuple[Tensor, None, None]:
-        (z, squared, values) = ctx.saved_tensors
+        z, squared, values = ctx.saved_tensors
         first = ctx.first
-        constant, slope = _SLOPES.get(type(ctx.kernel), (1, None))
-        pairs = slope(squared, values, weights) if slope else ctx.kernel.slope(squared).mul_(weights)
+        if type(ctx.kernel) in _SLOPES:
+            constant, weighted_slope = _SLOPES[type(ctx.kernel)]
+            pairs = weighted_slope(squared, values, weights)
+        else:
+            constant = 1
+            pairs = ctx.kernel.slope(squared).mul_(weights)
         pairs.diagonal(first).zero_()
-        by_row = (pairs.sum(1, keepdim=True) * z[first:]).sub_(matmul(pairs, z))
+        by_row = pairs.sum(1, keepdim=True) * z[first:]
+        by_row -= matmul(pairs, z)
         if not first:
             return by_row.mul_(4 * constant), None, None
-        gradient = (pairs.sum(0)[:, None] * z).sub_(matmul(z[first:].T, pairs).T)
+        gradient = pairs.sum(0)[:, None] * z
+        gradient -= matmul(z[first:].T, pairs).T
         gradient[first:] += by_row
         return gradient.mul_(2 * constant), None, None
 
@@ -70,7 +95,8 @@ class Mirrored(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *strips: Tensor) -> Tensor:
         ctx.rows = [slice(strip.shape[1] - len(strip), strip.shape[1]) for strip in strips]
-        whole = strips[0].new_empty(ctx.rows[-1].stop, ctx.rows[-1].stop)
+        n = ctx.rows[-1].stop
+        whole = strips[0].new_empty(n, n)
         for rows, strip in zip(ctx.rows, strips, strict=True):
             whole[rows, : rows.stop] = strip
             whole[: rows.start, rows] = strip[:, : rows.start].T
@@ -94,7 +120,8 @@ class LinearGram(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> Tensor:
-        return matmul(weights.contiguous(), *ctx.saved_tensors).mul_(2)
+        (z,) = ctx.saved_tensors
+        return matmul(weights.contiguous(), z).mul_(2)
 
 
 class WeightedSum(torch.autograd.Function):
@@ -110,7 +137,11 @@ class WeightedSum(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
-        (amplitudes, *terms), flat = ctx.saved_tensors, weights.flatten()
-        needs = zip(amplitudes, ctx.needs_input_grad[1:], strict=True)
+        amplitudes, *terms = ctx.saved_tensors
+        flat = weights.flatten()
         by_amplitude = torch.stack([flat @ term.flatten() for term in terms])
-        return by_amplitude, *(weights * amplitude if needed else None for amplitude, needed in needs)
+        by_term = [
+            weights * amplitude if needed else None
+            for amplitude, needed in zip(amplitudes, ctx.needs_input_grad[1:], strict=True)
+        ]
+        return by_amplitude, *by_term

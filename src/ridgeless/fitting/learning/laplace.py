@@ -15,10 +15,11 @@ from ridgeless.fitting.learning.gaussian import WithGradient, factor, inverse_of
 
 Map = Callable[[Tensor], Tensor]
 
-_NEWTON_STEPS = 100
-_CG_STEPS = 50
+_MAX_NEWTON_STEPS = 100
+_MAX_CG_STEPS = 50
+_MIN_STEP_LENGTH = 1e-6
 # A ridge fit's weights are at least this share of the rows' own, so that its targets stay moderate.
-_LEAST_CURVATURE = 1e-6
+_MIN_CURVATURE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -36,20 +37,24 @@ class Outcomes:
         return scores.sigmoid() if scores.shape[1] == 1 else scores.softmax(1)
 
     def loss(self, scores: Tensor) -> Tensor:
-        total = scores.logaddexp(torch.zeros_like(scores)) if scores.shape[1] == 1 else scores.logsumexp(1, True)
-        return (self.weights * (total - (self.shares * scores).sum(1, True))).sum()
+        if scores.shape[1] == 1:
+            log_normaliser = scores.logaddexp(torch.zeros_like(scores))
+        else:
+            log_normaliser = scores.logsumexp(1, keepdim=True)
+        losses = log_normaliser - (self.shares * scores).sum(1, keepdim=True)
+        return (self.weights * losses).sum()
 
     def curvature(self, scores: Tensor) -> Tensor:
         """Return w, of shape (n, 1)."""
         chances = self.chances(scores)
-        return self.weights * (chances * (1 - chances)).sum(1, True) / self.freedom
+        return self.weights * (chances * (1 - chances)).sum(1, keepdim=True) / self.freedom
 
     def ridge_weights(self, scores: Tensor) -> Tensor:
-        return self.curvature(scores).maximum(_LEAST_CURVATURE * self.weights)
+        return self.curvature(scores).maximum(_MIN_CURVATURE * self.weights)
 
     def hessian(self, scores: Tensor) -> Map:
         chances = self.chances(scores)
-        return lambda v: self.weights * chances * (v - (chances * v).sum(1, True))
+        return lambda v: self.weights * chances * (v - (chances * v).sum(1, keepdim=True))
 
 
 @dataclass(frozen=True)
@@ -77,46 +82,58 @@ def find_mode(prior: Prior, labels: Outcomes, start: Tensor | None = None) -> tu
         return float(labels.loss(scores) + (coef * scores).sum() / 2)
 
     zero = torch.zeros_like(labels.shares)
-    small = torch.finfo(labels.shares.dtype).eps ** 0.6
-    starts = [(zero, zero)] if start is None else [(zero, zero), (start, prior.times(start))]
+    tol = torch.finfo(labels.shares.dtype).eps ** 0.6
+    starts = [(zero, zero)]
+    if start is not None:
+        starts.append((start, prior.times(start)))
     coef, scores = min(starts, key=lambda pair: objective(*pair))
-    for _ in range(_NEWTON_STEPS):
-        slope = labels.weights * (labels.shares - labels.chances(scores)) - coef
-        step, image = _newton_step(prior, labels, scores, slope, 1e-4)
+    for _ in range(_MAX_NEWTON_STEPS):
+        descent = labels.weights * (labels.shares - labels.chances(scores)) - coef
+        coef_step, score_step = _newton_step(prior, labels, scores, descent, tol=1e-4)
         value = objective(coef, scores)
-        gain = float((slope * image).sum())
+        gain = float((descent * score_step).sum())
+        if gain <= tol * value:
+            return coef + coef_step, scores + score_step, True
         length = 1.0
-        if gain <= small * value:
-            return coef + step, scores + image, True
-        while not objective(coef + length * step, scores + length * image) < value:
-            if (length := length / 2) < 1e-6:
-                return coef, scores, gain <= small**0.5 * value
-        coef = coef + length * step
-        scores = scores + length * image
+        while not objective(coef + length * coef_step, scores + length * score_step) < value:
+            length /= 2
+            if length < _MIN_STEP_LENGTH:
+                return coef, scores, gain <= tol**0.5 * value
+        coef = coef + length * coef_step
+        scores = scores + length * score_step
     return coef, scores, False
 
 
-def _newton_step(prior: Prior, labels: Outcomes, scores: Tensor, rhs: Tensor, share: float) -> tuple[Tensor, Tensor]:
-    """Solve (K⁻¹ + Hessian) Kδ = rhs for δ and Kδ, by conjugate gradients with a ridge fit as the preconditioner."""
+def _newton_step(prior: Prior, labels: Outcomes, scores: Tensor, rhs: Tensor, tol: float) -> tuple[Tensor, Tensor]:
+    """Solve (K⁻¹ + Hessian) Kδ = rhs for δ and Kδ, by conjugate gradients with a ridge fit as the preconditioner.
+
+    Each vector of scores is kept with its coefficients, so that K⁻¹ is never applied.
+    """
     weights = labels.ridge_weights(scores)
     hessian = labels.hessian(scores)
     solve = prior.solver(weights)
-    sizes = []
-    step = image = direction = moved = torch.zeros_like(rhs)
-    for _ in range(_CG_STEPS):
-        smoothed = prior.times(coef := solve(rhs / weights))
-        sizes.append(size := float((rhs * smoothed).sum()))
-        if not size > max(share * sizes[0], 0):
+    coef_step = torch.zeros_like(rhs)
+    score_step = torch.zeros_like(rhs)
+    coef_direction = torch.zeros_like(rhs)
+    score_direction = torch.zeros_like(rhs)
+    residual = rhs
+    squared_norms = []
+    for _ in range(_MAX_CG_STEPS):
+        coef = solve(residual / weights)
+        preconditioned = prior.times(coef)
+        squared_norm = float((residual * preconditioned).sum())
+        squared_norms.append(squared_norm)
+        if not squared_norm > max(tol * squared_norms[0], 0):
             break
-        memory = size / sizes[-2] if len(sizes) > 1 else 0.0
-        direction = coef + memory * direction
-        moved = smoothed + memory * moved
-        change = direction + hessian(moved)
-        length = size / (moved * change).sum()
-        step = step + length * direction
-        image = image + length * moved
-        rhs = rhs - length * change
-    return step, image
+        beta = squared_norm / squared_norms[-2] if len(squared_norms) > 1 else 0.0
+        coef_direction = coef + beta * coef_direction
+        score_direction = preconditioned + beta * score_direction
+        product = coef_direction + hessian(score_direction)
+        length = squared_norm / (score_direction * product).sum()
+        coef_step = coef_step + length * coef_direction
+        score_step = score_step + length * score_direction
+        residual = residual - length * product
+    return coef_step, score_step
 
 
 def laplace_loss(gram: Tensor, labels: Outcomes, start: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -129,14 +146,18 @@ def laplace_loss(gram: Tensor, labels: Outcomes, start: Tensor | None = None) ->
         matrix = gram * pairs
         matrix.diagonal().add_(1)
         root = factor(matrix.T)
-        value = labels.loss(scores) + (coef * scores).sum() / 2 + labels.freedom * root.diagonal().log().sum()
+        half_logdet = root.diagonal().log().sum()
+        value = labels.loss(scores) + (coef * scores).sum() / 2 + labels.freedom * half_logdet
     if not gram.requires_grad or not value.isfinite():
         return value, coef
     # The mode moves with K, and the determinant with the mode, by each row's posterior variance.
     inverse = inverse_of(root)
-    at = scores.clone().requires_grad_()
+    mode = scores.clone().requires_grad_()
     variances = (1 - inverse.diagonal()[:, None]) / weights
-    (pull,) = torch.autograd.grad((labels.curvature(at) * variances).sum() * (labels.freedom / 2), at)
-    cross = (_newton_step(prior, labels, scores, pull, 1e-10)[0] - coef / 2) @ coef.T
-    gradient = inverse.mul_(pairs).mul_(labels.freedom).add_(cross).add_(cross.T).div_(2)
+    linearised_logdet = (labels.curvature(mode) * variances).sum() * (labels.freedom / 2)
+    (by_mode,) = torch.autograd.grad(linearised_logdet, mode)
+    adjoint, _ = _newton_step(prior, labels, scores, by_mode, tol=1e-10)
+    cross = (adjoint - coef / 2) @ coef.T
+    gradient = inverse.mul_(pairs).mul_(labels.freedom)
+    gradient.add_(cross).add_(cross.T).div_(2)
     return WithGradient.apply(gram, value, gradient), coef

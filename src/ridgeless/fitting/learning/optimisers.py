@@ -12,40 +12,51 @@ from torch import Tensor
 
 REACH = 12.0
 _MOST_ITERATIONS = 200
-_SETTLED = 1e-8
-# L-BFGS also stops once so many iterations together have gained less log likelihood than this.
+# L-BFGS also stops once its last _PATIENCE iterations together have gained less log likelihood than _MIN_GAIN.
 _PATIENCE = 3
-_LEAST_GAIN = 1e-3
+_MIN_GAIN = 1e-3
+_FAILED_LOSS = 1e10
+# Adam has few steps, so its running means forget quickly. These are the weights of the latest gradient.
+_MEAN_WEIGHT = 0.2
+_SQUARE_WEIGHT = 0.05
 
 
-def _slope(loss: Callable[..., Tensor], logs: Tensor, *batch: Any) -> tuple[float, Tensor | None]:
+def _value_and_gradient(loss: Callable[..., Tensor], logs: Tensor, *batch: Any) -> tuple[float, Tensor | None]:
+    """The gradient is None if it, or the value, is not finite."""
+    logs = logs.detach().requires_grad_()
     with torch.enable_grad():
-        value = loss(logs := logs.detach().requires_grad_(), *batch)
-        slope = torch.autograd.grad(value, logs)[0] if value.isfinite() else None
-    return float(value.detach()), slope if slope is not None and slope.isfinite().all() else None
+        value = loss(logs, *batch)
+        if not value.isfinite():
+            return value.item(), None
+        (gradient,) = torch.autograd.grad(value, logs)
+    return value.item(), gradient if gradient.isfinite().all() else None
 
 
 def lbfgs(loss: Callable[[Tensor], Tensor], start: Tensor, steps: Tensor) -> Tensor:
     """Return a local minimum of a loss that is the same at every call."""
-    first: list[float] = []
+    # The loss is measured from its first value, in units of its first gradient's norm. The first step is then
+    # at most 1 long, and the end does not depend on the loss's units.
+    origin: float | None = None
+    unit = 1.0
     losses: list[float] = []
 
     def evaluate(moves: Any) -> tuple[float, Any]:
-        value, slope = _slope(loss, start + steps * start.new_tensor(moves))
-        if slope is None:
-            return 1e10, np.zeros_like(moves)
-        gradient = (slope * steps).cpu().numpy()
-        if not first:
-            first.extend([value, max(float(np.linalg.norm(gradient)), 1.0)])
-        # The first step is then at most 1 long, and the end does not depend on the loss's units.
-        return (value - first[0]) / first[1], gradient / first[1]
+        nonlocal origin, unit
+        value, gradient = _value_and_gradient(loss, start + steps * start.new_tensor(moves))
+        if gradient is None:
+            return _FAILED_LOSS, np.zeros_like(moves)
+        by_move = (gradient * steps).cpu().numpy()
+        if origin is None:
+            origin = value
+            unit = max(float(np.linalg.norm(by_move)), 1.0)
+        return (value - origin) / unit, by_move / unit
 
     def watch(intermediate_result: Any) -> None:
-        losses.append(intermediate_result.fun * first[1])
-        if len(losses) > _PATIENCE and losses[-1 - _PATIENCE] - losses[-1] < _LEAST_GAIN:
+        losses.append(intermediate_result.fun * unit)
+        if len(losses) > _PATIENCE and losses[-1 - _PATIENCE] - losses[-1] < _MIN_GAIN:
             raise StopIteration
 
-    options = {"maxiter": _MOST_ITERATIONS, "maxcor": 30, "ftol": _SETTLED, "gtol": 1e-7}
+    options = {"maxiter": _MOST_ITERATIONS, "maxcor": 30, "ftol": 1e-8, "gtol": 1e-7}
     bounds = [(-REACH, REACH)] * len(start)
     found = minimize(
         evaluate, np.zeros(len(start)), jac=True, method="L-BFGS-B", bounds=bounds, callback=watch, options=options
@@ -66,19 +77,28 @@ def adam(
     """Take `count` steps, each on the next batch, or fewer if `time.perf_counter` reaches the deadline.
 
     A Gaussian prior adds precision·(logs − start)²/2 to each batch's loss. The rate falls to 0 in the second half.
+    `torch.optim.Adam` would import torch's compiler, which takes as long as a small table's whole fit.
     """
-    moves, mean, square = (torch.zeros_like(start) for _ in range(3))
+    moves = torch.zeros_like(start)
+    mean = torch.zeros_like(start)
+    mean_square = torch.zeros_like(start)
     began = time.perf_counter()
     for number, batch in zip(range(1, count + 1), batches, strict=False):
-        if (now := time.perf_counter()) >= deadline:
+        now = time.perf_counter()
+        if now >= deadline:
             break
-        _, slope = _slope(loss, start + steps * moves, batch)
-        if slope is None:
+        _, gradient = _value_and_gradient(loss, start + steps * moves, batch)
+        if gradient is None:
             continue
-        slope = (slope + precision * steps * moves) * steps
-        mean.lerp_(slope, 0.2)
-        square.lerp_(slope.square(), 0.05)
-        done = max((number - 1) / count, (now - began) / (deadline - began))
-        length = rate * min(1, 2 * (1 - done)) * math.sqrt(1 - 0.95**number) / (1 - 0.8**number)
-        moves.addcdiv_(mean, square.sqrt().add_(1e-8), value=-length).clamp_(-REACH, REACH)
+        by_move = (gradient + precision * steps * moves) * steps
+        mean.lerp_(by_move, _MEAN_WEIGHT)
+        mean_square.lerp_(by_move.square(), _SQUARE_WEIGHT)
+
+        progress = max((number - 1) / count, (now - began) / (deadline - began))
+        scheduled_rate = rate * min(1, 2 * (1 - progress))
+        mean_bias = 1 - (1 - _MEAN_WEIGHT) ** number
+        square_bias = 1 - (1 - _SQUARE_WEIGHT) ** number
+        length = scheduled_rate * math.sqrt(square_bias) / mean_bias
+        moves.addcdiv_(mean, mean_square.sqrt().add_(1e-8), value=-length)
+        moves.clamp_(-REACH, REACH)
     return start + steps * moves

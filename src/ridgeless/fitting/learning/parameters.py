@@ -18,7 +18,7 @@ from ridgeless.kernels.columns import ColumnKernel
 from ridgeless.kernels.combination import Combination
 from ridgeless.kernels.spans import length, spans
 
-# K is symmetric, so only its strips K[rows, :rows.stop] are computed. With so many rows they stay in the cache.
+# K is symmetric, so only its strips K[rows, :rows.stop] are computed. A thin strip stays in the cache.
 Strips = Callable[[slice], Tensor]
 _STRIP = 128
 
@@ -62,21 +62,21 @@ class _Term:
     factors: list["_Leaf | _Sum"]
 
     def frozen(self, values: Tensor) -> Kernel:
-        return reduce(
-            operator.mul, (part.frozen(values) for part in self.factors), Constant(float(values[self.amplitude]))
-        )
+        amplitude: Kernel = Constant(float(values[self.amplitude]))
+        factors = [part.frozen(values) for part in self.factors]
+        return reduce(operator.mul, factors, amplitude)
 
     def strips(self, values: Tensor, x: Tensor) -> Strips:
         """Return the factors' product, without the amplitude. Gaussians multiply as one on all their coordinates."""
-        bells = []
+        gaussian_coordinates = []
         parts = []
         for part in self.factors:
             if isinstance(part, _Leaf) and type(part.kernel) in (Gaussian, Periodic):
-                bells.append(part.coordinates(values, x))
+                gaussian_coordinates.append(part.coordinates(values, x))
             else:
                 parts.append(part.strips(values, x))
-        if bells:
-            z = torch.cat(bells, dim=1)
+        if gaussian_coordinates:
+            z = torch.cat(gaussian_coordinates, dim=1)
             parts.append(lambda rows: RadialGram.apply(z[: rows.stop], Gaussian(), rows.start))
         if not parts:
             return lambda rows: x.new_ones(length(rows), rows.stop)
@@ -110,17 +110,21 @@ class Parameters:
         self._values: list[float] = []
         self._steps: list[float] = []
         self._root = self._sum(kernel, variance)
-        self.start, self.steps = self._sample.new_tensor(self._values).log(), self._sample.new_tensor(self._steps)
+        self.start = self._sample.new_tensor(self._values).log()
+        self.steps = self._sample.new_tensor(self._steps)
 
     def matrix(self, logs: Tensor, x: Tensor) -> Tensor:
         """Return K(x, x) in x's precision. It is differentiable in `logs`, for a symmetric gradient in K."""
         strip = self._root.strips(logs.exp().to(x.dtype), x)
-        return Mirrored.apply(*map(strip, spans(len(x), _STRIP if x.is_cpu else len(x))))
+        height = _STRIP if x.is_cpu else len(x)
+        strips = [strip(rows) for rows in spans(len(x), height)]
+        return Mirrored.apply(*strips)
 
     def kernel(self, logs: Tensor) -> Kernel:
         return self._root.frozen(logs.detach().exp())
 
     def _add(self, value: Any, step: Any = 1.0) -> Any:
+        """Append one parameter, or one for each column, and return its place in the vector."""
         first = len(self._values)
         values = np.atleast_1d(value).tolist()
         self._values += values
@@ -134,35 +138,48 @@ class Parameters:
             operands = _operands(part, "*")
             numbers = [item for item in operands if not isinstance(item, Kernel)]
             factors = [self._factor(item) for item in operands if isinstance(item, Kernel)]
-            terms.append(term := _Term(self._add(max(math.prod(numbers), 1e-300)), factors))
+            amplitude = max(math.prod(numbers), 1e-300)
+            term = _Term(self._add(amplitude), factors)
+            terms.append(term)
             if variance and not numbers:
-                gram = term.strips(self._sample.new_tensor(self._values), self._sample)(slice(0, len(self._sample)))
-                level = float(gram.diagonal().mean())
-                varying = level - float(gram.mean()) * self._centred
-                self._values[term.amplitude] = variance / len(parts) / (max(varying, 1e-6 * level) or 1.0)
+                self._values[term.amplitude] = variance / len(parts) / self._variance_of(term)
         return _Sum(terms)
+
+    def _variance_of(self, term: _Term) -> float:
+        """Return the variance that the term gives the sample with amplitude 1. It is never 0."""
+        strip = term.strips(self._sample.new_tensor(self._values), self._sample)
+        gram = strip(slice(0, len(self._sample)))
+        level = float(gram.diagonal().mean())
+        common = float(gram.mean()) if self._centred else 0.0
+        return max(level - common, 1e-6 * level) or 1.0
 
     def _factor(self, kernel: Any) -> _Leaf | _Sum:
         if isinstance(kernel, Combination):
             return self._sum(kernel, None)
-        plain = type(kernel).to_coordinates is ColumnKernel.to_coordinates and is_profile_only(kernel)
-        if not (plain or type(kernel) in (Linear, Periodic, Polynomial, Tanimoto)):
+        is_radial = type(kernel).to_coordinates is ColumnKernel.to_coordinates and is_profile_only(kernel)
+        if not (is_radial or type(kernel) in (Linear, Periodic, Polynomial, Tanimoto)):
             return _Leaf(kernel, {})
-        x = _seen(kernel, self._sample)
         scale = kernel.arguments()["scale"]
         if type(kernel) is Periodic:
             # A small change of the period moves the phase of the farthest rows by a whole turn.
             turns = kernel.to_coordinates(self._sample).std(0, correction=0).cpu().numpy()
-            step = 1 / (1 + 20 * (turns if np.ndim(kernel.period) else turns.max()))
-            return _Leaf(kernel, {"period": self._add(kernel.period, step), "scale": self._add(scale or 1.0)})
+            if not np.ndim(kernel.period):
+                turns = turns.max()
+            period_place = self._add(kernel.period, step=1 / (1 + 20 * turns))
+            scale_place = self._add(scale or 1.0)
+            return _Leaf(kernel, {"period": period_place, "scale": scale_place})
         if type(kernel) in (Linear, Tanimoto) and not isinstance(scale, tuple):
             return _Leaf(kernel, {})  # One scale would only repeat the amplitude, or change nothing.
-        spread = float((x - x.mean(0) * plain).square().sum(1).mean().sqrt())
+        x = _seen(kernel, self._sample)
+        if is_radial:
+            x = x - x.mean(0)
+        spread = float(x.square().sum(1).mean().sqrt())
         return _Leaf(kernel, {"scale": self._add(scale or spread or 1.0)})
 
 
 def _seen(kernel: Kernel, x: Tensor) -> Tensor:
-    return x if (places := kernel.seen_columns()) is None else x[:, list(places)]
+    columns = kernel.seen_columns()
+    return x if columns is None else x[:, list(columns)]
 
 
 def _operands(kernel: Kernel | float, sign: str) -> list[Any]:

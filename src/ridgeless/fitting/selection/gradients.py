@@ -37,22 +37,22 @@ class Gradients:
         """Return the diagonal of `outer_product`."""
         total = self.slopes.new_zeros(self.z.shape[1])
         for laplacian in self._laplacians(coef, weights):
-            for columns, _, image in self._images(laplacian):
-                total[columns] += image.square().sum(0)
+            for columns, _, product in self._products(laplacian):
+                total[columns] += product.square().sum(0)
         return total
 
     def pair_sums(self, pairs: Tensor) -> Tensor:
         """Return Σᵢⱼ pairsᵢⱼ (zᵢ − zⱼ)² for each column, for symmetric `pairs`, which are overwritten."""
         total = self.slopes.new_zeros(self.z.shape[1])
-        for columns, z, image in self._images(_laplacian_(pairs)):
-            total[columns] = 2 * (z * image).sum(0)
+        for columns, z, product in self._products(_laplacian_(pairs)):
+            total[columns] = 2 * (z * product).sum(0)
         return total
 
     def _laplacians(self, coef: Tensor, weights: Tensor) -> Iterator[Tensor]:
         for column in coef.T:
             yield _laplacian_(self.slopes * column).mul_(weights.sqrt()[:, None])
 
-    def _images(self, laplacian: Tensor) -> Iterator[tuple[slice | Tensor, Tensor, Tensor]]:
+    def _products(self, laplacian: Tensor) -> Iterator[tuple[slice | Tensor, Tensor, Tensor]]:
         """Yield some columns, z there, and L z there. Sparse rows give only the columns in use."""
         if isinstance(self.z, Tensor):
             for columns in spans(self.z.shape[1], _TILE):
@@ -62,13 +62,16 @@ class Gradients:
         transposed = laplacian.T.contiguous().cpu().numpy()
         by_column = self.z.matrix[:, used].T.tocsr()
         for part in spans(len(used), _TILE):
-            z = by_column[part].toarray()
-            image = by_column[part] @ transposed
-            index = torch.from_numpy(used[part]).long()
-            yield index, torch.from_numpy(z).T.to(laplacian), torch.from_numpy(image).T.to(laplacian)
+            columns_used = torch.from_numpy(used[part]).long()
+            z = torch.from_numpy(by_column[part].toarray())
+            product = torch.from_numpy(by_column[part] @ transposed)
+            yield columns_used, z.T.to(laplacian), product.T.to(laplacian)
 
 
 def _laplacian_(weights: Tensor) -> Tensor:
-    sums = weights.fill_diagonal_(0).sum(1)
-    weights.neg_().diagonal().copy_(sums)
+    """Turn a graph's weights into its Laplacian, in place."""
+    weights.fill_diagonal_(0)
+    degrees = weights.sum(1)
+    weights.neg_()
+    weights.diagonal().copy_(degrees)
     return weights

@@ -20,7 +20,8 @@ class Grid:
     usual_bandwidth: float
     ridge_unit: float
     per_target: bool
-    toll: float = 0.0  # Each fourfold widening of an automatic bandwidth beyond the usual must gain this share.
+    # Each fourfold widening of an automatic bandwidth beyond the usual must gain this share of the loss.
+    widening_penalty: float = 0.0
 
     @property
     def ridges(self) -> Tensor:
@@ -32,10 +33,12 @@ class Grid:
             return bandwidth in self.bandwidths
         return _NARROWEST <= bandwidth / self.usual_bandwidth <= _WIDEST
 
-    def handicap(self, bandwidth: float) -> float:
+    def penalty(self, bandwidth: float) -> float:
         """Return the factor by which a search multiplies this bandwidth's loss."""
-        steps = 0 if self.bandwidths else max(math.log(bandwidth / self.usual_bandwidth, 4), 0)
-        return (1 + self.toll) ** steps
+        if self.bandwidths:
+            return 1.0
+        steps = max(math.log(bandwidth / self.usual_bandwidth, 4), 0)
+        return (1 + self.widening_penalty) ** steps
 
     def narrower(self, bandwidth: float) -> float:
         """Return the next bandwidth down, or the same at the edge."""
@@ -44,29 +47,38 @@ class Grid:
 
     def wider(self, bandwidth: float) -> float:
         """Return the next bandwidth up, for one below the usual. More rows do not call for a still flatter kernel."""
-        options = (self.bandwidths or [bandwidth * 2]) if bandwidth < self.usual_bandwidth else []
+        if bandwidth >= self.usual_bandwidth:
+            return bandwidth
+        options = self.bandwidths or [bandwidth * 2]
         return min((other for other in options if other > bandwidth), default=bandwidth)
 
     def shifted(self, ridges: Tensor, factor: float) -> Tensor:
         """Return for each ridge the nearest that is at least `factor` away, or the last in that direction."""
         options = self.ridges
         if factor < 1:
-            return options[(torch.searchsorted(options, ridges * factor, right=True) - 1).clamp(min=0)]
+            below = torch.searchsorted(options, ridges * factor, right=True) - 1
+            return options[below.clamp(min=0)]
         # From 0, ridges far below the kernel's level would change nothing.
-        wanted = (ridges * factor).where(ridges > 0, min(1e-4 * self.ridge_unit, float(options[-1])))
-        return options[torch.searchsorted(options, wanted).clamp(max=len(options) - 1)]
+        after_zero = min(1e-4 * self.ridge_unit, float(options[-1]))
+        wanted = torch.where(ridges > 0, ridges * factor, after_zero)
+        above = torch.searchsorted(options, wanted)
+        return options[above.clamp(max=len(options) - 1)]
 
     def edges(self, bandwidth: float, ridges: Tensor) -> list[str]:
         """Say where a better choice may lie outside the grid."""
-        complaints = []
         if self.given_ridges is None and (ridges == self.ridges[-1]).all():
             return ["The largest ridge scored best, so the model is nearly constant: X says little about y."]
+        warnings = []
         if self.bandwidths is None and bandwidth < 2 * _NARROWEST * self.usual_bandwidth:
-            complaints.append(f"The best bandwidth, {bandwidth:.3g}, is at the edge of the search. Give bandwidths.")
+            warnings.append(f"The best bandwidth, {bandwidth:.3g}, is at the edge of the search. Give bandwidths.")
         for name, chosen, options in [
             ("bandwidth", [bandwidth], self.bandwidths),
             ("ridge", ridges.tolist(), self.given_ridges),
         ]:
-            if options and len(options) > 1 and (edge := {options[0], options[-1]} & set(chosen) - {0}):
-                complaints.append(f"The best {name}, {max(edge):.3g}, is at the edge of {name}s. Widen that grid.")
-        return complaints
+            if not options or len(options) == 1:
+                continue
+            ends = {options[0], options[-1]} - {0}  # No grid could go below 0.
+            edge = ends.intersection(chosen)
+            if edge:
+                warnings.append(f"The best {name}, {max(edge):.3g}, is at the edge of {name}s. Widen that grid.")
+        return warnings

@@ -20,11 +20,11 @@ from ridgeless.kernels.matmul import matmul
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.kernels.spans import spans
 
-# With so many targets the products outweigh the eigendecomposition. Up to this condition number they take float32.
-_MANY_TARGETS = 64
-_WELL_CONDITIONED = 1e6
+# With many targets the products outweigh the eigendecomposition, so well-conditioned ones are made in float32.
+_FLOAT32_FROM_TARGETS = 64
+_FLOAT32_MAX_CONDITION = 1e6
 # A float32 factor serves if its solutions leave no more than this relative residual before they are refined.
-_ROUGH_RESIDUAL = 3e-3
+_MAX_UNREFINED_RESIDUAL = 3e-3
 
 
 def ridge_path(
@@ -32,25 +32,38 @@ def ridge_path(
 ) -> tuple[Tensor, Tensor]:
     """Return each ridge's weighted sum of squared left-out errors for each target, and whether it leaves A singular."""
     spectrum = spectrum or study.spectrum(kernel, split.train)
-    test = split.test
-    outer = spectrum.vectors if test is None else study.gram(kernel, test, split.train) @ spectrum.vectors
-    pivots = spectrum.pivots(ridges) if test is None else None
+    if split.test is None:
+        vectors = spectrum.vectors
+        pivots = spectrum.pivots(ridges)
+    else:
+        vectors = study.gram(kernel, split.test, split.train) @ spectrum.vectors
+        pivots = None
     gains = spectrum.gains(ridges)
-    (n, columns) = spectrum.targets.shape
-    sums = []
     basis = study.basis(split.train, split.scored)
-    single = outer.float() if columns >= _MANY_TARGETS else None
 
-    for part in spans(len(ridges), max(n // (4 * columns), 1) if single is None else 1):
+    n_rows, n_targets = spectrum.targets.shape
+    if n_targets >= _FLOAT32_FROM_TARGETS:
+        vectors32 = vectors.float()
+        ridges_at_once = 1
+    else:
+        vectors32 = None
+        ridges_at_once = max(n_rows // (4 * n_targets), 1)
+
+    sums = []
+    for part in spans(len(ridges), ridges_at_once):
         trend = Trend(spectrum.basis, gains[part] * spectrum.basis)
-        coef, weights = trend.eliminate(gains[part] * spectrum.targets)
-        if single is not None and spectrum.condition(ridges[part]) <= _WELL_CONDITIONED:
+        coef, trend_weights = trend.eliminate(gains[part] * spectrum.targets)
+        if vectors32 is not None and spectrum.condition(ridges[part]) <= _FLOAT32_MAX_CONDITION:
             peak = gains[part].max()  # Dividing keeps float32 in range.
-            image = matmul(single, coef[0].div_(peak).float()).double().mul_(peak)[None]
+            product = matmul(vectors32, coef[0].div_(peak).float())
+            product = product.double().mul_(peak)[None]
         else:
-            image = at_rows(outer, coef)
-        errors = split.scored.targets - image - basis @ weights if pivots is None else image.div_(pivots[part])
-        sums.append(split.scored.scored @ errors.square_())
+            product = at_rows(vectors, coef)
+        # The product is α at the training rows, or Kα at the test rows.
+        errors = (
+            split.scored.targets - product - basis @ trend_weights if pivots is None else product.div_(pivots[part])
+        )
+        sums.append(split.scored.score_weights @ errors.square_())
     return torch.cat(sums).cpu(), spectrum.is_singular(ridges)
 
 
@@ -63,15 +76,16 @@ def left_out_residuals(problem: Problem, attempt: Attempt, first: int = 0) -> Te
     basis = problem.terms.at(problem.points)
     rhs = torch.cat([problem.targets, basis], dim=1)
     solved = inverse.solve(rhs).double()
-    c = problem.targets.shape[1]
+    n_targets = problem.targets.shape[1]
     if not attempt.is_precise:
         layout = Layout(torch.float64, attempt.work.layout.tile)
         exact = SymmetricOperator(problem.kernel, problem.points, layout, attempt.work.context)
         residual = rhs - exact.plus_ridge(problem.ridges).matmul(solved)
-        if not (residual.norm(dim=0) <= _ROUGH_RESIDUAL * rhs.norm(dim=0)).all():
+        if not (residual.norm(dim=0) <= _MAX_UNREFINED_RESIDUAL * rhs.norm(dim=0)).all():
             return None
         solved += inverse.solve(residual)
-    trend = Trend(basis, solved[:, c:])
-    coef, _ = trend.eliminate(solved[:, :c])
+    trend = Trend(basis, solved[:, n_targets:])
+    coef, _ = trend.eliminate(solved[:, :n_targets])
     pivots = inverse.diagonal(first) - trend.quadratic_form(trend.solved[first:])
-    return coef[first:] / pivots.masked_fill(is_alone(basis)[first:], torch.inf)[:, None]
+    pivots = pivots.masked_fill(is_alone(basis)[first:], torch.inf)
+    return coef[first:] / pivots[:, None]

@@ -15,16 +15,17 @@ from ridgeless.fitting.selection.validation import EXACT_ROWS, exact_residuals, 
 from ridgeless.kernels.scaled import ScaledKernel
 
 # Learning needs only Cholesky factors, so it can afford more rows than the search's eigendecompositions.
-LEARNING_ROWS = 1.5
-# This share of the rows, and at most so many, are held out to judge a metric or a trial fit.
-HELD_OUT = 0.25, 4000
-# With fewer rows to judge a metric on, the guard could not tell it from luck.
-_FEWEST_JUDGES = 10
+LEARNING_ROWS_FACTOR = 1.5
+# These rows judge a metric or a trial fit.
+HELD_OUT_SHARE = 0.25
+_MAX_HELD_OUT_ROWS = 4000
+# With fewer rows to judge a metric on, the paired test could not tell it from luck.
+_MIN_LEARNING_ROWS = 10
 # Many rows are fitted by iteration, which stalls on a nearly flat kernel. So a wide bandwidth must gain this much.
-_TOLL = 0.01
-_PILOT_FROM = 2000
-_SPECTRUM_TARGETS = 8
-_SPECTRUM_ROWS = 8000
+_WIDENING_PENALTY = 0.01
+_PILOT_FROM_ROWS = 2000
+_SPECTRUM_MIN_TARGETS = 8
+_SPECTRUM_MAX_ROWS = 8000
 
 
 @dataclass(frozen=True)
@@ -39,83 +40,98 @@ class Choice:
 def select(
     study: Study, kernel: ScaledKernel, splits: list[Split], grid: Grid, search_rows: int, metrics: list[str]
 ) -> Choice:
-    columns = splits[0].train.targets.shape[1]
-    rows = study.dense_rows(search_rows, columns)
-    best = Candidate(kernel, grid.ridges[:1].expand(columns))
+    n_targets = splits[0].train.targets.shape[1]
     n = max(len(split.train) for split in splits)
+    rows = study.dense_rows(search_rows, n_targets)
+    if n > EXACT_ROWS:
+        grid = replace(grid, widening_penalty=_WIDENING_PENALTY)
     leaves_one_out = splits[0].test is None
-    grid = replace(grid, toll=_TOLL) if n > EXACT_ROWS else grid
-    at_once = (
+    by_one_spectrum = (
         leaves_one_out
         and not study.place
         and grid.per_target
-        and shares_one_spectrum(study.dense_rows(n, columns), n, columns)
+        and shares_one_spectrum(study.dense_rows(n, n_targets), n, n_targets)
     )
-
-    def search_on(count: int) -> Candidate:
-        if at_once and not metrics and len(grid.bandwidths or ()) == 1:
-            return replace(best, kernel=replace(kernel, bandwidth=grid.bandwidths[0]))  # type: ignore[index]
-        return search(study, best, [split.at_most(count) for split in splits], grid)
-
     # A metric and trial fits both go on to move the bandwidth, so with them half the sample does to search for it.
-    pilot = rows // 2 if metrics and n > 2 * rows >= 2 * _PILOT_FROM else rows
-    best = search_on(pilot)
+    has_pilot = bool(metrics) and rows >= _PILOT_FROM_ROWS and n > 2 * rows
+    pilot_rows = rows // 2 if has_pilot else rows
+
+    best = Candidate(kernel, grid.ridges[:1].expand(n_targets))
+    if by_one_spectrum and not metrics and grid.bandwidths and len(grid.bandwidths) == 1:
+        best = best.with_bandwidth(grid.bandwidths[0])
+    else:
+        best = search(study, best, _at_most(splits, pilot_rows), grid)
+
     importances = None
     if metrics:
         # For time-ordered data, the last split is the one with the most training rows.
-        learning = splits[-1].held_out(*HELD_OUT)
-        learning = learning.at_most(study.dense_rows(int(LEARNING_ROWS * search_rows), columns))
-        enough = min(len(learning.train), len(learning.scored)) >= _FEWEST_JUDGES
+        learning = splits[-1].held_out(HELD_OUT_SHARE, _MAX_HELD_OUT_ROWS)
+        learning_rows = study.dense_rows(int(LEARNING_ROWS_FACTOR * search_rows), n_targets)
+        learning = learning.at_most(learning_rows)
+        enough = min(len(learning.train), len(learning.scored)) >= _MIN_LEARNING_ROWS
         best, importances = learn_metric(study, best, learning, grid, metrics if enough else [])
         if best.kernel.root is not None:
             splits = _unseen(splits, learning.train.index)
-            best = search_on(pilot)
-            if pilot < rows:
-                *_, best = best_ridges(study, best, [split.at_most(rows) for split in splits], grid)
-        elif pilot < rows:
-            best = search_on(rows)
+            best = search(study, best, _at_most(splits, pilot_rows), grid)
+            if has_pilot:
+                best = best_ridges(study, best, _at_most(splits, rows), grid).candidate
+        elif has_pilot:
+            best = search(study, best, _at_most(splits, rows), grid)
 
     coef = None
-    if at_once:
-        spectrum = study.spectrum(best.kernel, splits[0].train)
+    if by_one_spectrum:
+        train = splits[0].train
+        spectrum = study.spectrum(best.kernel, train)
         if n > rows or not study.results:
-            *_, best = best_ridges(study, best, splits, grid, spectrum)
-        coef, residuals = spectrum.solve(best.ridges)
-        coef = coef[splits[0].train.index.argsort()] if n == len(study.points) else None
+            best = best_ridges(study, best, splits, grid, spectrum).candidate
+        shuffled_coef, residuals = spectrum.solve(best.ridges)
+        if n == len(study.points):
+            coef = shuffled_coef[train.index.argsort()]
     else:
         best, splits, residuals = _validate(study, best, splits, grid, rows)
 
-    tested = [split.scored for split in splits]
-    unseen = torch.cat([sample.scored for sample in tested]) > 0
-    if splits[0].test is None:
-        unseen &= ~is_alone(study.basis(tested[0], tested[0]))
-    predictions = torch.cat([sample.targets for sample in tested]) - residuals
-    return Choice(
-        best, torch.cat([sample.ids for sample in tested])[unseen.cpu()], predictions[unseen], importances, coef
-    )
+    ids, predictions = _left_out_predictions(study, splits, residuals)
+    return Choice(best, ids, predictions, importances, coef)
 
 
 def shares_one_spectrum(room: int, rows: int, targets: int) -> bool:
     """Say whether an eigendecomposition of all rows is quicker than a factorisation for each target's ridge."""
-    return targets >= _SPECTRUM_TARGETS and rows <= min(room, _SPECTRUM_ROWS)
+    return targets >= _SPECTRUM_MIN_TARGETS and rows <= min(room, _SPECTRUM_MAX_ROWS)
+
+
+def _at_most(splits: list[Split], rows: int) -> list[Split]:
+    return [split.at_most(rows) for split in splits]
+
+
+def _left_out_predictions(study: Study, splits: list[Split], residuals: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the ids of the rows that have a prediction from a fit that never saw them, and those predictions."""
+    samples = [split.scored for split in splits]
+    unseen = torch.cat([sample.score_weights for sample in samples]) > 0
+    if splits[0].test is None:
+        unseen &= ~is_alone(study.basis(samples[0], samples[0]))
+    ids = torch.cat([sample.ids for sample in samples])
+    predictions = torch.cat([sample.targets for sample in samples]) - residuals
+    return ids[unseen.cpu()], predictions[unseen]
 
 
 def _validate(
     study: Study, best: Candidate, splits: list[Split], grid: Grid, searched: int
 ) -> tuple[Candidate, list[Split], Tensor]:
     """Return the candidate for all rows, the splits on which it was last scored, and its residuals there."""
-    tests = [split.held_out(*HELD_OUT) for split in splits]
+    tests = [split.held_out(HELD_OUT_SHARE, _MAX_HELD_OUT_ROWS) for split in splits]
     errors = None
     if study.place:
         study = replace(study, centres=study.place(best.kernel))
     # Trial fits tell more than the search did only if they have more rows than it had, or centres.
     if study.place or max(len(split.train) for split in tests) > searched:
         best, errors = validate_on_more_rows(study, best, tests, grid)
-    exact = splits[0].test is None and not study.place
-    residuals = exact_residuals(study, best, splits[0].train, searched) if exact else None
-    if residuals is not None:
-        return best, splits, residuals
-    return best, tests, (errors or held_out_errors(study, best, tests)[0]).residuals
+    if splits[0].test is None and not study.place:
+        residuals = exact_residuals(study, best, splits[0].train, searched)
+        if residuals is not None:
+            return best, splits, residuals
+    if errors is None:
+        errors, _ = held_out_errors(study, best, tests)
+    return best, tests, errors.residuals
 
 
 def _unseen(splits: list[Split], seen: Tensor) -> list[Split]:
@@ -127,4 +143,5 @@ def _unseen(splits: list[Split], seen: Tensor) -> list[Split]:
     if last.test is None:
         return [Split(last.train.unseen_first(seen))]
     hidden = [Split(split.train, split.scored.unseen_first(seen)) for split in earlier]
-    return [*(split for split in hidden if split.scored.scored.any()), last]
+    scorable = [split for split in hidden if split.scored.score_weights.any()]
+    return [*scorable, last]

@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+# A gain under this share of the loss never counts, however significant it is.
+_MIN_RELATIVE_GAIN = 1e-3
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -14,18 +17,22 @@ class Sample:
     ids: Tensor  # These are the caller's numbers for the rows, also on the CPU.
     targets: Tensor  # They have shape (n, c), and variance 1.
     weights: Tensor
-    scored: Tensor  # A score uses these weights, which are 0 for a row that a learned metric has seen.
+    score_weights: Tensor  # They are 0 for a row that a learned metric has seen.
 
     def __len__(self) -> int:
         return len(self.index)
 
     def __getitem__(self, rows: slice | Tensor) -> "Sample":
-        return Sample(self.index[rows], self.ids[rows], self.targets[rows], self.weights[rows], self.scored[rows])
+        return Sample(
+            self.index[rows], self.ids[rows], self.targets[rows], self.weights[rows], self.score_weights[rows]
+        )
 
     def unseen_first(self, seen: Tensor) -> "Sample":
         """Stop scoring the points `seen`, and move them to the end."""
         hidden = torch.isin(self.index, seen)
-        return replace(self, scored=self.scored * ~hidden.to(self.scored.device))[hidden.argsort(stable=True)]
+        score_weights = self.score_weights * ~hidden.to(self.score_weights.device)
+        order = hidden.argsort(stable=True)
+        return replace(self, score_weights=score_weights)[order]
 
 
 @dataclass(frozen=True)
@@ -38,12 +45,16 @@ class Split:
         return self.train if self.test is None else self.test
 
     def at_most(self, rows: int) -> "Split":
-        return Split(self.train[:rows], None if self.test is None else self.test[:rows])
+        test = None if self.test is None else self.test[:rows]
+        return Split(self.train[:rows], test)
 
-    def held_out(self, share: float, most: int) -> "Split":
+    def held_out(self, share: float, max_rows: int) -> "Split":
         """Give the split a test part: its first rows, if it had none."""
-        count = min(max(round(share * len(self.train)), 1), most)
-        return self if self.test is not None else Split(self.train[count:], self.train[:count])
+        if self.test is not None:
+            return self
+        count = max(round(share * len(self.train)), 1)
+        count = min(count, max_rows)
+        return Split(self.train[count:], self.train[:count])
 
 
 @dataclass(frozen=True)
@@ -59,8 +70,9 @@ class Errors:
         return float(self.weights @ self.residuals.square().mean(1) / self.weights.sum())
 
     def beats(self, other: "Errors", standard_errors: float) -> bool:
-        """Make a paired test on the same rows. Gains under a thousandth of the loss never count."""
+        """Make a paired test on the same rows."""
         shares = self.weights / self.weights.sum()
         gains = (other.residuals.square() - self.residuals.square()).mean(1)
         gain = shares @ gains
-        return bool(gain > max(standard_errors * (shares * (gains - gain)).norm(), 1e-3 * other.loss))
+        standard_error = (shares * (gains - gain)).norm()
+        return bool(gain > max(standard_errors * standard_error, _MIN_RELATIVE_GAIN * other.loss))

@@ -9,7 +9,7 @@ from ridgeless.engine.solvers.terms import is_alone
 from ridgeless.engine.solvers.trend import Trend
 
 # Past this condition number float64 cannot promise a residual of 1e-4.
-_SINGULAR = 1e11
+_MAX_CONDITION = 1e11
 
 
 @dataclass(frozen=True)
@@ -26,28 +26,32 @@ class Spectrum:
     def of(cls, gram: Tensor, weights: Tensor, targets: Tensor, basis: Tensor) -> "Spectrum":
         """Decompose `gram`, which is overwritten."""
         root = weights.sqrt()[:, None]
-        values, vectors = torch.linalg.eigh(gram.mul_(root).mul_(root.T))
+        gram.mul_(root).mul_(root.T)
+        values, vectors = torch.linalg.eigh(gram)
         vectors *= root
         return cls(values, vectors, vectors.T @ targets, vectors.T @ basis, is_alone(basis))
 
     def condition(self, ridges: Tensor) -> Tensor:
         """Return the condition number for each ridge, which is infinite where A is not positive definite."""
-        return (self.values[-1] / (ridges.to(self.values) + self.values[0]).clamp(min=0)).cpu()
+        smallest = (ridges.to(self.values) + self.values[0]).clamp(min=0)
+        return (self.values[-1] / smallest).cpu()
 
     def is_singular(self, ridges: Tensor) -> Tensor:
-        return self.condition(ridges) > _SINGULAR
+        return self.condition(ridges) > _MAX_CONDITION
 
     def gains(self, ridges: Tensor) -> Tensor:
         """Return (Λ + ridge)⁻¹, of shape (n_ridges, n, 1)."""
         shifted = ridges.to(self.values)[:, None] + self.values
-        return shifted.clamp(min=self.values[-1] / _SINGULAR / 1000).reciprocal()[:, :, None]
+        floor = self.values[-1] / _MAX_CONDITION / 1000
+        return shifted.clamp(min=floor).reciprocal()[:, :, None]
 
     def pivots(self, ridges: Tensor) -> Tensor:
         """Return the diagonal of A⁻¹ less the trend's part, of shape (n_ridges, n, 1)."""
         gains = self.gains(ridges)
         trend = Trend(self.basis, gains * self.basis)
-        lost = trend.quadratic_form(at_rows(self.vectors, trend.solved))
-        return (at_rows(self.vectors.square(), gains) - lost[:, :, None]).masked_fill_(self.alone[:, None], torch.inf)
+        trend_part = trend.quadratic_form(at_rows(self.vectors, trend.solved))
+        pivots = at_rows(self.vectors.square(), gains) - trend_part[:, :, None]
+        return pivots.masked_fill_(self.alone[:, None], torch.inf)
 
     def solve(self, ridges: Tensor) -> tuple[Tensor, Tensor]:
         """Return the coefficients and the leave-one-out residuals, both (n, c), with a ridge for each target."""
@@ -58,7 +62,8 @@ class Spectrum:
             trend = Trend(self.basis, gains * self.basis)
             coordinates[:, columns] = trend.eliminate(gains * self.targets[:, columns])[0]
         coef = self.vectors @ coordinates
-        return coef, coef / self.pivots(distinct)[chosen, :, 0].T
+        pivots = self.pivots(distinct)[chosen, :, 0].T
+        return coef, coef / pivots
 
 
 def at_rows(matrix: Tensor, coordinates: Tensor) -> Tensor:

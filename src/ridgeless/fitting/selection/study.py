@@ -17,16 +17,19 @@ from ridgeless.fitting.selection.samples import Sample
 from ridgeless.fitting.selection.spectrum import Spectrum
 from ridgeless.kernels.scaled import ScaledKernel
 
-# So many dense float64 squares of a sample's size are alive at once, and so many copies of its rows.
-SQUARES = 8
+# These are alive at once: dense float64 matrices of a sample's size, and copies of its rows.
+DENSE_MATRICES = 8
 _ROW_COPIES = 5
 
 
 def dense_rows(wanted: int, width: int, context: Context) -> int:
     """Count as many of the `wanted` rows as dense matrices have room for. A row has `width` features and targets."""
-    a = SQUARES
+    # n rows take 8·(a·n² + b·n) bytes, so the most that fit are a root of a quadratic.
+    a = DENSE_MATRICES
     b = _ROW_COPIES * width
-    return max(min(wanted, int((math.sqrt(b * b + a * context.memory / 2) - b) / (2 * a))), 2)
+    discriminant = b * b + a * context.memory / 2
+    room = int((math.sqrt(discriminant) - b) / (2 * a))
+    return max(min(wanted, room), 2)
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,9 @@ class Candidate:
     kernel: ScaledKernel
     ridges: Tensor  # There is one for each target, on the CPU.
     metric: str = "none"
+
+    def with_bandwidth(self, bandwidth: float) -> "Candidate":
+        return replace(self, kernel=replace(self.kernel, bandwidth=bandwidth))
 
 
 @dataclass(frozen=True)
@@ -67,11 +73,13 @@ class Study:
 
     def gram(self, kernel: ScaledKernel, x: Sample, z: Sample, dtype: torch.dtype = torch.float64) -> Tensor:
         points = replace(self.points, dtype=dtype)
-        return Operator(kernel, points[x.index], points[z.index], max(len(x) // 8, 64)).dense()
+        tile = max(len(x) // 8, 64)
+        return Operator(kernel, points[x.index], points[z.index], tile).dense()
 
     def basis(self, train: Sample, rows: Sample) -> Tensor:
         """Return H at the `rows`, for a fit of the rows `train`."""
-        return Terms.on(self.points[train.index], self.fit_intercept, self.linear).at(self.points[rows.index])
+        terms = Terms.on(self.points[train.index], self.fit_intercept, self.linear)
+        return terms.at(self.points[rows.index])
 
     def spectrum(self, kernel: ScaledKernel, rows: Sample) -> Spectrum:
         return Spectrum.of(self.gram(kernel, rows, rows), rows.weights, rows.targets, self.basis(rows, rows))

@@ -7,7 +7,6 @@ suits the target, so neighbouring choices are then fitted at full size, and repl
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -25,10 +24,10 @@ from ridgeless.fitting.selection.samples import Errors, Sample, Split
 from ridgeless.fitting.selection.study import Candidate, Study
 
 # Trial fits need only rank the candidates. One that takes more passes is too ill-conditioned to use.
-_TOL = 1e-3
-_MOST_PASSES = 100
-_RIDGE_STEP = 4
-_STANDARD_ERRORS = 1.5
+_TRIAL_TOL = 1e-3
+_MAX_TRIAL_PASSES = 100
+_RIDGE_STEP_FACTOR = 4
+_REQUIRED_STANDARD_ERRORS = 1.5
 # Up to this many rows, exact leave-one-out costs no more than the rest of the selection.
 EXACT_ROWS = 13_000
 # From this many rows it tries a float32 factor first.
@@ -41,29 +40,43 @@ def validate_on_more_rows(study: Study, start: Candidate, splits: list[Split], g
     rows = max(len(split.train) for split in splits)
     sketches: dict[float, Sketched] | None = {} if len(splits) == 1 and not grid.per_target else None
 
-    def ridges_times(factor: float, candidate: Candidate) -> Candidate:
-        return replace(candidate, ridges=grid.shifted(candidate.ridges, factor))
-
-    def resized(step: Callable[[float], float], candidate: Candidate) -> Candidate:
-        return replace(candidate, kernel=replace(candidate.kernel, bandwidth=step(candidate.kernel.bandwidth)))
-
     def trial(candidate: Candidate) -> tuple[Errors, bool]:
-        if (name := _name(candidate)) not in tried:
-            study.announce(f"trying bandwidth {name[0]:.3g} and ridge {name[1]:.3g} on {rows:,} rows")
-            errors, converged = tried[name] = held_out_errors(study, candidate, splits, sketches)
+        key = _key(candidate)
+        if key not in tried:
+            bandwidth, ridge = key[:2]
+            study.announce(f"trying bandwidth {bandwidth:.3g} and ridge {ridge:.3g} on {rows:,} rows")
+            errors, converged = held_out_errors(study, candidate, splits, sketches)
             study.record("carry", candidate, rows, errors.loss if converged else torch.nan)
-        return tried[name]
+            tried[key] = (errors, converged)
+        return tried[key]
+
+    def smaller_ridges(candidate: Candidate) -> Candidate:
+        return replace(candidate, ridges=grid.shifted(candidate.ridges, 1 / _RIDGE_STEP_FACTOR))
+
+    def larger_ridges(candidate: Candidate) -> Candidate:
+        return replace(candidate, ridges=grid.shifted(candidate.ridges, _RIDGE_STEP_FACTOR))
+
+    def narrower(candidate: Candidate) -> Candidate:
+        return candidate.with_bandwidth(grid.narrower(candidate.kernel.bandwidth))
+
+    def wider(candidate: Candidate) -> Candidate:
+        return candidate.with_bandwidth(grid.wider(candidate.kernel.bandwidth))
 
     best = start
     errors, converged = trial(start)
 
     def walk(move: Callable[[Candidate], Candidate]) -> bool:
+        """Repeat a move while it wins, or until a fit converges. Say whether the best candidate has changed."""
         nonlocal best, errors, converged
         origin = best
-        while _name(candidate := move(best)) != _name(best):
+        while True:
+            candidate = move(best)
+            if _key(candidate) == _key(best):
+                break
             new_errors, new_converged = trial(candidate)
             # Only the sample's own choice has the benefit of the doubt.
-            if converged and not (new_converged and new_errors.beats(errors, _STANDARD_ERRORS * (best is start))):
+            margin = _REQUIRED_STANDARD_ERRORS if best is start else 0
+            if converged and not (new_converged and new_errors.beats(errors, margin)):
                 break
             best = candidate
             errors = new_errors
@@ -71,9 +84,11 @@ def validate_on_more_rows(study: Study, start: Candidate, splits: list[Split], g
         return best is not origin
 
     while True:
-        if not (converged and walk(partial(ridges_times, 1 / _RIDGE_STEP))):
-            walk(partial(ridges_times, _RIDGE_STEP))
-        if not (converged and (walk(partial(resized, grid.narrower)) or walk(partial(resized, grid.wider)))):
+        ridges_fell = converged and walk(smaller_ridges)
+        if not ridges_fell:
+            walk(larger_ridges)
+        bandwidth_moved = converged and (walk(narrower) or walk(wider))
+        if not bandwidth_moved:
             return best, errors
 
 
@@ -87,28 +102,33 @@ def held_out_errors(
     tile, _ = plan_prediction(points.width, len(candidate.ridges), study.context)
 
     def solve(problem: Problem) -> Fit:
-        return problem.solve(study.context, study.solver, study.dtype, Monitor(_MOST_PASSES))
+        return problem.solve(study.context, study.solver, study.dtype, Monitor(_MAX_TRIAL_PASSES))
 
     for split in splits:
         problem = _problem(study, candidate, split.train)
         if study.centres is not None:
-            problem = CentredProblem.of(replace(problem, tol=3 * _TOL), study.centres, sketches)
+            problem = CentredProblem.of(replace(problem, tol=3 * _TRIAL_TOL), study.centres, sketches)
         fit = fit_by_ridge(solve, problem, candidate.ridges)
-        converged &= fit.report.residual <= problem.tol and not (fit.report.jitter and fit.report.exact)
-        scores = Operator(candidate.kernel, points[split.scored.index], problem.support, tile).matmul(fit.coef)
-        scores += linear_part(points[split.scored.index], fit.slopes)
+        needed_jitter = fit.report.jitter and fit.report.exact
+        converged &= fit.report.residual <= problem.tol and not needed_jitter
+        test_points = points[split.scored.index]
+        scores = Operator(candidate.kernel, test_points, problem.support, tile).matmul(fit.coef)
+        scores += linear_part(test_points, fit.slopes)
         residuals.append(split.scored.targets - scores - fit.intercept)
-    return Errors(torch.cat(residuals), torch.cat([split.scored.scored for split in splits])), converged
+    weights = torch.cat([split.scored.score_weights for split in splits])
+    return Errors(torch.cat(residuals), weights), converged
 
 
 def exact_residuals(study: Study, candidate: Candidate, rows: Sample, searched: int) -> Tensor | None:
     """Return the leave-one-out residual of every row that is scored, unless that is too much work or memory."""
     # The rows that are not scored go first, where their part of A⁻¹ need never be computed.
-    order = (rows.scored > 0).cpu().argsort(stable=True)
-    first = int((rows.scored == 0).sum())
+    order = (rows.score_weights > 0).cpu().argsort(stable=True)
+    first = int((rows.score_weights == 0).sum())
     problem = _problem(study, candidate, rows[order])
     attempt = plan_factor(problem.shape, study.context)
-    if attempt is None or (len(rows) > searched and len(candidate.ridges.unique()) * len(rows) ** 3 > EXACT_ROWS**3):
+    work = len(candidate.ridges.unique()) * len(rows) ** 3
+    too_slow = len(rows) > searched and work > EXACT_ROWS**3
+    if attempt is None or too_slow:
         return None
     study.announce(f"leaving out each of {len(rows):,} rows")
     residuals = torch.zeros_like(rows.targets)
@@ -118,7 +138,8 @@ def exact_residuals(study: Study, candidate: Candidate, rows: Sample, searched: 
             with suppress(NotPositiveDefiniteError):
                 single = attempt.with_layout(dtype=torch.float32, allow_jitter=False)
                 found = left_out_residuals(part, single, first)
-        found = left_out_residuals(part, attempt, first) if found is None else found
+        if found is None:
+            found = left_out_residuals(part, attempt, first)
         assert found is not None
         residuals[order[first:, None], columns] = found
     return residuals
@@ -128,9 +149,9 @@ def _problem(study: Study, candidate: Candidate, rows: Sample) -> Problem:
     """Build the equations with a unit ridge, which callers scale for each target."""
     points = study.points[rows.index]
     return Problem(
-        candidate.kernel, points, rows.targets, 1 / rows.weights, study.fit_intercept, _TOL, linear=study.linear
+        candidate.kernel, points, rows.targets, 1 / rows.weights, study.fit_intercept, _TRIAL_TOL, linear=study.linear
     )
 
 
-def _name(candidate: Candidate) -> tuple[float, ...]:
+def _key(candidate: Candidate) -> tuple[float, ...]:
     return candidate.kernel.bandwidth, *candidate.ridges.tolist()

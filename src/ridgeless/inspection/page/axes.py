@@ -6,18 +6,24 @@ from typing import Any, Self
 import numpy as np
 
 _MOST_TICKS = 5
+_MOST_LABEL_CHARACTERS = 26
+_LABEL_MONTHS_FROM_SECONDS = 2e7
+_LABEL_DAYS_FROM_SECONDS = 5e5
 _SUFFIXES = {4: "T", 3: "B", 2: "M", 1: "k"}
 
 
 def number(value: float, digits: int = 3) -> str:
-    """Write a value with so many significant digits, and with all those before the point."""
+    """Write a value with `digits` significant digits, and with all those before the point."""
     if not np.isfinite(value):
         return "–"
     if value and not 1e-4 <= abs(value) < 1e12:
         return f"{value:.{digits}g}".replace("-", "−")
-    decimals = max(digits - 1 - int(np.floor(np.log10(abs(value) or 1))), 0)
-    text = f"{value + 0.0:,.{decimals}f}"
-    return (text.rstrip("0").rstrip(".") if decimals else text).replace("-", "−")
+    exponent = int(np.floor(np.log10(abs(value) or 1)))
+    decimals = max(digits - 1 - exponent, 0)
+    text = f"{value + 0.0:,.{decimals}f}"  # Adding 0 turns −0 into 0.
+    if decimals:
+        text = text.rstrip("0").rstrip(".")
+    return text.replace("-", "−")
 
 
 def roughly(value: float) -> str:
@@ -38,7 +44,10 @@ class Axis:
     def around(cls, values: Any, kind: str = "number") -> Self:
         low = float(np.min(values))
         high = float(np.max(values))
-        margin = 0.04 * (high - low if high - low > 1e-9 * abs(high) else abs(high) or 1)
+        span = high - low
+        if not span > 1e-9 * abs(high):
+            span = abs(high) or 1
+        margin = 0.04 * span
         return cls(low - margin, high + margin, kind)
 
     def __call__(self, value: float) -> float:
@@ -51,25 +60,39 @@ class Axis:
     def ticks(self) -> list[tuple[float, str]]:
         """Round values, with their labels."""
         if self.kind == "date":
-            span = self.high - self.low
-            unit: Any = "M" if span > 2e7 else "D" if span > 5e5 else "m"
-            times = self.low + span * np.array([0.2, 0.8] if unit == "m" else [0.15, 0.5, 0.85])
-            dates = times.astype("datetime64[s]").astype(f"datetime64[{unit}]")
-            return [(date.astype("datetime64[s]").astype(float), str(date).replace("T", " ")) for date in dates]
+            return self._date_ticks()
         power = 10 ** np.floor(np.log10((self.high - self.low) / _MOST_TICKS))
         for step in power * np.array([1, 2, 2.5, 5, 10, 20]):
             values = step * np.arange(np.ceil(self.low / step), np.floor(self.high / step) + 1)
             labels = [self._label(value, step) for value in values]
-            if len(values) <= _MOST_TICKS and sum(map(len, labels)) <= 26:
+            if len(values) <= _MOST_TICKS and sum(map(len, labels)) <= _MOST_LABEL_CHARACTERS:
                 break
         return list(zip(values.tolist(), labels, strict=True))
+
+    def _date_ticks(self) -> list[tuple[float, str]]:
+        span = self.high - self.low
+        shares = [0.15, 0.5, 0.85]
+        if span > _LABEL_MONTHS_FROM_SECONDS:
+            unit = "M"
+        elif span > _LABEL_DAYS_FROM_SECONDS:
+            unit = "D"
+        else:
+            unit = "m"
+            shares = [0.2, 0.8]  # Labels with the time of day are long.
+        seconds = self.low + span * np.array(shares)
+        dates = seconds.astype("datetime64[s]").astype(f"datetime64[{unit}]")
+        places = dates.astype("datetime64[s]").astype(float)
+        labels = [str(date).replace("T", " ") for date in dates]
+        return list(zip(places, labels, strict=True))
 
     def _label(self, value: float, step: float) -> str:
         if self.kind == "share":
             return number(100 * value, 6) + "%"
         for thousands, suffix in _SUFFIXES.items():
-            if value and 1000**thousands / (2 if thousands > 1 else 1) <= step < 1e14:
-                return number(value / 1000**thousands, 10) + suffix
+            unit = 1000**thousands
+            least_step = unit if suffix == "k" else unit / 2
+            if value and least_step <= step < 1e14:
+                return number(value / unit, 10) + suffix
         return number(value, 10).replace(",", "")  # A comma would spoil a year.
 
 

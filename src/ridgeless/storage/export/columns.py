@@ -28,7 +28,8 @@ def features(graph: Graph, column: Column) -> Value:
             f"The column {quote(column.name)} is free text, which cannot be exported. Fit again without it (--ignore)."
         )
     if column.kind == "category":
-        return _category(column, graph.input(column.name, object, ("rows",), 'a category; "" for a gap'))
+        cells = graph.input(column.name, object, ("rows",), 'a category; "" for a gap')
+        return _category(column, cells)
     unit = f" in {column.type.unit}" if column.type.unit else ""
     form = "a date, as seconds since 1970 in UTC" if column.kind == "date" else f"a number{unit}"
     cells = graph.input(column.name, float, ("rows",), f"{form}; NaN for a gap").then("Unsqueeze", [1])
@@ -39,8 +40,10 @@ def _category(column: Column, cells: Value) -> Value:
     """The column itself reads each known spelling once, and the graph looks the results up."""
     forms = {form(level) for level in column.levels for form in (str, label_key, retyped)}
     keys = sorted({key(as_label(form)) for form in forms | _COMMON_WORDS})
-    values = column.recognise(column.type.read(pd.Series([_UNSEEN, *keys], dtype=object)).values)
-    return places(cells, keys).look_up(np.hstack([encoder(values) for encoder in column.encoders]))
+    known_cells = pd.Series([_UNSEEN, *keys], dtype=object)
+    values = column.recognise(column.type.read(known_cells).values)
+    table = np.hstack([encoder(values) for encoder in column.encoders])
+    return places(cells, keys).look_up(table)
 
 
 def _encoded(encoder: Encoder, x: Value, name: str) -> Value:
@@ -48,13 +51,17 @@ def _encoded(encoder: Encoder, x: Value, name: str) -> Value:
     match encoder:
         case Number(median, knee, mean, scale):
             t = present.where(x - median, 0.0)
-            return ((t if knee is None else (t / knee).asinh()) - mean) / scale
+            if knee is not None:
+                t = (t / knee).asinh()
+            return (t - mean) / scale
         case Missing():
             return present.where(0.0, 1.0)
         case Cycle(seconds):  # Older runtimes have no Cos in float64.
-            return present.where((x * (2 * math.pi) / seconds + [math.pi / 2, 0.0]).then("Sin"), 0.0)
+            angles = x * (2 * math.pi) / seconds + [math.pi / 2, 0.0]
+            return present.where(angles.then("Sin"), 0.0)
         case TargetMean(levels):
-            return _by_amount(encoder, np.array([float(level or "nan") for level in levels]), x)
+            amounts = np.array([float(level or "nan") for level in levels])
+            return _by_amount(encoder, amounts, x)
     raise InputError(f"The column {quote(name)} cannot be exported, because of its {type(encoder).__name__}.")
 
 
@@ -66,4 +73,5 @@ def _by_amount(encoder: TargetMean, amounts: Array, x: Value) -> Value:
         values_tensor=numpy_helper.from_array(np.arange(len(amounts))),
         default_tensor=numpy_helper.from_array(np.array([len(amounts)])),
     )
-    return found.look_up(np.vstack([encoder.means, encoder(np.array([np.inf]))]))  # No level is infinite.
+    unseen = encoder(np.array([np.inf]))  # No level is infinite.
+    return found.look_up(np.vstack([encoder.means, unseen]))

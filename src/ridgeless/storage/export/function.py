@@ -1,7 +1,6 @@
 """The fitted function as a graph. A radial kernel's formula comes from its traced program."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -14,7 +13,7 @@ from torch import Tensor
 
 from ridgeless.engine.backends.points import Points, evenly_spaced
 from ridgeless.engine.context import Context
-from ridgeless.errors import InputError
+from ridgeless.errors import InputError, warn
 from ridgeless.kernels import Constant, Gaussian, Kernel, Linear, Periodic, Polynomial, Tanimoto
 from ridgeless.kernels.combination import Combination
 from ridgeless.kernels.distance import NEAR
@@ -25,12 +24,12 @@ from ridgeless.kernels.tracing import run, trace
 from ridgeless.model.expansion import Array, Expansion
 from ridgeless.storage.export.graph import Graph, Value, check_size, side_by_side
 
-# A batch has about so many kernel values, and enough rows for a matrix product to pay.
-_BATCH_ENTRIES = 2**18
-_FEWEST_ROWS = 8
+_BATCH_KERNEL_VALUES = 2**18
+# With fewer rows a matrix product does not pay.
+_MIN_BATCH_ROWS = 8
 # Sums were measured to differ by up to half this share of the sum of their terms' sizes.
 _ROUNDING = 2e-15
-# A file should agree to this share of the predictions' spread, which is measured on so many centres.
+# A file should agree to this share of the predictions' spread, which is measured on a sample of the centres.
 _AGREEMENT = 1e-4
 _SAMPLE_ROWS = 64
 
@@ -38,7 +37,7 @@ _SAMPLE_ROWS = 64
 def scores(function: Expansion, x: Value) -> Value:
     """Return f(x), of shape (n_rows, n_columns)."""
     kernel = function.kernel
-    (n, width) = function.centres.shape
+    n, width = function.centres.shape
     if isinstance(kernel.formula, Precomputed):
         kernel.formula.refuse("be exported")
     check_size(8 * (n * (width + 1) + function.coef.size))
@@ -51,7 +50,7 @@ def scores(function: Expansion, x: Value) -> Value:
         root = kernel.root.double().numpy(force=True)
         x = x * root if root.ndim == 1 else x @ root
     coef = np.asarray(function.coef, np.float64).reshape(n, -1)
-    size = max(_BATCH_ENTRIES // n, _FEWEST_ROWS)
+    size = max(_BATCH_KERNEL_VALUES // n, _MIN_BATCH_ROWS)
     sums = _in_batches(lambda batch: _matrix(kernel.formula, batch, z) @ coef, x, size)
     _warn_of_rounding(replace(function, centres=centres, coef=coef, dtype="float64"))
     return sums + np.asarray(function.intercept, np.float64)
@@ -64,32 +63,37 @@ def _dense(rows: Any) -> Array:
 def _warn_of_rounding(function: Expansion) -> None:
     """Huge coefficients cancel, and then no two ways of adding them up agree."""
     sample = evenly_spaced(function.centres, _SAMPLE_ROWS)
-    spread = np.sqrt(function.predict(sample, Context.detect(torch.device("cpu"))).var(axis=0).mean())
-    peak = float(function.kernel(torch.tensor(sample[:1]), torch.tensor(sample[:1])))
+    predictions = function.predict(sample, Context.detect(torch.device("cpu")))
+    spread = np.sqrt(predictions.var(axis=0).mean())
+    row = torch.tensor(sample[:1])
+    peak = float(function.kernel(row, row))
     rounding = _ROUNDING * peak * np.abs(function.coef).sum(axis=0).max()
     if 0 < _AGREEMENT * spread < rounding:
-        warnings.warn(
+        warn(
             f"The coefficients are so large that rounding may move predictions by {rounding / spread:.0e} of their "
-            "spread, here and in the ONNX file alike, so the two may differ by that much. Fit with a larger ridge.",
-            stacklevel=6,
+            "spread, here and in the ONNX file alike, so the two may differ by that much. Fit with a larger ridge."
         )
 
 
-def _in_batches(function: Callable[[Value], Value], x: Value, most: int) -> Value:
-    """Apply a function to so many rows at a time, so that memory does not grow with rows × centres."""
+def _in_batches(function: Callable[[Value], Value], x: Value, max_rows: int) -> Value:
+    """Apply a function to `max_rows` at a time, so that memory does not grow with rows × centres."""
     rows = x.then("Shape", end=1)
     width = x.then("Shape", start=1)
-    size = rows.then("Clip", 1, most)
+    size = rows.then("Clip", 1, max_rows)
     batches = ((rows + size - 1) / size).then("Max", 1)
     padding = x.graph.apply("Concat", [0, 0], batches * size - rows, [0], axis=0)
-    stack = x.then("Pad", padding).then("Reshape", batches.then("Concat", size, width, axis=0))
-    return x.graph.scan(function, stack).then("Flatten", axis=2).then("Slice", [0], rows)
+    padded = x.then("Pad", padding)
+    stack = padded.then("Reshape", batches.then("Concat", size, width, axis=0))
+    results = x.graph.scan(function, stack).then("Flatten", axis=2)
+    return results.then("Slice", [0], rows)
 
 
 def _matrix(kernel: Kernel, x: Value, z: Tensor) -> Value:
     """Return k(xᵢ, zⱼ), for rows that are not yet in the kernel's own coordinates."""
-    if program := trace(kernel):
-        squared = _squared_distances(_coordinates(kernel, x, z.shape[1]), kernel.to_coordinates(z))
+    program = trace(kernel)
+    if program:
+        coordinates = _coordinates(kernel, x, z.shape[1])
+        squared = _squared_distances(coordinates, kernel.to_coordinates(z))
         return run(program, squared, _operations(x.graph), float)
     if isinstance(kernel, Combination):
         left = _matrix(kernel.left, x, z)
@@ -97,8 +101,10 @@ def _matrix(kernel: Kernel, x: Value, z: Tensor) -> Value:
         return left + right if kernel.operator == "+" else left * right
     if isinstance(kernel, OnRamps):
         return _matrix(kernel.kernel, _ramps(kernel.ramps, x), kernel.ramps(z))
-    if formula := _FORMULAS.get(type(kernel)):
-        return formula(kernel, _coordinates(kernel, x, z.shape[1]), kernel.to_coordinates(z))
+    if type(kernel) in _FORMULAS:
+        formula = _FORMULAS[type(kernel)]
+        coordinates = _coordinates(kernel, x, z.shape[1])
+        return formula(kernel, coordinates, kernel.to_coordinates(z))
     raise InputError(
         f"The kernel {type(kernel).__name__} cannot be exported. ONNX files hold the built-in kernels but the NTK, "
         "those of which `is_compilable` is true, and their sums and products. Fit one of those, such as 'laplace'."
@@ -107,8 +113,9 @@ def _matrix(kernel: Kernel, x: Value, z: Tensor) -> Value:
 
 def _ramps(ramps: Ramps, x: Value) -> Value:
     lows, highs = np.array([ramps.lows, ramps.highs])
-    held = x.then("Gather", list(ramps.columns), axis=1).then("Max", lows).then("Min", highs)
-    return (held - np.clip(0, lows, highs)) / (highs - lows)
+    columns = x.then("Gather", list(ramps.columns), axis=1)
+    clipped = columns.then("Max", lows).then("Min", highs)
+    return (clipped - np.clip(0, lows, highs)) / (highs - lows)
 
 
 def _tanimoto(kernel: Tanimoto, x: Value, z: Tensor) -> Value:
@@ -119,9 +126,11 @@ def _tanimoto(kernel: Tanimoto, x: Value, z: Tensor) -> Value:
 
 
 def _periodic(kernel: Periodic, turns: Value, z: Tensor) -> Value:
-    # onnxruntime's Cos is for float32 alone.
-    waves = [((turns - turns.then("Floor") + lead) * (2 * math.pi)).then("Sin") for lead in (0.0, 0.25)]
-    circles = side_by_side([wave / np.asarray(kernel.scale or 1.0, np.float64) for wave in waves])
+    phases = turns - turns.then("Floor")
+    sines = (phases * (2 * math.pi)).then("Sin")
+    cosines = ((phases + 0.25) * (2 * math.pi)).then("Sin")  # onnxruntime's Cos is for float32 alone.
+    scale = np.asarray(kernel.scale or 1.0, np.float64)
+    circles = side_by_side([sines / scale, cosines / scale])
     return _matrix(Gaussian(), circles, kernel.on_circles(z))
 
 
@@ -137,12 +146,17 @@ _FORMULAS: dict[type, Callable[[Any, Value, Tensor], Value]] = {
 
 def _coordinates(kernel: Kernel, x: Value, width: int) -> Value:
     """Find the kernel's linear map by trying it. Most only pick and scale columns, which needs no matrix."""
-    trial = torch.from_numpy(np.vstack([np.ones(width), np.random.default_rng(0).random(width)]))
+    random_row = np.random.default_rng(0).random(width)
+    trial = torch.from_numpy(np.vstack([np.ones(width), random_row]))
     places = list(kernel.seen_columns() or range(width))
-    (factors, mapped) = kernel.to_coordinates(trial.clone())
-    if len(factors) == len(places) and torch.allclose(mapped, trial[1, places] * factors, rtol=1e-14, atol=0):
-        return (x.then("Gather", places, axis=1) if kernel.seen_columns() else x) * factors.numpy()
-    return x @ kernel.to_coordinates(torch.eye(width, dtype=torch.float64, device="cpu")).numpy()
+    factors, mapped = kernel.to_coordinates(trial.clone())
+    only_scales = len(factors) == len(places) and torch.allclose(mapped, trial[1, places] * factors, rtol=1e-14, atol=0)
+    if not only_scales:
+        identity = torch.eye(width, dtype=torch.float64, device="cpu")
+        return x @ kernel.to_coordinates(identity).numpy()
+    if kernel.seen_columns():
+        x = x.then("Gather", places, axis=1)
+    return x * factors.numpy()
 
 
 def _squared_distances(x: Value, z: Tensor) -> Value:
@@ -151,13 +165,21 @@ def _squared_distances(x: Value, z: Tensor) -> Value:
     norms = x.then("ReduceSumSquare", [1])
     squared = x.then("Gemm", centres, alpha=-2.0, transB=1) + norms + z.square().sum(1).numpy()
     near = squared.then("Less", norms * NEAR[torch.float64]).then("NonZero")
-    differences = near.then("Gather", 0).look_up(x) - near.then("Gather", 1).look_up(centres)
-    return squared.then("ScatterND", near.then("Transpose"), differences.then("ReduceSumSquare", [1], keepdims=0))
+    near_rows = near.then("Gather", 0).look_up(x)
+    near_centres = near.then("Gather", 1).look_up(centres)
+    differences = near_rows - near_centres
+    pairs = near.then("Transpose")
+    exact = differences.then("ReduceSumSquare", [1], keepdims=0)
+    return squared.then("ScatterND", pairs, exact)
 
 
 def _operations(graph: Graph) -> dict[str, Callable[..., Any]]:
     """Return the operations of a traced program."""
-    return {name: partial(graph.apply, name.title()) for name in ("add", "sub", "div", "sqrt")} | {
+    return {
+        "add": partial(graph.apply, "Add"),
+        "sub": partial(graph.apply, "Sub"),
+        "div": partial(graph.apply, "Div"),
+        "sqrt": partial(graph.apply, "Sqrt"),
         "mul": lambda a, b: a * b if isinstance(a, Value) else b * a,
         "exp2": lambda a: (a * math.log(2)).then("Exp"),
         "log2": lambda a: a.then("Log") / math.log(2),

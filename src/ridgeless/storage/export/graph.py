@@ -54,7 +54,7 @@ class Value:
         return self.then("Gemm", other)
 
     def cast(self, dtype: Any) -> "Value":
-        return self.then("Cast", to=_element(dtype))
+        return self.then("Cast", to=_element_type(dtype))
 
     def where(self, yes: Any, no: Any) -> "Value":
         return self.then("Where", yes, no)
@@ -65,7 +65,10 @@ class Value:
 
     def asinh(self) -> "Value":
         """onnxruntime's own Asinh is for float32 alone."""
-        return self.then("Sign") * (self.then("Abs") + (self * self + 1.0).then("Sqrt")).then("Log")
+        sign = self.then("Sign")
+        magnitude = self.then("Abs")
+        root = (self * self + 1.0).then("Sqrt")
+        return sign * (magnitude + root).then("Log")
 
     def _scaled(self, operator: str, factor: Any) -> "Value":
         # onnxruntime drops a lone factor that float32 cannot tell from 1, so such a one is applied in two steps.
@@ -89,14 +92,14 @@ class Graph:
         )
 
     def input(self, name: str, dtype: Any, shape: Shape, meaning: str) -> Value:
-        self._model.graph.input.append(helper.make_tensor_value_info(name, _element(dtype), shape, meaning))
+        self._model.graph.input.append(helper.make_tensor_value_info(name, _element_type(dtype), shape, meaning))
         return Value(self, name)
 
     def output(self, name: str, value: Value, dtype: Any, shape: Shape, meaning: str) -> None:
         while name in self._taken:
             name += "_"
         self._nodes.append(helper.make_node("Identity", [value.name], [name]))
-        self._model.graph.output.append(helper.make_tensor_value_info(name, _element(dtype), shape, meaning))
+        self._model.graph.output.append(helper.make_tensor_value_info(name, _element_type(dtype), shape, meaning))
 
     def constant(self, data: Any) -> Value:
         array = np.asarray(data)
@@ -108,7 +111,8 @@ class Graph:
 
     def apply(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
         """Add an operator. An input that is no `Value` becomes a constant."""
-        names = [(x if isinstance(x, Value) else self.constant(x)).name for x in inputs]
+        values = [x if isinstance(x, Value) else self.constant(x) for x in inputs]
+        names = [value.name for value in values]
         result = self._new()
         self._nodes.append(helper.make_node(operator, names, [result.name], **attributes))
         return result
@@ -117,9 +121,11 @@ class Graph:
         """Apply a function to one matrix of a stack after another, and stack the matrices that it returns."""
         outer = self._nodes
         self._nodes = []
-        result = function(matrix := self._new())
-        first, last = (helper.make_tensor_value_info(x.name, _element(float), (None, None)) for x in (matrix, result))
-        body = helper.make_graph(self._nodes, "batch", [first], [last])
+        matrix = self._new()
+        result = function(matrix)
+        body_input = helper.make_tensor_value_info(matrix.name, _element_type(float), (None, None))
+        body_output = helper.make_tensor_value_info(result.name, _element_type(float), (None, None))
+        body = helper.make_graph(self._nodes, "batch", [body_input], [body_output])
         self._nodes = outer
         return self.apply("Scan", matrices, body=body, num_scan_inputs=1)
 
@@ -130,12 +136,15 @@ class Graph:
         return self._model
 
     def _new(self) -> Value:
-        return Value(self, next(name for number in self._numbers if (name := f"_{number}") not in self._taken))
+        while True:
+            name = f"_{next(self._numbers)}"
+            if name not in self._taken:
+                return Value(self, name)
 
 
 def side_by_side(matrices: list[Value]) -> Value:
     return matrices[0].then("Concat", *matrices[1:], axis=1)
 
 
-def _element(dtype: Any) -> int:
+def _element_type(dtype: Any) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))

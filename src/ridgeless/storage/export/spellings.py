@@ -6,8 +6,9 @@ ONNX's own lower-casing depends on the machine's locales and trims nothing, so r
 import re
 import unicodedata
 from collections import defaultdict
-from functools import cache
-from itertools import accumulate, groupby, takewhile
+from functools import cache, reduce
+from itertools import accumulate, groupby
+from operator import add
 
 import numpy as np
 
@@ -29,19 +30,25 @@ Pattern = list[str]
 
 def places(texts: Value, keys: list[str]) -> Value:
     """Return each text's place among the sorted, distinct `keys`, counted from 1, or 0 if it spells none."""
-    patterns = [*map(_pattern, keys)]
-    found = []
+    patterns = [_pattern(text) for text in keys]
     ends = list(accumulate(len("".join(pattern).encode()) for pattern in patterns))
+    found = []
     for _, members in groupby(range(len(keys)), lambda place: ends[place] // _GROUP_BYTES):
         group = list(members)
-        # One expression for each binary digit of the place is far quicker than one for each key.
-        digits = [
-            _matches(texts, [patterns[place] for rank, place in enumerate(group, 1) if rank >> digit & 1]) * 2**digit
-            for digit in range(len(group).bit_length())
-        ]
-        within = sum(digits[1:], digits[0])
-        found.append(within + within.then("Sign") * group[0])
-    return sum(found[1:], found[0])
+        ranks = _ranks(texts, [patterns[place] for place in group])
+        offsets = ranks.then("Sign") * group[0]  # A text that is not in this group stays at 0.
+        found.append(ranks + offsets)
+    return reduce(add, found)
+
+
+def _ranks(texts: Value, patterns: list[Pattern]) -> Value:
+    """Return each text's place among a few patterns, counted from 1, or 0 if it matches none."""
+    # One expression for each binary digit of the place is far quicker than one for each pattern.
+    digits = []
+    for digit in range(len(patterns).bit_length()):
+        with_digit = [pattern for rank, pattern in enumerate(patterns, 1) if (rank >> digit) & 1]
+        digits.append(_matches(texts, with_digit) * 2**digit)
+    return reduce(add, digits)
 
 
 def _matches(texts: Value, patterns: list[Pattern]) -> Value:
@@ -52,31 +59,45 @@ def _either(patterns: list[Pattern]) -> str:
     """Return one expression for distinct patterns, in which neighbours share their common start."""
     if len(patterns) == 1:
         return "".join(patterns[0])
-    shared = len(list(takewhile(lambda pieces: len(set(pieces)) == 1, zip(*patterns, strict=False))))
-    branches = groupby((pattern[shared:] for pattern in patterns), lambda rest: rest[:1])
-    return f"{''.join(patterns[0][:shared])}(?:{'|'.join(_either(list(branch)) for _, branch in branches)})"
+    shared = 0
+    for pieces in zip(*patterns, strict=False):
+        if len(set(pieces)) > 1:
+            break
+        shared += 1
+    start = "".join(patterns[0][:shared])
+    rests = [pattern[shared:] for pattern in patterns]
+    branches = [_either(list(branch)) for _, branch in groupby(rests, lambda rest: rest[:1])]
+    return start + _alternatives(branches)
+
+
+def _alternatives(expressions: list[str]) -> str:
+    return "(?:" + "|".join(expressions) + ")"
 
 
 def _pattern(text: str) -> Pattern:
     """Return the pattern of the spellings whose `key` is this text. A whole number may end in .0 too."""
-    pieces = [_spellings(piece, not text.isascii()) for piece in _pieces().findall(text)]
-    return [*pieces, r"(?:\.0+)?"] if re.fullmatch(r"[-+]?\d+", text) else pieces
+    full_width = not text.isascii()
+    pattern = [_spellings(piece, full_width) for piece in _pieces().findall(text)]
+    if re.fullmatch(r"[-+]?\d+", text):
+        pattern.append(r"(?:\.0+)?")
+    return pattern
 
 
 @cache
 def _spellings(piece: str, full_width: bool) -> str:
     if piece == " ":
         return _SPACE
-    plain = "".join(_spellings(character, full_width) for character in piece) if piece[1:] else re.escape(piece)
+    plain = "".join(_spellings(character, full_width) for character in piece) if len(piece) > 1 else re.escape(piece)
     forms = [unicodedata.normalize("NFD", piece), *_sources(full_width).get(piece, ())]
     others = [re.escape(form) for form in forms if form != piece]
-    return f"(?:{'|'.join([plain, *others])})" if others else plain
+    return _alternatives([plain, *others]) if others else plain
 
 
 @cache
 def _pieces() -> re.Pattern[str]:
     """Return an expression that cuts text into characters, and runs such as ss that one character may stand for."""
-    runs = sorted((run for run in _sources(True) if run[1:]), key=len, reverse=True)
+    runs = [run for run in _sources(True) if len(run) > 1]
+    runs.sort(key=len, reverse=True)
     return re.compile("|".join([*map(re.escape, runs), "."]))
 
 
@@ -84,8 +105,12 @@ def _pieces() -> re.Pattern[str]:
 def _sources(full_width: bool) -> dict[str, list[str]]:
     """Return the characters that `key` rewrites by more than their case, under what it makes of them."""
     sources = defaultdict(list)
-    for character in map(chr, [*_LATIN, *_FULL_WIDTH] if full_width else _LATIN):
+    codes = [*_LATIN, *_FULL_WIDTH] if full_width else _LATIN
+    for character in map(chr, codes):
+        rewritten = key(character)
         lower = character.lower()
-        if key(character) != character and (lower == character or lower[1:]) and " " not in key(f"a{character}"):
-            sources[key(character)].append(character)
+        is_plain_capital = lower != character and len(lower) == 1
+        adds_space = " " in key(f"a{character}")
+        if rewritten != character and not is_plain_capital and not adds_space:
+            sources[rewritten].append(character)
     return dict(sources)
