@@ -78,7 +78,7 @@ def test_a_curve_that_ran_out_of_epochs_says_so():
 def test_only_the_papers_data_size_and_model_are_its_setting(task, row, setting):
     whole = replace(Task.from_dataset(datasets.load("digits")), source="mnist", bandwidths=(10.0, 5.0))
     row = {"model": "laplace", "n": len(whole.x), "n_test": len(whole.x_test)} | row
-    assert EXPERIMENTS["epochs"].original.setting(replace(whole, **task), row) == setting
+    assert EXPERIMENTS["epochs"].paper_setting.classify(replace(whole, **task), row) == setting
 
 
 def test_the_added_noise_line_is_not_called_the_bayes_risk(small, cli, tmp_path):

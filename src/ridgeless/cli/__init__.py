@@ -88,7 +88,9 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _report(error: Exception) -> int:
     """Tell the user whose fault the error is, and return the exit status."""
-    package = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
+    package = ""
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        package = error.name.partition(".")[0]
     expected = package in _EXTRAS or isinstance(error, InputError | OSError | MemoryError)
     if not expected or os.environ.get("RIDGELESS_TRACEBACK", "0") not in ("", "0"):
         for line in "".join(traceback.format_exception(error)).splitlines():

@@ -34,7 +34,10 @@ def open_data(data: str | Source | Dataset, target: str | None = None) -> Datase
     refuse_for_arrays(source.name, target=target)
     dataset = read_npz(source) if isinstance(source, Source) else source
     for name, train, test in (("x", dataset.x_train, dataset.x_test), ("y", dataset.y_train, dataset.y_test)):
-        if test is not None and (train.shape[1:], train.dtype.kind == "U") != (test.shape[1:], test.dtype.kind == "U"):
+        if test is None:
+            continue
+        only_one_is_text = (train.dtype.kind == "U") != (test.dtype.kind == "U")
+        if only_one_is_text or train.shape[1:] != test.shape[1:]:
             raise InputError(
                 f"{source.name}: the test {name} is {test.dtype} {test.shape}, but the training {name} "
                 f"is {train.dtype} {train.shape}. Give both the same columns."
@@ -43,5 +46,6 @@ def open_data(data: str | Source | Dataset, target: str | None = None) -> Datase
 
 
 def refuse_for_arrays(name: str, **options: object) -> None:
-    for option in (option for option, value in options.items() if value):
-        raise InputError(f"{name} has no named columns, so --{option} means nothing for it. Leave it out.")
+    for option, value in options.items():
+        if value:
+            raise InputError(f"{name} has no named columns, so --{option} means nothing for it. Leave it out.")

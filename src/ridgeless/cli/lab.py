@@ -94,7 +94,7 @@ def run(
     from ridgeless.datasets.catalogue import LOADERS
     from ridgeless.lab.experiments import find_experiment
     from ridgeless.lab.folder import open_folder
-    from ridgeless.lab.options import Options
+    from ridgeless.lab.options import Variations
     from ridgeless.lab.report import run_into
     from ridgeless.lab.runner import Runner
     from ridgeless.lab.wording import SETTINGS, describe_counts
@@ -102,17 +102,15 @@ def run(
 
     chosen = {name: find_experiment(name) for name in experiments}
     seed_list = _numbers("seeds", seeds, int)
-    varied = Options.checked(
+    varied = Variations.checked(
         seed,
         [_find_kernel(text) for text in _split(kernel)] or None,
         _numbers("bandwidth", bandwidth, float),
-        _numbers("noise", noise, lambda text: float(text[:-1]) / 100 if text.endswith("%") else float(text)),
+        _numbers("noise", noise, _share),
         _numbers("sizes", sizes, int),
         seed_list[0] if seed_list and len(seed_list) == 1 else seed_list,
         max_epochs,
     )
-    reading = {"decimal": decimal, "date-order": date_order, "encoding": encoding, "separator": separator}
-    layout = {"sheet": sheet, "header-row": header_row, "last-row": last_row}
     source: str | Dataset | None = data and data.lower()
     if data and (source not in LOADERS or Path(data).is_file()):
         style = options.read_options(decimal, date_order, encoding, separator, sheet, header_row, last_row)
@@ -123,12 +121,12 @@ def run(
     runner = Runner(scale, varied, source, folder / "cells")
     open_folder(folder)
 
-    given = [*({"data": data, "target": target} | reading | layout | {"scale": scale, "seed": seed}).items()]
-    given.append(("max-epochs", max_epochs))
-    lists = {"kernel": kernel, "bandwidth": bandwidth, "noise": noise, "sizes": sizes, "seeds": seeds}
-    for option, names in (lists | {"ignore": ignore, "keep": keep, "categorical": categorical}).items():
-        given += [(option, name) for name in names or ()]
-    words = [word for option, value in given if value is not None for word in (f"--{option}", str(value))]
+    arguments = _as_arguments(data=data, target=target)
+    arguments += _as_arguments(decimal=decimal, date_order=date_order, encoding=encoding, separator=separator)
+    arguments += _as_arguments(sheet=sheet, header_row=header_row, last_row=last_row)
+    arguments += _as_arguments(scale=scale, seed=seed, max_epochs=max_epochs)
+    arguments += _as_arguments(kernel=kernel, bandwidth=bandwidth, noise=noise, sizes=sizes, seeds=seeds)
+    arguments += _as_arguments(ignore=ignore, keep=keep, categorical=categorical)
     told: set[str] = set()
     for name, experiment in chosen.items():
         runner.track = partial(
@@ -138,7 +136,8 @@ def run(
             transient=True,
             disable=not sys.stderr.isatty(),
         )
-        for claim in run_into(folder, experiment, runner, shlex.join(["ridgeless", "lab", "run", name, *words])):
+        command = shlex.join(["ridgeless", "lab", "run", name, *arguments])
+        for claim in run_into(folder, experiment, runner, command):
             print(f"{claim['outcome']:<10}{claim['id']:<28}{claim['claim']}", flush=True)
             for setting, counts in claim["by_setting"].items():
                 print(f"{'':<40}in {SETTINGS[setting]}: {describe_counts(counts)}", flush=True)
@@ -174,6 +173,20 @@ def _numbers(option: str, given: list[str] | None, read: Callable[[str], float])
         raise InputError(f"--{option} takes {kind}, separated by commas; got {','.join(_split(given))!r}.") from None
 
 
+def _share(text: str) -> float:
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+
+
+def _as_arguments(**given: object) -> list[str]:
+    """Spell options as the command line takes them, so that the report can say how to run an experiment again."""
+    arguments = []
+    for option, values in given.items():
+        for value in values if isinstance(values, list) else [values]:
+            if value is not None:
+                arguments += [f"--{option.replace('_', '-')}", str(value)]
+    return arguments
+
+
 def _find_kernel(text: str) -> object:
     """Leave a built-in kernel's name as it is, and fetch FILE.py:NAME or MODULE:NAME, a kernel or its class."""
     place, colon, name = text.rpartition(":")
@@ -201,7 +214,8 @@ def _as_arrays(training: "TrainingData") -> "Dataset":
         # Without the target: features made from it would carry the clean labels past the added noise.
         encoding, x = fit_encoding(x, None, None, classes=False, keep=training.roles.kept, text=False)
         notes += [f"{name} is dropped: {reason}" for name, reason in encoding.dropped.items()]
-        notes += [f"rows with no target are skipped: {ranges(training.skipped)}"] if training.skipped else []
+        if training.skipped:
+            notes.append(f"rows with no target are skipped: {ranges(training.skipped)}")
         if training.task == "regression":
             y = y > np.median(y)
             notes.append("the target is numbers, so the classes are above and below its median")

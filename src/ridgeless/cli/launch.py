@@ -10,7 +10,7 @@ from datetime import timedelta
 from ridgeless.errors import InputError
 
 # How long a process waits for one that is alive but silent. One that has died is noticed at once.
-_PATIENCE = timedelta(minutes=30)
+_TIMEOUT = timedelta(minutes=30)
 
 
 def is_shared() -> bool:
@@ -38,7 +38,7 @@ def process_group(device: str) -> Iterator[None]:
                         "--nproc-per-node=gpu and name no GPU in --device, or give --device cpu."
                     )
                 torch.cuda.set_device(number)
-            torch.distributed.init_process_group("nccl" if on_gpu else "gloo", timeout=_PATIENCE)
+            torch.distributed.init_process_group("nccl" if on_gpu else "gloo", timeout=_TIMEOUT)
             stack.callback(torch.distributed.destroy_process_group)
         if not leads():
             stack.enter_context(redirect_stdout(io.StringIO()))

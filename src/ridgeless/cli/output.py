@@ -4,7 +4,6 @@ import json
 import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
 from typing import Any
 
 # A label's text, or its several lines. Empty ones are not printed.
@@ -23,7 +22,8 @@ def complain(kind: str, message: object) -> None:
 def print_fields(fields: Fields, width: int = 10) -> None:
     width = max([width, *map(len, fields)])
     for label, value in fields.items():
-        for place, line in enumerate(filter(None, [value] if isinstance(value, str) else value)):
+        lines = [value] if isinstance(value, str) else value
+        for place, line in enumerate(filter(None, lines)):
             print(f"{'' if place else label:<{width}}  {printable(line)}", flush=True)
 
 
@@ -41,13 +41,20 @@ def print_grid(rows: Sequence[Sequence[object]]) -> None:
 
 def some(names: Sequence[str], most: int = 8) -> str:
     """List the names, or the first few if there are many."""
-    shown = names if len(names) <= most else names[: most - 2]
-    return ", ".join(shown) + (f" and {len(names) - len(shown):,} more" if len(shown) < len(names) else "")
+    if len(names) <= most:
+        return ", ".join(names)
+    shown = names[: most - 2]
+    return f"{', '.join(shown)} and {len(names) - len(shown):,} more"
 
 
 def ranges(numbers: Iterable[int]) -> str:
     """Write rising numbers in the form "3, 7-9"."""
-    runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and number == runs[-1][-1] + 1:
+            runs[-1].append(number)
+        else:
+            runs.append([number])
     return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
 

@@ -10,7 +10,7 @@ from ridgeless.kernels import Kernel
 from ridgeless.lab import theory
 from ridgeless.lab.experiment import Experiment
 from ridgeless.lab.experiments import EXPERIMENTS, find_experiment
-from ridgeless.lab.options import Options
+from ridgeless.lab.options import Variations
 from ridgeless.lab.own_data import as_dataset
 from ridgeless.lab.runner import Row, Runner
 
@@ -74,11 +74,13 @@ def verdicts(table: pd.DataFrame, experiment: str | None = None) -> pd.DataFrame
 def _experiment_of(table: pd.DataFrame, name: str | None) -> Experiment:
     if not isinstance(table, pd.DataFrame) or not {"dataset", "model", "n", "seed"} <= set(table):
         raise InputError("Give the table that an experiment returned, as in lab.plot(lab.noise()).")
-    if not (name := name or table.attrs.get("experiment")):
+    name = name or table.attrs.get("experiment")
+    if not name:
         raise InputError('This table does not say which experiment made it. Name it, as in experiment="noise".')
     experiment = find_experiment(name.replace("_", "-"))
-    if absent := [column for column in experiment.keys + experiment.values if column not in table]:
-        raise InputError(f"This is not a table of {name}: it has no column {absent[0]!r}.")
+    for column in experiment.keys + experiment.values:
+        if column not in table:
+            raise InputError(f"This is not a table of {name}: it has no column {column!r}.")
     return experiment
 
 
@@ -96,7 +98,7 @@ def _as_function(name: str) -> Callable[..., pd.DataFrame]:
         seeds: int | Iterable[int] | None = None,
         max_epochs: int | None = None,
     ) -> pd.DataFrame:
-        options = Options.checked(seed, kernels, bandwidths, noise, sizes, seeds, max_epochs)
+        options = Variations.checked(seed, kernels, bandwidths, noise, sizes, seeds, max_epochs)
         runner = Runner(scale, options, as_dataset(data, y), finished=_FINISHED_CELLS)
         table = EXPERIMENTS[name].table(runner)
         table.attrs = {"experiment": name, "notes": runner.notes}

@@ -26,7 +26,9 @@ class Finding(NamedTuple):
 
     @property
     def outcome(self) -> str:
-        return "undecided" if self.holds is None else "holds" if self.holds else "fails"
+        if self.holds is None:
+            return "undecided"
+        return "holds" if self.holds else "fails"
 
 
 @dataclass(frozen=True)
@@ -51,14 +53,14 @@ class Claim:
         measured = "; ".join(f"{case['case']}: {case['measured']}".removeprefix(": ") for case in cases or found)
         return {
             "id": self.id,
-            "verdict": "not run" if not cases else "fails" if "fails" in outcomes else "holds",
+            "verdict": _worst(outcomes - {"undecided"}),
             "measured": measured or "this run has no data of the kind or size that the rule needs",
             "claim": for_table(self.statement, table),
             "rule": for_table(self.rule, table),
             "n": max((case["n"] for case in cases), default=None),
             "cases": cases,
             "undecided": [case for case in found if case["outcome"] == "undecided"],
-            "outcome": next((word for word in ("fails", "undecided", "holds") if word in outcomes), "not run"),
+            "outcome": _worst(outcomes),
             "by_setting": count_outcomes(found),
         }
 
@@ -66,7 +68,8 @@ class Claim:
         for names, rows in groups(table, by):
             stopped = rows["fit"].eq(OUT_OF_EPOCHS) if "fit" in rows else pd.Series(False, rows.index)
             finished = rows[~stopped]
-            if finding := self._find(finished):
+            finding = self._find(finished)
+            if finding:
                 by_seed = {seed: self._find(part) for seed, part in finished.groupby("seed")}
                 yield self._case(names, finished, finding, {seed: one for seed, one in by_seed.items() if one})
             if stopped.any():
@@ -97,6 +100,10 @@ class Claim:
                 {"seed": int(seed), "outcome": one.outcome, "measured": one.measured} for seed, one in by_seed.items()
             ],
         }
+
+
+def _worst(outcomes: set[str]) -> str:
+    return next((outcome for outcome in ("fails", "undecided", "holds") if outcome in outcomes), "not run")
 
 
 def count_outcomes(cases: Sequence[Verdict]) -> dict[str, dict[str, int]]:

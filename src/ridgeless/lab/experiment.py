@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from ridgeless.lab.claims import Claim, Verdict
-from ridgeless.lab.published import Original
+from ridgeless.lab.published import PaperSetting
 from ridgeless.lab.runner import Runner
 from ridgeless.lab.tidy import at_largest_n, select
 
@@ -40,7 +40,7 @@ class Experiment:
     keys: list[str]
     values: list[str]
     where: str = ""
-    original: Original = Original()  # noqa: RUF009 (it is frozen)
+    paper_setting: PaperSetting = PaperSetting()  # noqa: RUF009 (it is frozen)
     axes: tuple[str, ...] = ()  # those of "n" and "noise" that the experiment varies by itself
     ignores: tuple[str, ...] = ()  # options that mean nothing here
 
@@ -51,14 +51,15 @@ class Experiment:
             if getattr(runner.options, option):
                 runner.warn(f"{self.id} has no use for the {option} that you chose.")
         table = self.run(runner)
-        settings = [self.original.setting(runner.task(row["dataset"]), row) for row in table.to_dict("records")]
+        rows = table.to_dict("records")
+        settings = [self.paper_setting.classify(runner.task(row["dataset"]), row) for row in rows]
         return table.assign(setting=settings)
 
     def conditions(self, table: pd.DataFrame) -> list[str]:
         """Return the columns that the user varied, whose values must not be averaged together."""
         columns = [column for column in ("bandwidth", "noise", "n") if column in table and column not in self.axes]
-        counts = table.groupby(["dataset", "model"])[columns].nunique().max() if columns else {}
-        return [column for column in columns if counts[column] > 1]
+        fits = table.groupby(["dataset", "model"])
+        return [column for column in columns if fits[column].nunique().max() > 1]
 
     def judge(self, table: pd.DataFrame) -> list[Verdict]:
         return [claim.judge(table, self.conditions(table)) for claim in self.claims]

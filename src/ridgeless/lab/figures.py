@@ -1,6 +1,7 @@
 """Draw an experiment's charts, as one PNG for each panel or as one figure of them all."""
 
 import io
+import math
 from collections.abc import Iterator
 from itertools import cycle
 from pathlib import Path
@@ -57,7 +58,7 @@ def draw_together(experiment: Experiment, table: pd.DataFrame) -> Figure:
     if not panels:
         raise InputError(f"The table has no rows that a chart of {experiment.id} shows.")
     across = 2 if len(panels) == 4 else min(len(panels), _PANELS_ACROSS)
-    down = -(-len(panels) // across)
+    down = math.ceil(len(panels) / across)
     figure = _NotebookFigure(figsize=(_WIDTH * across, _HEIGHT * down), layout="constrained")
     for place, panel in zip(figure.subfigures(down, across, squeeze=False).flat, panels, strict=False):
         _draw_panel(place, *panel)
@@ -78,7 +79,8 @@ def _panels(experiment: Experiment, table: pd.DataFrame) -> Iterator[Panel]:
 
 def _draw_panel(figure: Figure | SubFigure, chart: Chart, title: str, rows: pd.DataFrame) -> None:
     axes = figure.subplots()
-    entries = (_draw_bars if _is_text(rows[chart.x]) else _draw_lines)(axes, chart, rows)
+    draw_series = _draw_bars if _is_text(rows[chart.x]) else _draw_lines
+    entries = draw_series(axes, chart, rows)
     _style_axes(axes, chart, rows)
     axes.set_title(title if len(title) < 50 else f"…{title[-48:]}", fontsize=10, parse_math=False)
     labels = [entry.get_label().lstrip("_")[:24] for entry in entries]
@@ -120,7 +122,8 @@ def _draw_lines(axes: Axes, chart: Chart, rows: pd.DataFrame) -> list[Any]:
             marker = "o" if len(spread) < 25 else ""
             axes.plot(spread["mean"], color=colours[model], linestyle=dash, marker=marker, markersize=3.5)
             axes.fill_between(spread.index, spread["min"], spread["max"], color=colours[model], alpha=0.15, lw=0)
-            if chart.reference and (known := line.dropna(subset=chart.reference)).size:
+            if chart.reference and line[chart.reference].notna().any():
+                known = line.dropna(subset=chart.reference)
                 # A reference that differs between the models takes each one's colour.
                 shared = styled.groupby(chart.x)[chart.reference].nunique().max() <= 1
                 reference = known.groupby(chart.x)[chart.reference].mean().astype(float)
@@ -129,6 +132,14 @@ def _draw_lines(axes: Axes, chart: Chart, rows: pd.DataFrame) -> list[Any]:
     if chart.reference and rows[chart.reference].notna().any():
         legend.append(Line2D([], [], color=_GREY, linewidth=3.5, alpha=0.5, label=label(chart.reference, rows)))
     return legend
+
+
+def _percent_tick(value: float, position: int) -> str:
+    return f"{100 * value:g}%"
+
+
+def _number_tick(value: float, position: int) -> str:
+    return f"{value:,g}"
 
 
 def _style_axes(axes: Axes, chart: Chart, rows: pd.DataFrame) -> None:
@@ -149,7 +160,6 @@ def _style_axes(axes: Axes, chart: Chart, rows: pd.DataFrame) -> None:
                 if positive.max() < 50 * positive.min():
                     axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axis.set_minor_formatter(NullFormatter())
-        percent = is_share(column)
-        axis.set_major_formatter(FuncFormatter(lambda v, _, p=percent: f"{100 * v:g}%" if p else f"{v:,g}"))
+        axis.set_major_formatter(FuncFormatter(_percent_tick if is_share(column) else _number_tick))
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)

@@ -4,7 +4,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,10 +18,16 @@ from ridgeless.lab.task import Task
 
 KERNELS = ("laplace", "gaussian")
 TOL = 1e-3
-# A run has diverged when its residual is this many times the least that it has had.
-_DIVERGED = 3
-# From this many rows an epoch is so dear that a finished labelling of many columns must not ride along.
-_ALONE_FROM = 20_000
+# A run has diverged when its residual has grown by this factor from its least.
+_DIVERGENCE_FACTOR = 3
+# On more rows an epoch is so dear that a finished labelling of many columns must not ride along.
+_MIN_ROWS_TO_FIT_ALONE = 20_000
+
+
+class _Snapshot(NamedTuple):
+    coef: Array
+    train_scores: Array
+    epoch: int | None = None
 
 
 @dataclass(frozen=True)
@@ -54,19 +60,20 @@ def kernel_machine(task: Task, name: str, **settings: Any) -> KernelRegressor:
 def interpolate(task: Task, name: str, labellings: list[Array], **settings: Any) -> list[ScoredFit]:
     """Fit the interpolant of least norm for each labelling, or the ridge fit if `settings` has a ridge."""
     last: deque[FitState] = deque(maxlen=1)
-    model = kernel_machine(task, name, callback=last.append, **settings).fit(task.x, _targets(task, labellings))
+    model = kernel_machine(task, name, callback=last.append, **settings)
+    model.fit(task.x, _targets(task, labellings))
     # A converged fit ends on a verified pass, which saves computing its training scores again.
     scores = last[0].train_scores if last[0].residual == model.residual_ else model.predict(task.x)
-    snapshots = [(*part, None) for part in _split(model.dual_coef_, scores, len(labellings))]
+    snapshots = _split(_Snapshot(model.dual_coef_, scores), len(labellings))
     return _scored_fits(task, model, snapshots, labellings)
 
 
 def train_by_epoch(task: Task, name: str, epochs: int, seed: int) -> list[ScoredFit]:
     """Run EigenPro on the task's labels, and return the fit after each epoch."""
-    snapshots: list[Any] = []
+    snapshots: list[_Snapshot] = []
 
     def record(state: FitState) -> bool:
-        snapshots[state.n_iter - 1 :] = [(state.dual_coef, state.train_scores, state.n_iter)]
+        snapshots[state.n_iter - 1 :] = [_Snapshot(state.dual_coef, state.train_scores, state.n_iter)]
         return False
 
     model = _eigenpro(task, name, [task.labels], epochs, seed, record)
@@ -75,18 +82,19 @@ def train_by_epoch(task: Task, name: str, epochs: int, seed: int) -> list[Scored
 
 def overfit(task: Task, name: str, labellings: list[Array], epochs: int, seed: int, **settings: Any) -> list[ScoredFit]:
     """Run EigenPro on each labelling until it misclassifies no training row, or for at most `epochs`."""
-    if len(labellings) > 1 and task.classes > 2 and len(task.x) >= _ALONE_FROM:
+    if len(labellings) > 1 and task.classes > 2 and len(task.x) >= _MIN_ROWS_TO_FIT_ALONE:
         return [fit for labels in labellings for fit in overfit(task, name, [labels], epochs, seed, **settings)]
-    latest: dict[int, Any] = {}
+    latest: dict[int, _Snapshot] = {}
     done: set[int] = set()
 
     def record(state: FitState) -> bool:
         if state.n_iter == 1:
             done.clear()
-        for i, (coef, scores) in enumerate(_split(state.dual_coef, state.train_scores, len(labellings))):
+        together = _Snapshot(state.dual_coef, state.train_scores, state.n_iter)
+        for i, snapshot in enumerate(_split(together, len(labellings))):
             if i not in done:
-                latest[i] = coef, scores, state.n_iter
-                if task.error(scores, labellings[i]) == 0:
+                latest[i] = snapshot
+                if task.error(snapshot.train_scores, labellings[i]) == 0:
                     done.add(i)
         return len(done) == len(labellings)
 
@@ -127,7 +135,7 @@ def _eigenpro(
 
     def watch(state: FitState) -> bool:
         nonlocal least, diverged
-        diverged = not state.residual <= _DIVERGED * least
+        diverged = not state.residual <= _DIVERGENCE_FACTOR * least
         least = min(least, max(state.residual, TOL))  # below the tolerance, round-off makes the residual jump
         return diverged or finished(state)
 
@@ -147,15 +155,21 @@ def _targets(task: Task, labellings: list[Array]) -> Array:
     return np.hstack([task.encode(labels) for labels in labellings])
 
 
-def _split(coef: Array, scores: Array, parts: int) -> list[tuple[Array, Array]]:
-    return list(zip(np.hsplit(coef, parts), np.hsplit(scores, parts), strict=True))
+def _split(together: _Snapshot, parts: int) -> list[_Snapshot]:
+    """Give each labelling its own columns."""
+    coefs = np.hsplit(together.coef, parts)
+    scores = np.hsplit(together.train_scores, parts)
+    return [_Snapshot(*pair, together.epoch) for pair in zip(coefs, scores, strict=True)]
 
 
-def _scored_fits(task: Task, model: KernelRegressor, snapshots: list[Any], labellings: list[Array]) -> list[ScoredFit]:
-    tests = scores_with(model, [coef for coef, _, _ in snapshots], task.x_test)
+def _scored_fits(
+    task: Task, model: KernelRegressor, snapshots: list[_Snapshot], labellings: list[Array]
+) -> list[ScoredFit]:
+    tests = scores_with(model, [snapshot.coef for snapshot in snapshots], task.x_test)
     functions = []
     for (coef, train, epoch), test, labels in zip(snapshots, tests, labellings, strict=True):
         targets = task.encode(labels)
         residual = np.linalg.norm(train + model.ridge * coef - targets) / np.linalg.norm(targets)
-        functions.append(ScoredFit(train, test, float(np.sqrt(max(np.vdot(coef, train), 0))), float(residual), epoch))
+        norm = np.sqrt(np.vdot(coef, train).clip(min=0))  # ‖f‖² = αᵀKα
+        functions.append(ScoredFit(train, test, float(norm), float(residual), epoch))
     return functions

@@ -18,7 +18,7 @@ _DRAFTS = (f"{MANIFEST}.part", ".ridgeless-*.tmp")
 def open_folder(folder: Path) -> dict[str, Any]:
     """Create the folder or resume it, and return its manifest. A folder of anything else is refused."""
     path = folder / MANIFEST
-    if not folder.exists() or (folder.is_dir() and all(any(map(file.match, _DRAFTS)) for file in folder.iterdir())):
+    if not folder.exists() or (folder.is_dir() and all(map(_is_draft, folder.iterdir()))):
         write_atomically(path, json.dumps({"ridgeless_lab_format": FORMAT, "experiments": {}}))
     try:
         manifest = json.loads(path.read_text(encoding="utf-8"))
@@ -28,6 +28,10 @@ def open_folder(folder: Path) -> dict[str, Any]:
     if version > FORMAT:
         raise InputError(f"{folder} was written by a newer ridgeless (format {version}). Upgrade, or choose another.")
     return manifest
+
+
+def _is_draft(path: Path) -> bool:
+    return any(map(path.match, _DRAFTS))
 
 
 def write_atomically(path: Path, text: str) -> None:

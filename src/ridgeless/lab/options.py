@@ -18,7 +18,7 @@ _SEED = "a whole number from 0 to 2³¹ − 1"
 
 
 @dataclass(frozen=True)
-class Options:
+class Variations:
     seed: int = 0
     kernels: dict[str, Kernel] = field(default_factory=dict)  # by the name that the tables show
     bandwidths: tuple[float, ...] = ()
@@ -37,7 +37,7 @@ class Options:
         sizes: Any = None,
         seeds: Any = None,
         max_epochs: Any = None,
-    ) -> "Options":
+    ) -> "Variations":
         """Check the user's values, each one or several. A lone number for `seeds` counts from `seed`."""
         _require("seed", seed, _is_seed, _SEED)
         if isinstance(seeds, Integral):

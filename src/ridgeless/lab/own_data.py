@@ -27,7 +27,8 @@ def as_dataset(data: Any, y: Any = None) -> str | Dataset | None:
     if isinstance(y, str):
         if y not in list(getattr(data, "columns", ())):
             raise InputError(f"The rows have no column {y!r}. Give a data frame's column, or the targets themselves.")
-        data, y = data[[column for column in data.columns if column != y]], data[y]
+        others = [column for column in data.columns if column != y]
+        return Dataset("your data", data[others], data[y])
     return Dataset("your data", data, y)
 
 
@@ -88,8 +89,6 @@ def _finite_rows(x: Any, name: str) -> Array:
 def _plain_targets(y: Array) -> Array:
     """Flatten a lone column, and turn objects into text unless they are all numbers."""
     y = y[:, 0] if y.shape[1:] == (1,) else y
-    return np.array(y.tolist()) if y.dtype == object and pd.api.types.infer_dtype(y) == "floating" else _as_text(y)
-
-
-def _as_text(y: Array) -> Array:
-    return y.astype(str) if y.dtype == object else y
+    if y.dtype != object:
+        return y
+    return np.array(y.tolist()) if pd.api.types.infer_dtype(y) == "floating" else y.astype(str)

@@ -5,7 +5,6 @@ They also shrink the rate after every epoch, which on a sample, with few steps t
 soon. A constant rate is too noisy to fit the last rows of a large set, so ours shrinks when the loss fails to fall.
 """
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -33,13 +32,16 @@ def overfit_network(task: Task, labels: Array, depth: int, epochs: int, seed: in
     """Run SGD on the cross-entropy until no training row is misclassified, or for at most `epochs`."""
     centre = task.x.mean(axis=0)
     spread = np.std(task.x - centre) or 1.0
-    x, x_test = (torch.tensor((rows - centre) / spread, dtype=torch.float32) for rows in (task.x, task.x_test))
+    x = torch.tensor((task.x - centre) / spread, dtype=torch.float32)
+    x_test = torch.tensor((task.x_test - centre) / spread, dtype=torch.float32)
     targets = torch.tensor(task.encode(labels).clip(min=0), dtype=torch.float32)
     loss = nn.BCEWithLogitsLoss() if task.classes == 2 else nn.CrossEntropyLoss()
 
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
-        hidden = [m for a, b in pairwise([x.shape[1], *[WIDTH] * depth]) for m in (_Linear(a, b), nn.ReLU())]
+        hidden: list[nn.Module] = []
+        for inputs in [x.shape[1]] + [WIDTH] * (depth - 1):
+            hidden += [_HiddenLayer(inputs, WIDTH), nn.ReLU()]
         network = nn.Sequential(*hidden, nn.Linear(WIDTH, targets.shape[1])).float()
         predict = torch.no_grad()(network.forward)
         optimiser = torch.optim.SGD(network.parameters(), RATE, MOMENTUM, fused=True)
@@ -53,13 +55,13 @@ def overfit_network(task: Task, labels: Array, depth: int, epochs: int, seed: in
                 optimiser.step()
             scores = predict(x)
             schedule.step(float(loss(scores, targets)))
-            epoch = epoch + 1
+            epoch += 1
             train_error = task.error(scores.numpy(), labels)
     test_error = task.error(predict(x_test).numpy(), task.test_labels)
     return {"epochs": epoch, "train_error": train_error, "test_error": test_error}
 
 
-class _Linear(nn.Linear):
+class _HiddenLayer(nn.Linear):
     """A linear layer on our own matrix product, which is quicker than torch's on AMD processors."""
 
     def forward(self, x: Tensor) -> Tensor:
@@ -75,4 +77,5 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor]:
         x, weight = context.saved_tensors
-        return matmul(gradient, weight) if context.needs_input_grad[0] else None, matmul(gradient.T, x)
+        x_gradient = matmul(gradient, weight) if context.needs_input_grad[0] else None
+        return x_gradient, matmul(gradient.T, x)

@@ -18,7 +18,7 @@ from ridgeless.datasets.files import MissingDataError
 from ridgeless.errors import InputError
 from ridgeless.files.dataset import Dataset
 from ridgeless.lab.folder import FORMAT, write_atomically
-from ridgeless.lab.options import Options
+from ridgeless.lab.options import Variations
 from ridgeless.lab.task import Task
 from ridgeless.lab.wording import ADDED_NOISE, BAYES_RISK
 
@@ -55,7 +55,7 @@ class Runner:
     def __init__(
         self,
         scale: str,
-        options: Options,
+        options: Variations,
         data: str | Dataset | None = None,
         cells: Path | None = None,
         finished: dict[str, Row] | None = None,
@@ -90,15 +90,16 @@ class Runner:
 
         An experiment that adds no noise of its own asks for `noisy` tasks, one for each of the user's levels.
         """
-        found = [self.user_task] if self.user_task else [task for data in wanted if (task := self._find(data))]
+        found = [self.user_task] if self.user_task else list(filter(None, map(self._find, wanted)))
         self._tasks |= {task.name: task for task in found}
         own = self.options.own_kernels
-        chosen = bool(self.options.bandwidths)
+        chosen = [(width, width) for width in self.options.bandwidths]
+        levels = self.options.noise if noisy and self.options.noise else [None]
         return [
-            replace(task, bandwidths=pair, chosen_bandwidth=chosen, noise=noise, own_kernels=own)
+            replace(task, bandwidths=pair, chosen_bandwidth=bool(chosen), noise=noise, own_kernels=own)
             for task in found
-            for pair in [(width, width) for width in self.options.bandwidths] or [task.bandwidths]
-            for noise in (noisy and self.options.noise) or [None]
+            for pair in chosen or [task.bandwidths]
+            for noise in levels
         ]
 
     def task(self, name: str) -> Task:
@@ -157,29 +158,37 @@ class Runner:
         }
         if "epochs" in settings:  # the first release trained by another EigenPro and another network
             key["trainers"] = 2
-        name = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]
-        path = self._cells and self._cells / f"{name}.json"
-        if name in self._finished:
-            cell = self._finished[name]
-        elif path and path.exists():
-            try:
-                cell = json.loads(path.read_text(encoding="utf-8"))
-            except ValueError:
-                raise InputError(f"{path} is damaged. Delete it, and that cell will run again.") from None
-        else:
-            cell = key | _run(measure, task.sample(rows, test_rows, seed), seed, settings)
-            if path:
-                write_atomically(path, json.dumps(cell))
-        self._finished[name] = cell
+        cell = self._cached(key, lambda: _run(measure, task.sample(rows, test_rows, seed), seed, settings))
 
         if task.note:
             self.note(f"{task.name}: {task.note}.")
         for message in cell["warnings"]:
             self.note(f"{task.name}, n = {rows:,}, {settings.get('kernel', 'all models')}: {message}")
-        varied: Row = {"bandwidth": task.bandwidths[0]} if self.options.bandwidths else {}
-        varied |= {"noise": task.noise} if task.noise is not None else {}
+        varied: Row = {}
+        if self.options.bandwidths:
+            varied["bandwidth"] = task.bandwidths[0]
+        if task.noise is not None:
+            varied["noise"] = task.noise
         floor = {"floor": ADDED_NOISE if task.bayes_risk is None else BAYES_RISK}
         return [varied | row | (floor if "bayes_risk" in row else {}) for row in cell["table"]]
+
+    def _cached(self, key: Row, run: Callable[[], Row]) -> Row:
+        """Return the cell with this key from memory or from the folder, or else run it and keep it in both."""
+        name = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]
+        if name in self._finished:
+            return self._finished[name]
+        path = self._cells and self._cells / f"{name}.json"
+        if path and path.exists():
+            try:
+                cell = json.loads(path.read_text(encoding="utf-8"))
+            except ValueError:
+                raise InputError(f"{path} is damaged. Delete it, and that cell will run again.") from None
+        else:
+            cell = key | run()
+            if path:
+                write_atomically(path, json.dumps(cell))
+        self._finished[name] = cell
+        return cell
 
     def _find(self, data: str | Dataset) -> Task | None:
         """Load a set, or note why it cannot be had. Digits stand in for a missing MNIST."""
@@ -208,6 +217,7 @@ def _run(measure: Measure, task: Task, seed: int, settings: Row) -> Row:
         common = {"dataset": task.name, "n": task.n_sampled, "n_test": len(task.x_test), "seed": seed}
         table = [common | row for row in measure(task, seed, **settings)]
     messages = [str(warning.message) for warning in caught]
-    if repeats := task.n_sampled - len(task.x):
+    repeats = task.n_sampled - len(task.x)
+    if repeats:
         messages.append(f"{repeats:,} repeated row(s) dropped.")
     return {"table": table, "warnings": messages}

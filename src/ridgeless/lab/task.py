@@ -1,6 +1,7 @@
 """A data set as the lab needs it: classes, a test part, and a bandwidth for each kernel."""
 
 import hashlib
+import math
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,8 +21,12 @@ from ridgeless.lab.own_data import as_numbers
 
 # σ for the Laplace and the Gaussian kernel, where the paper states them.
 _BANDWIDTHS = {
-    **dict.fromkeys(["mnist", "cifar10", "svhn"], (10.0, 5.0)),
-    **{"timit": (20.0, 16.0), "hint-s": (20.0, 11.0), "20news": (0.1, 0.1)},
+    "mnist": (10.0, 5.0),
+    "cifar10": (10.0, 5.0),
+    "svhn": (10.0, 5.0),
+    "timit": (20.0, 16.0),
+    "hint-s": (20.0, 11.0),
+    "20news": (0.1, 0.1),
 }
 # How far each kernel is from Laplace toward Gaussian: 1 − 1/2ν for a Matérn kernel of smoothness ν.
 # Any other kernel takes the Laplace kernel's bandwidth.
@@ -60,7 +65,10 @@ class Task:
         y = data.y_train
         if data.x_test is None or data.y_test is None:
             test = np.random.default_rng(0).permutation(len(x)) % 5 == 0
-            x, y, x_test, y_test = x[~test], y[~test], x[test], y[test]
+            x_test = x[test]
+            y_test = y[test]
+            x = x[~test]
+            y = y[~test]
             notes.append("a random fifth is held out for testing")
         else:
             x_test = data.x_test
@@ -79,9 +87,19 @@ class Task:
         else:
             median = float(f"{auto_bandwidth(x, Laplace()):.3g}")
             bandwidths = median, median / 2
-        train, held_out = np.split(labels, [len(x)])
-        facts = len(values), bandwidths, data.bayes_risk, "; ".join(notes), len(x)
-        return cls(data.name, source, x, train, x_test, held_out, *facts)
+        return cls(
+            name=data.name,
+            source=source,
+            x=x,
+            labels=labels[: len(x)],
+            x_test=x_test,
+            test_labels=labels[len(x) :],
+            classes=len(values),
+            bandwidths=bandwidths,
+            bayes_risk=data.bayes_risk,
+            note="; ".join(notes),
+            n_sampled=len(x),
+        )
 
     @cached_property
     def fingerprint(self) -> str:
@@ -96,7 +114,7 @@ class Task:
 
     def _probe(self, kernel: str) -> Array:
         """Fit a few rows. That checks a user's kernel, and tells it from an edited one of the same name."""
-        x = self.x[:: -(-len(self.x) // 64)]
+        x = self.x[:: math.ceil(len(self.x) / 64)]
         model = KernelRegressor(self.kernel(kernel), bandwidth=self.bandwidth(kernel), ridge=1.0)
         with warnings.catch_warnings(action="ignore"):  # the experiment's own fits will warn
             return model.fit(x, np.linspace(0, 1, len(x))).dual_coef_.astype(np.float32)
@@ -118,8 +136,9 @@ class Task:
 
     def with_first_label(self) -> "Task":
         """Keep only the first of several labels, for methods that take one."""
-        train, test = (labels.reshape(len(labels), -1)[:, 0] for labels in (self.labels, self.test_labels))
-        return replace(self, labels=train, test_labels=test)
+        if self.labels.ndim == 1:
+            return self
+        return replace(self, labels=self.labels[:, 0], test_labels=self.test_labels[:, 0])
 
     def kernel(self, name: str) -> Kernel:
         return self.own_kernels.get(name) or resolve_kernel(name)

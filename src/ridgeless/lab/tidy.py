@@ -15,10 +15,11 @@ def select(table: pd.DataFrame, where: str) -> pd.DataFrame:
 
 def groups(table: pd.DataFrame, by: Sequence[str]) -> Iterator[tuple[list[str], pd.DataFrame]]:
     """Yield each group's rows, with its values of `by` in words."""
-    if not by and len(table):
+    if by:
+        for values, rows in table.groupby(list(by), sort=False):
+            yield [describe_value(column, value) for column, value in zip(by, values, strict=True)], rows
+    elif len(table):
         yield [], table
-    for values, rows in table.groupby(list(by), sort=False) if by else ():
-        yield [describe_value(column, value) for column, value in zip(by, values, strict=True)], rows
 
 
 def at_largest_n(table: pd.DataFrame) -> pd.DataFrame:

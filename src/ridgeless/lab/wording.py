@@ -57,7 +57,9 @@ def describe_counts(counts: Mapping[str, int]) -> str:
     """Put a setting's counts of cases in the form "3 of 4 hold, 1 undecided"."""
     decided = counts["holds"] + counts["fails"]
     parts = [f"{counts['holds']} of {decided} hold"] if decided else []
-    return ", ".join([*parts, f"{counts['undecided']} undecided"] if counts["undecided"] else parts)
+    if counts["undecided"]:
+        parts.append(f"{counts['undecided']} undecided")
+    return ", ".join(parts)
 
 
 def format_points(difference: float) -> str:

@@ -52,9 +52,9 @@ class PairwiseKernel:
         if any(map(sparse.issparse, rows)):
             return None
         if self.metric == "linear":
-            return ScaledKernel(_Polynomial())
+            return ScaledKernel(_PairwisePolynomial())
         if self.metric in ("poly", "polynomial"):
-            return ScaledKernel(_Polynomial(gamma, self.coef0, self.degree))
+            return ScaledKernel(_PairwisePolynomial(gamma, self.coef0, self.degree))
         return None
 
 
@@ -119,7 +119,7 @@ class Pairwise(Function):
 
 
 @dataclass(frozen=True)
-class _Polynomial(Kernel):
+class _PairwisePolynomial(Kernel):
     """(gamma·x·z + coef0)^degree, which by default is the linear kernel."""
 
     gamma: float = 1.0

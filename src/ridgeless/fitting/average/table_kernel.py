@@ -23,7 +23,7 @@ from ridgeless.kernels.ramps import OnRamps, Ramps
 _DEVIATIONS = 1.5, 0.45, 2.0, 3.0
 
 
-class Term(NamedTuple):
+class TableTerm(NamedTuple):
     """amplitude·formula(weights ∘ inputs), where the inputs are some columns or, with None, the ramps."""
 
     formula: ColumnKernel
@@ -71,21 +71,21 @@ class TableKernel:
         groups = [like.new_full((size,), value) for size, value in zip(self._sizes, _DEVIATIONS, strict=True)]
         return torch.cat(groups)
 
-    def terms(self, logs: Tensor) -> list[Term]:
+    def terms(self, logs: Tensor) -> list[TableTerm]:
         by_column, by_ramp, by_term, amplitudes = logs.exp().split(self._sizes)
         by_column = by_column.view(3, -1)
         amplitudes = self.amplitude * amplitudes
         own = self.first_weights[0] * by_term[0] * by_column[0, self.owners]
-        found = [Term(self.radial, list(range(len(own))), own, amplitudes[0])]
+        found = [TableTerm(self.radial, list(range(len(own))), own, amplitudes[0])]
         if self.ramps.columns:
             on_ramps = self.first_weights[1] * by_column[1:, list(self.ramps.columns)] * by_ramp
-            found.append(Term(Gaussian(), None, by_term[1] * on_ramps[0], amplitudes[1]))
-            found.append(Term(Linear(), None, 0.7 * by_term[2] * on_ramps[1], torch.ones_like(amplitudes[2])))
+            found.append(TableTerm(Gaussian(), None, by_term[1] * on_ramps[0], amplitudes[1]))
+            found.append(TableTerm(Linear(), None, 0.7 * by_term[2] * on_ramps[1], torch.ones_like(amplitudes[2])))
         for place, (block, weights) in enumerate(zip(self.blocks, self.first_weights[2:], strict=True), 3):
-            found.append(Term(Matern32(), block, by_term[place] * weights, amplitudes[place]))
+            found.append(TableTerm(Matern32(), block, by_term[place] * weights, amplitudes[place]))
         return found
 
-    def inputs(self, logs: Tensor, x: Tensor) -> Iterator[tuple[Term, Tensor]]:
+    def inputs(self, logs: Tensor, x: Tensor) -> Iterator[tuple[TableTerm, Tensor]]:
         """Yield each term with its weighted inputs for these rows."""
         ramps = self.ramps(x)
         for term in self.terms(logs):

@@ -69,13 +69,14 @@ def _growth(runner: Runner, level: float) -> pd.DataFrame:
 def _trivial_while_gap_stays(rows: pd.DataFrame) -> Finding:
     value = mean_by(rows, ["quantity", "n"], "value")
     bound = value["Rademacher"].iloc[-1]
-    (before, gap) = value["true gap"].iloc[-2:]
+    before, gap = value["true gap"].iloc[-2:]
     measured = f"bound {bound:.2f}, gap {before:.2f} then {gap:.2f}"
     return Finding(bound >= 0.5 and abs(gap - before) <= 0.05, measured, bound, "as the bound")
 
 
 def _grows_as_in_theorem(rows: pd.DataFrame) -> Finding:
-    measured, fitted = (np.log(mean_by(rows, "n", column)) for column in ("norm", "growth"))
+    measured = np.log(mean_by(rows, "n", "norm"))
+    fitted = np.log(mean_by(rows, "n", "growth"))
     explained = 1 - np.square(measured - fitted).mean() / measured.var(ddof=0)
     power = growth_exponent(rows, "norm")
     return Finding(explained >= 0.95 and power > 0.5, f"R² = {explained:.3f}, about n^{power:.1f}", explained, "as R²")
@@ -91,7 +92,7 @@ EXPERIMENT = Experiment(
     paper="For a smooth kernel, any function that t-overfits noisy data has a norm above A·exp(B·n^(1/d)), so "
     "bounds that are polynomial in the norm become trivial as n grows.",
     run=run,
-    original=noise.ORIGINAL,
+    paper_setting=noise.PAPER_SETTING,
     axes=("n",),
     ignores=("max_epochs",),
     charts=[

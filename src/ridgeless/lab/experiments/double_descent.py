@@ -1,13 +1,11 @@
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from sklearn.kernel_approximation import RBFSampler
-from torch import Tensor
 
 from ridgeless.estimators import KernelRegressor
-from ridgeless.kernels import Kernel
+from ridgeless.kernels import Linear
 from ridgeless.lab import fits
 from ridgeless.lab.claims import Claim, Finding, in_points
 from ridgeless.lab.experiment import Chart, Experiment
@@ -20,12 +18,6 @@ RATIOS = (0.05, 0.1, 0.25, 0.5, 0.8, 1.0, 1.25, 2.0, 4.0, 8.0)
 RIDGE = 1e-7
 # The features take 8n² numbers.
 MAX_ROWS = 2500
-
-
-@dataclass(frozen=True)
-class Linear(Kernel):
-    def tile(self, x: Tensor, z: Tensor) -> Tensor:
-        return x @ z.T
 
 
 def measure(task: Task, seed: int, ratios: tuple[float, ...], ridge: float) -> Iterator[Row]:
@@ -41,10 +33,10 @@ def measure(task: Task, seed: int, ratios: tuple[float, ...], ridge: float) -> I
         model = KernelRegressor(
             Linear(), bandwidth=1, ridge=ridge, fit_intercept=False, solver="direct", dtype="float64"
         )
-        weights = features.T @ model.fit(features, task.encode(task.labels)).dual_coef_
-        fit = fits.ScoredFit(
-            features @ weights, sampler.transform(x_test) @ weights, float(np.linalg.norm(weights)), model.residual_
-        )
+        model.fit(features, task.encode(task.labels))
+        weights = features.T @ model.dual_coef_
+        test_scores = sampler.transform(x_test) @ weights
+        fit = fits.ScoredFit(features @ weights, test_scores, float(np.linalg.norm(weights)), model.residual_)
         yield {"model": "gaussian", "feature_ratio": ratio} | fit.measures(task, task.labels) | reference
 
 
@@ -56,7 +48,8 @@ def run(runner: Runner) -> pd.DataFrame:
 
 
 def _peaks_at_n(rows: pd.DataFrame) -> Finding:
-    error, norm = (mean_by(rows, "feature_ratio", column) for column in ("test_error", "norm"))
+    error = mean_by(rows, "feature_ratio")
+    norm = mean_by(rows, "feature_ratio", "norm")
     peak = f"error {error.max():.1%} at {error.idxmax():g}·n, norm {norm.max():.3g} at {norm.idxmax():g}·n"
     return Finding(error.idxmax() == norm.idxmax() == 1, peak, norm.max(), "as the norm")
 
@@ -64,7 +57,7 @@ def _peaks_at_n(rows: pd.DataFrame) -> Finding:
 def _falls_toward_kernel(rows: pd.DataFrame) -> Finding:
     means = mean_by(rows, "feature_ratio", ["norm", "test_error", "kernel_error"])
     falls = means["norm"].loc[1:].is_monotonic_decreasing
-    (_, error, kernel_error) = means.iloc[-1]
+    _, error, kernel_error = means.iloc[-1]
     measured = f"{error:.1%} against the kernel's {kernel_error:.1%}"
     return in_points(falls and error <= kernel_error + 0.03, measured, error - kernel_error)
 

@@ -56,7 +56,7 @@ EXPERIMENT = Experiment(
     paper="On all six data sets the test error levels off within a few epochs. On MNIST with the Laplace kernel it "
     "is 2.13% after one epoch and 1.58% after twenty, and the interpolant's is 1.57%.",
     run=run,
-    original=published.Original(SIX_SETS),
+    paper_setting=published.PaperSetting(SIX_SETS),
     charts=[
         Chart("epoch", "test_error", reference="interpolant_error"),
         Chart("epoch", "test_mse", reference="interpolant_mse"),

@@ -4,7 +4,7 @@ from ridgeless.lab import fits
 from ridgeless.lab.claims import Claim, Finding, in_points
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.experiments import noise
-from ridgeless.lab.published import Original
+from ridgeless.lab.published import PaperSetting
 from ridgeless.lab.runner import Runner
 from ridgeless.lab.tidy import mean_by
 from ridgeless.lab.wording import format_points
@@ -44,7 +44,7 @@ EXPERIMENT = Experiment(
     paper="Both kernels, overfitted or interpolated, track the Bayes risk even at high noise, and the Laplace "
     "kernel copes better than the Gaussian.",
     run=run,
-    original=Original(SETS, noise=LEVELS),
+    paper_setting=PaperSetting(SETS, noise=LEVELS),
     axes=("noise",),
     charts=[
         Chart("bandwidth", "test_error", style="noise", where=noise.INTERPOLATED, reference="bayes_risk"),

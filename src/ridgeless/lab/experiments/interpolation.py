@@ -44,7 +44,7 @@ EXPERIMENT = Experiment(
     paper="With all 60,000 MNIST digits the test error is 1.57% (Laplace) and 1.24% (Gaussian). With all 50,000 "
     "grey CIFAR-10 images it is 48.75% and 51.56%, where guessing gives 90%.",
     run=run,
-    original=published.Original(SIX_SETS),
+    paper_setting=published.PaperSetting(SIX_SETS),
     ignores=("max_epochs",),
     charts=[
         Chart("bandwidth", "test_error", reference="paper_test_error"),

@@ -32,7 +32,8 @@ MAX_ROWS = 10_000
 def measure(task: Task, seed: int, kernel: str) -> Iterator[Row]:
     # The losses are for two classes, so the lower half of the labels is set against the rest.
     task = task.with_first_label()
-    train, test = ((labels >= task.classes // 2).astype(int) for labels in (task.labels, task.test_labels))
+    train = (task.labels >= task.classes // 2).astype(int)
+    test = (task.test_labels >= task.classes // 2).astype(int)
     task = replace(task, labels=train, test_labels=test, classes=2)
     y = task.encode(task.labels)
     least = fits.kernel_machine(task, kernel, tol=1e-4, random_state=seed).fit(task.x, y)
@@ -51,8 +52,9 @@ def measure(task: Task, seed: int, kernel: str) -> Iterator[Row]:
 
     # Another interpolant of the same labels: it also passes through random values between the rows.
     rng = np.random.default_rng(seed)
-    between = (task.x + task.x[rng.permutation(len(y))]) / 2 + 0.01 * task.x.std() * rng.standard_normal(task.x.shape)
-    extra = between[: len(y) // 4]
+    midpoints = (task.x + task.x[rng.permutation(len(y))]) / 2
+    jitter = 0.01 * task.x.std() * rng.standard_normal(task.x.shape)
+    extra = (midpoints + jitter)[: len(y) // 4]
     other = fits.kernel_machine(task, kernel, random_state=seed)
     other.fit(np.r_[task.x, extra], np.r_[y, rng.choice([-10.0, 10.0], (len(extra), 1))])
     wide = fits.ScoredFit(other.predict(task.x), other.predict(task.x_test), other.rkhs_norm_, other.residual_)
@@ -100,17 +102,17 @@ def _reaches_interpolant(rows: pd.DataFrame) -> Finding:
 
 def _diverges(rows: pd.DataFrame) -> Finding:
     path = _path(rows)
-    (before, norm) = path["norm"].iloc[-2:]
+    before, norm = path["norm"].iloc[-2:]
     distance = path["distance"].iloc[-1]
     measured = f"distance {distance:.2f}, norm {before:.3g} then {norm:.3g}"
     return Finding(distance > 0.5 and norm > 1.01 * before, measured, distance)
 
 
 def _bias_is_not_regularisation(rows: pd.DataFrame) -> Finding:
-    squared, wide = (_path(rows[rows["loss"] == loss]) for loss in ("squared", "larger norm"))
+    squared = _path(rows[rows["loss"] == "squared"])
     least = squared.iloc[-1]
     early = squared.iloc[len(squared) // 2]
-    other = wide.iloc[-1]
+    other = _path(rows[rows["loss"] == "larger norm"]).iloc[-1]
     biased = other.train_error == 0 and other.test_error > least.test_error + tolerance(least.test_error, rows)
     regularised = early.norm < least.norm and early.train_mse > 10 * least.train_mse
     measured = (

@@ -42,7 +42,9 @@ def measure(task: Task, seed: int, kernels: tuple[str, ...], levels: tuple[float
 
 def run(runner: Runner) -> pd.DataFrame:
     tasks = runner.tasks("mnist", "synthetic2")
-    sizes, test_rows = (runner.scale.sizes, None) if runner.scale.name == "quick" else (PAPER_SIZES, ALL_ROWS)
+    quick = runner.scale.name == "quick"
+    sizes = runner.scale.sizes if quick else PAPER_SIZES
+    test_rows = None if quick else ALL_ROWS
     kernels = runner.kernels(*fits.KERNELS)
     levels = runner.levels(*LEVELS)
     table = runner.table(measure, tasks, runner.sizes(*sizes), test_rows=test_rows, kernels=[kernels], levels=[levels])
@@ -72,7 +74,7 @@ EXPERIMENT = Experiment(
     paper="With 15,000 MNIST digits the test error is 2.07% (Gaussian), 2.39% (Laplace) and 4.60% (1-NN). With 10% "
     "noise it is 12.16%, 11.41% and 21.21%.",
     run=run,
-    original=published.Original(("mnist",), PAPER_SIZES[-1], LEVELS),
+    paper_setting=published.PaperSetting(("mnist",), PAPER_SIZES[-1], LEVELS),
     axes=("n", "noise"),
     ignores=("max_epochs",),
     charts=[Chart("n", "test_error", ("dataset", "noise"), reference="cover_hart")],

@@ -6,14 +6,14 @@ import pandas as pd
 from ridgeless.lab import fits, theory
 from ridgeless.lab.claims import OUT_OF_EPOCHS, Claim, Finding, in_points, tolerance
 from ridgeless.lab.experiment import Chart, Experiment
-from ridgeless.lab.published import Original
+from ridgeless.lab.published import PaperSetting
 from ridgeless.lab.runner import Row, Runner
 from ridgeless.lab.task import Task
 from ridgeless.lab.tidy import at_largest_n, mean_by
 from ridgeless.lab.wording import describe_value, format_points
 
 LEVELS = (0.0, 0.01, 0.1)
-ORIGINAL = Original(("synthetic1", "synthetic2", "mnist", "timit"), 50_000, LEVELS)
+PAPER_SETTING = PaperSetting(("synthetic1", "synthetic2", "mnist", "timit"), 50_000, LEVELS)
 FINISHED = f"fit != '{OUT_OF_EPOCHS}'"
 INTERPOLATED = "fit == 'interpolated'"
 
@@ -28,11 +28,12 @@ def measure(task: Task, seed: int, kernel: str, levels: tuple[float, ...], facto
         functions = fits.interpolate(task, kernel, labellings, bandwidth=bandwidth, random_state=seed)
     for level, labels, fit in zip(levels, labellings, functions, strict=True):
         measures = fit.measures(task, labels)
+        trained = OUT_OF_EPOCHS if measures["train_error"] else "overfitted"
         yield {
             "features": task.x.shape[1],
             "model": kernel,
             "bandwidth_factor": factor,
-            "fit": "interpolated" if not epochs else OUT_OF_EPOCHS if measures["train_error"] else "overfitted",
+            "fit": trained if epochs else "interpolated",
             "noise": level,
             "epochs": fit.epoch,
             **{name: measures[name] for name in ("train_error", "norm", "residual")},
@@ -48,7 +49,8 @@ def curves(runner: Runner, names: Sequence[str], levels: Sequence[float], epochs
 
 
 def note_unfinished(runner: Runner, table: pd.DataFrame) -> pd.DataFrame:
-    if count := table["fit"].eq(OUT_OF_EPOCHS).sum():
+    count = table["fit"].eq(OUT_OF_EPOCHS).sum()
+    if count:
         runner.note(
             f"{count} of {len(table) // 2} runs of EigenPro still had training errors after {runner.scale.max_epochs} "
             f"epochs. The table has them as '{OUT_OF_EPOCHS}'. They are in no figure, and their cases are undecided."
@@ -57,7 +59,7 @@ def note_unfinished(runner: Runner, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def run(runner: Runner) -> pd.DataFrame:
-    table = curves(runner, ORIGINAL.sets, runner.levels(*LEVELS), [0, runner.scale.max_epochs])
+    table = curves(runner, PAPER_SETTING.sets, runner.levels(*LEVELS), [0, runner.scale.max_epochs])
     return note_unfinished(runner, table)
 
 
@@ -96,7 +98,7 @@ EXPERIMENT = Experiment(
     "whose clean Bayes risk is 15.9%. The paper gives no bandwidths for the synthetic sets; ours are the "
     "estimators' defaults.",
     run=run,
-    original=ORIGINAL,
+    paper_setting=PAPER_SETTING,
     axes=("n", "noise"),
     charts=[
         Chart("bandwidth", "test_error", style="noise", where=INTERPOLATED, reference="bayes_risk"),

@@ -14,7 +14,8 @@ def _grows_slowly(rows: pd.DataFrame) -> Finding:
 
 
 def _noise_speeds_growth(rows: pd.DataFrame) -> Finding:
-    clean, noisy = (growth_exponent(rows[rows["noise"] == level], "norm") for level in (0, rows["noise"].max()))
+    clean = growth_exponent(rows[rows["noise"] == 0], "norm")
+    noisy = growth_exponent(rows[rows["noise"] == rows["noise"].max()], "norm")
     return Finding(noisy > max(clean, 0.25), f"n^{noisy:.2f} against n^{clean:.2f}", noisy, "as the exponent")
 
 
@@ -37,7 +38,7 @@ EXPERIMENT = Experiment(
     paper="The norm is small on separable data, and noise makes it grow fast: 1% of noise raises it more than "
     "tenfold on Synthetic 1. On Synthetic 2, which is noisy already, added noise changes little.",
     run=noise.run,
-    original=noise.ORIGINAL,
+    paper_setting=noise.PAPER_SETTING,
     axes=("n", "noise"),
     charts=[
         Chart("bandwidth", "norm", style="noise", log="xy", where=INTERPOLATED),

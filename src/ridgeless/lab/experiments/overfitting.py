@@ -12,7 +12,7 @@ from ridgeless.lab.runner import Row, Runner
 from ridgeless.lab.task import Task
 from ridgeless.lab.tidy import growth_exponent, mean_by
 
-# This many independent draws of the noise are fitted at once and averaged.
+# Independent draws of the noise are fitted at once and averaged.
 DRAWS = 8
 SPECTRUM_ROWS = 1000
 # The exponent of n that separates vanishing from level, and level from diverging.

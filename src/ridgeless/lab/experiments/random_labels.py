@@ -84,7 +84,7 @@ EXPERIMENT = Experiment(
     paper="On all of MNIST the Laplace kernel takes 4 epochs for the original labels and 7 for random ones; the "
     "Gaussian takes 20 and 873.",
     run=run,
-    original=published.Original(SETS),
+    paper_setting=published.PaperSetting(SETS),
     charts=[Chart("bandwidth", "epochs", style="labels", log="xy"), Chart("labels", "epochs", log="y")],
     claims=[
         Claim(

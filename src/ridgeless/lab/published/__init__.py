@@ -19,19 +19,21 @@ _MODELS = ("laplace", "gaussian", "1-NN", "3-NN", "5-NN")
 
 
 @dataclass(frozen=True)
-class Original:
+class PaperSetting:
     """The data sets, the most rows and the noise levels of an experiment in the paper. No sets means it has none."""
 
     sets: tuple[str, ...] = ()
     rows: int = sys.maxsize
     noise: tuple[float, ...] = (0.0,)
 
-    def setting(self, task: Task, row: dict[str, Any]) -> str:
+    def classify(self, task: Task, row: dict[str, Any]) -> str:
         """Say whether a row of a table is in the "paper"'s setting, on a "sample" or stand-in, or an "extension"."""
         stand_in = task.source == "digits"
         usual = task.bandwidth(row["model"])
-        same = row["model"] in _MODELS and row.get("noise", 0) in self.noise and row.get("bandwidth", usual) == usual
-        if not same or ("mnist" if stand_in else task.source) not in self.sets:
+        same_model = row["model"] in _MODELS and row.get("bandwidth", usual) == usual
+        same_noise = row.get("noise", 0) in self.noise
+        same_set = ("mnist" if stand_in else task.source) in self.sets
+        if not (same_model and same_noise and same_set):
             return "extension"
         whole = row["n"] >= min(self.rows, len(task.x)) and row["n_test"] == len(task.x_test)
         return "paper" if whole and not stand_in and not task.note else "sample"
