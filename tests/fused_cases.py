@@ -51,6 +51,7 @@ def check_truncation():
     interpreter.InterpreterBuilder.create_dot = truncating
     x = 1 + np.random.default_rng(0).random((60, 784))
     check("gaussian", x[:30], x[30:], 2, "cpu", centre=False)
+    check("gaussian", x[:30], x[30:], 2, "cpu", centre=False, rounded=True)
     assert fused_works(ScaledKernel(KERNELS["laplace"]), torch.device("cpu"))
     print("all agree")
 

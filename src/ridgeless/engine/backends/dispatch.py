@@ -79,19 +79,24 @@ def fused_works(kernel: ScaledKernel, device: torch.device) -> bool:
     """
     noise = torch.arange(192 * 784, dtype=torch.float64, device=device).square().sin().view(192, 784)
     rows = (2 + noise).div(28).float()
-    single = Points(rows, None, torch.float32, device)
-    double = Points(rows.double(), None, torch.float64, device)
-    picks = torch.eye(80, 16, dtype=torch.float32, device=device)
     with _unless_it_fails(kernel, device):
-        found = import_module(_FUSED).product(kernel, single[:130], single[112:], picks, 128)
-        expected = tiled.product(kernel, double[:130], double[112:], picks.double(), 128)
-        plain = tiled.product(kernel, single[:130], single[112:], picks, 128)
-        error = (found - expected).abs().max()
-        allowed = 2 * (plain - expected).abs().max()
-        if not error <= max(allowed, 2e-6 * expected.abs().max()):
-            raise ArithmeticError(f"an entry of K is off by {float(error):.1e}")
+        _check_fused(kernel, rows, rounded=False)
+        _check_fused(kernel, rows.half().float(), rounded=True)
         return True
     return False
+
+
+def _check_fused(kernel: ScaledKernel, rows: Tensor, rounded: bool) -> None:
+    single = Points(rows, None, torch.float32, rows.device, rounded=rounded)
+    double = Points(rows.double(), None, torch.float64, rows.device)
+    picks = torch.eye(80, 16, dtype=torch.float32, device=rows.device)
+    found = import_module(_FUSED).product(kernel, single[:130], single[112:], picks, 128)
+    expected = tiled.product(kernel, double[:130], double[112:], picks.double(), 128)
+    plain = tiled.product(kernel, single[:130], single[112:], picks, 128)
+    error = (found - expected).abs().max()
+    allowed = 2 * (plain - expected).abs().max()
+    if not error <= max(allowed, 2e-6 * expected.abs().max()):
+        raise ArithmeticError(f"an entry of K is off by {float(error):.1e}")
 
 
 @contextmanager

@@ -145,7 +145,7 @@ def product_kernel(
         if FEW:
             squared = _by_differences(x, z, rows, cols, d, ROWS, COLS)
         else:
-            inner = tl.zeros((ROWS, COLS), tl.float32)
+            minus_inner = tl.zeros((ROWS, COLS), tl.float32)
             for offset in range(0, d, DEPTH):
                 k = offset + tl.arange(0, DEPTH)
                 at_x = rows[:, None] * d + k[None, :]
@@ -155,15 +155,16 @@ def product_kernel(
                 left = tl.load(x_high + at_x, in_x, 0.0)
                 right = tl.load(z_high + at_z, in_z, 0.0)
                 # Tensor cores truncate as they add, so a long sum would drift. Each step's sum starts from zero.
+                # It is subtracted, because Triton would fold an addition back into the tensor cores' own sum.
                 if ROUNDED:
-                    inner += tl.dot(left, right)
+                    minus_inner -= tl.dot(left, right)
                 else:
                     step = tl.dot(tl.load(x_low + at_x, in_x, 0.0), right)
                     step = tl.dot(left, tl.load(z_low + at_z, in_z, 0.0), step)
-                    inner += tl.dot(left, right, step)
-            inner *= tl.load(x_scale + rows)[:, None] * tl.load(z_scale + cols)[None, :]
+                    minus_inner -= tl.dot(left, right, step)
+            minus_inner *= tl.load(x_scale + rows)[:, None] * tl.load(z_scale + cols)[None, :]
             norms = tl.load(x_norm + rows)[:, None]
-            squared = tl.maximum(norms + tl.load(z_norm + cols)[None, :] - 2 * inner, 0.0)
+            squared = tl.maximum(norms + tl.load(z_norm + cols)[None, :] + 2 * minus_inner, 0.0)
             near = (squared < NEAR * norms) & (all_cols[None, :] < last)
             squared = _mend(squared, near, x, z, rows, start, d, ROWS, COLS, DEPTH)
         inside = (all_cols[:, None] < last) & (targets[None, :] < c)
