@@ -1,6 +1,7 @@
 """Every estimator and solver keeps to CUDA's rules for devices, on a pretend GPU."""
 
 import copy
+from threading import current_thread, main_thread
 from types import SimpleNamespace
 
 import numpy as np
@@ -24,7 +25,9 @@ from ridgeless import (
 from ridgeless.engine import hardware
 from ridgeless.engine import problem as engine
 from ridgeless.engine.backends import dispatch, tiled
+from ridgeless.engine.context import Context
 from ridgeless.engine.processes import ProcessGroup
+from ridgeless.engine.workers import share
 from ridgeless.kernels import NTK, Gaussian, Laplace, Linear, Periodic
 
 pytestmark = [
@@ -116,6 +119,20 @@ def test_a_gpu_without_code_gives_way_to_the_cpu_with_one_warning(monkeypatch):
     assert (models[1].plan_.device, len(caught)) == ("cpu", 1)
 
 
+@pytest.mark.parametrize("name", ["auto", "cuda"])
+def test_worker_threads_use_the_gpu_that_their_process_chose(monkeypatch, name):
+    with PretendGpu().install(monkeypatch):
+        # CUDA's current device belongs to a thread, and a new thread begins on the first.
+        monkeypatch.setattr(torch.cuda, "current_device", lambda: int(current_thread() is main_thread()))
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+        context = Context.detect(hardware.resolve_device(name))
+
+    def card(job):
+        return torch.cuda.current_device() if context.device.index is None else context.device.index
+
+    assert share(card, range(2), context, 1) == [1, 1]
+
+
 def fuse_with(monkeypatch, product):
     monkeypatch.setattr(dispatch, "import_module", lambda _: SimpleNamespace(product=product))
     monkeypatch.setattr(engine, "_FEWEST_ROWS_TO_FUSE", 0)
@@ -123,7 +140,7 @@ def fuse_with(monkeypatch, product):
     return PretendGpu().install(monkeypatch, capability=(9, 0))
 
 
-@pytest.mark.parametrize("fault", ["drifts", "fails at once", "fails later"])
+@pytest.mark.parametrize("fault", ["drifts", "drifts on rounded rows", "fails at once", "fails later"])
 def test_a_faulty_fused_product_is_dropped_with_one_warning(monkeypatch, fault):
     calls = []
 
@@ -131,11 +148,12 @@ def test_a_faulty_fused_product_is_dropped_with_one_warning(monkeypatch, fault):
         calls.append(1)
         if len(calls) > {"fails at once": 0, "fails later": 3}.get(fault, np.inf):
             raise RuntimeError("Triton Error [CUDA]: invalid argument")
-        return tiled.product(*arguments) * (1 + 1e-5 * (fault == "drifts"))
+        drifts = fault == "drifts" or (fault == "drifts on rounded rows" and arguments[1].rounded)
+        return tiled.product(*arguments) * (1 + 1e-5 * drifts)
 
     with fuse_with(monkeypatch, product), pytest.warns(UserWarning, match="tiled torch runs instead") as caught:
         model = KernelRegressor(solver="cg", dtype="float32", ridge=0.1).fit(X, Y)
-    assert (len(caught), len(calls)) == (1, 4 if fault == "fails later" else 1)
+    assert (len(caught), len(calls)) == (1, {"fails later": 4, "drifts on rounded rows": 2}.get(fault, 1))
     assert reference.residual(model, Y) <= model.tol
 
 

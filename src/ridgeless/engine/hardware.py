@@ -69,7 +69,8 @@ def resolve_device(name: object, fall_back: bool = False) -> torch.device:
         return device
     count = torch.cuda.device_count()
     if (device.index or 0) < count:
-        return device
+        # With no index, a worker thread would take the first GPU and not the one that its process chose.
+        return torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
     if fall_back:
         return resolve_device("auto")
     raise InputError(
