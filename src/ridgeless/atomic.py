@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
@@ -61,7 +62,7 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
                 os.fsync(file.fileno())
             with suppress(OSError):
                 draft.chmod(mode)
-            draft.replace(target)
+            _put_in_place(draft, target)
         finally:
             draft.unlink(missing_ok=True)
 
@@ -88,6 +89,19 @@ def _unwinding_on_sigterm() -> Iterator[None]:
             signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
             stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
         yield
+
+
+def _put_in_place(draft: Path, target: Path) -> None:
+    """Windows will not replace a file that a program has open. The finished work then gets a name beside it."""
+    try:
+        draft.replace(target)
+    except OSError as error:
+        names = (target.with_stem(f"{target.stem} ({number})") for number in count(2))
+        kept = draft.replace(next(name for name in names if not os.path.lexists(name)))
+        raise type(error)(
+            f"{target} cannot be replaced ({error.strerror}). The result is kept as {kept}. "
+            f"If another program has {target.name} open, close it and rename the result."
+        ) from None
 
 
 def _draft(path: Path, option: str = "the output") -> Path:

@@ -1,15 +1,19 @@
 """Full disks, signals, limits and other machines."""
 
+import ctypes
+import errno
 import io
 import json
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 
 from ridgeless import KernelRegressor, load, save
+from ridgeless.storage import container
 
 X = np.arange(600.0).reshape(100, 6) ** 2 % 101
 SETUP = """
@@ -66,6 +70,39 @@ def test_sigterm_during_a_save_leaves_nothing(folder, python):
     """
     assert python(SETUP + code, TMPDIR=str(folder / "temporary")).strip() == "True"
     assert files(folder) == {"m": b"old"}
+
+
+def test_a_result_is_kept_if_its_file_is_open_in_another_program(folder, cli, monkeypatch):
+    save(KernelRegressor().fit(X, X[:, 0]), "model")
+    np.save("x", X)
+    Path("out.csv").write_text("open in Excel")
+    Path("out (2).csv").write_text("earlier")
+    replace = Path.replace
+
+    def as_on_windows(draft, target):
+        if Path(target).name == "out.csv":
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return replace(draft, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    status, _, err = cli("predict", "model", "x.npy", "-o", "out.csv")
+    assert (status, err.count("\n")) == (2, 1)
+    assert f"The result is kept as {folder / 'out (3).csv'}. If another program has out.csv open, close it" in err
+    assert (Path("out.csv").read_text(), Path("out (2).csv").read_text()) == ("open in Excel", "earlier")
+    np.testing.assert_allclose(np.loadtxt("out (3).csv", skiprows=1), X[:, 0], atol=1e-3)
+    assert not list(folder.glob(".ridgeless-*"))
+
+
+def test_a_full_disk_is_known_by_its_windows_code(folder, monkeypatch):
+    def save_file(*arguments):
+        raise SafetensorError("I/O error: There is not enough space on the disk. (os error 112)")
+
+    errors = {112: OSError(errno.ENOSPC, "There is not enough space on the disk.")}
+    monkeypatch.setattr(ctypes, "WinError", errors.get, raising=False)
+    monkeypatch.setattr(container, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(container, "save_file", save_file)
+    with pytest.raises(OSError, match=r"^m cannot be written \(There is not enough space.*Free some space"):
+        save(KernelRegressor().fit(X, X[:, 0]), "m")
 
 
 def test_a_failed_save_names_no_flag(folder):

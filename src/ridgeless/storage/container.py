@@ -1,10 +1,12 @@
 """A tree of plain values and arrays, as one safetensors file."""
 
+import ctypes
 import importlib.metadata
 import json
 import math
 import os
 import re
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,7 +55,13 @@ def write_tree(tree: Tree, path: str | Path) -> None:
             code = re.search(r"(?:os error|code:) (\d+)", str(error))
             if code is None:
                 raise
-            raise OSError(int(code[1]), os.strerror(int(code[1]))) from None
+            raise _system_error(int(code[1])) from None
+
+
+def _system_error(code: int) -> OSError:
+    if sys.platform == "win32":  # There the code is Win32's, and no errno.
+        return ctypes.WinError(code)
+    return OSError(code, os.strerror(code))
 
 
 def read_tree(path: str | Path) -> tuple[Tree, int, str]:
