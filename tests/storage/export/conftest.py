@@ -5,6 +5,13 @@ import pytest
 from ridgeless import to_onnx
 
 
+def nodes_of(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from nodes_of(attribute.g)
+
+
 @pytest.fixture
 def exported(tmp_path):
     """Export a model, and return a function from an array, or from columns by name, to the outputs by name."""
@@ -12,6 +19,8 @@ def exported(tmp_path):
     def export(model):
         to_onnx(model, path := tmp_path / "model.onnx")
         onnx.checker.check_model(path, full_check=True)
+        nodes = [node.name for node in nodes_of(onnx.load(path).graph)]
+        assert len(set(filter(None, nodes))) == len(nodes)  # Older runtimes need each node to have its own name.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(path, options)

@@ -98,7 +98,7 @@ class Graph:
     def output(self, name: str, value: Value, dtype: Any, shape: Shape, meaning: str) -> None:
         while name in self._taken:
             name += "_"
-        self._nodes.append(helper.make_node("Identity", [value.name], [name]))
+        self._add_node("Identity", [value.name], name)
         self._model.graph.output.append(helper.make_tensor_value_info(name, _element_type(dtype), shape, meaning))
 
     def constant(self, data: Any) -> Value:
@@ -114,7 +114,7 @@ class Graph:
         values = [x if isinstance(x, Value) else self.constant(x) for x in inputs]
         names = [value.name for value in values]
         result = self._new()
-        self._nodes.append(helper.make_node(operator, names, [result.name], **attributes))
+        self._add_node(operator, names, result.name, **attributes)
         return result
 
     def scan(self, function: Callable[[Value], Value], matrices: Value) -> Value:
@@ -134,6 +134,10 @@ class Graph:
         self._model.graph.node.extend(self._nodes)
         helper.set_model_props(self._model, metadata)
         return self._model
+
+    def _add_node(self, operator: str, inputs: list[str], output: str, **attributes: Any) -> None:
+        # onnxruntime 1.19 and 1.20 name fused nodes after their parts, so those of unnamed nodes collide.
+        self._nodes.append(helper.make_node(operator, inputs, [output], f"{operator}_{output}", **attributes))
 
     def _new(self) -> Value:
         while True:
