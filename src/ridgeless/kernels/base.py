@@ -20,7 +20,7 @@ class Kernel(ABC):
     """
 
     def __call__(self, x: Tensor, z: Tensor) -> Tensor:
-        return self.tile(self.to_coordinates(torch.as_tensor(x)), self.to_coordinates(torch.as_tensor(z)))
+        return self.tile(self.to_coordinates(_as_tensor(x)), self.to_coordinates(_as_tensor(z)))
 
     @abstractmethod
     def tile(self, x: Tensor, z: Tensor) -> Tensor:
@@ -157,3 +157,8 @@ def is_profile_only(kernel: Kernel) -> bool:
 def copies_for_autograd() -> torch.autograd.graph.saved_tensors_hooks:
     """Make autograd keep copies of what it needs, because kernels work in place."""
     return torch.autograd.graph.saved_tensors_hooks(lambda saved: saved.detach().clone(), lambda saved: saved)
+
+
+def _as_tensor(rows: Any) -> Tensor:
+    """A tensor stays where it is, whatever torch's default device."""
+    return rows if isinstance(rows, Tensor) else torch.as_tensor(rows, device="cpu")

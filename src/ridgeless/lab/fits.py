@@ -116,7 +116,7 @@ def kernel_matrix(task: Task, name: str, dtype: torch.dtype) -> Tensor:
     """Return all of K, of shape (n_rows, n_rows)."""
     kernel = task.kernel(name)
     centre = task.x.mean(axis=0) if kernel.is_stationary() else 0
-    x = torch.tensor((task.x - centre) / task.bandwidth(name), dtype=dtype)
+    x = torch.tensor((task.x - centre) / task.bandwidth(name), dtype=dtype, device="cpu")
     return kernel(x, x)
 
 

@@ -32,24 +32,24 @@ def overfit_network(task: Task, labels: Array, depth: int, epochs: int, seed: in
     """Run SGD on the cross-entropy until no training row is misclassified, or for at most `epochs`."""
     centre = task.x.mean(axis=0)
     spread = np.std(task.x - centre) or 1.0
-    x = torch.tensor((task.x - centre) / spread, dtype=torch.float32)
-    x_test = torch.tensor((task.x_test - centre) / spread, dtype=torch.float32)
-    targets = torch.tensor(task.encode(labels).clip(min=0), dtype=torch.float32)
+    x = torch.tensor((task.x - centre) / spread, dtype=torch.float32, device="cpu")
+    x_test = torch.tensor((task.x_test - centre) / spread, dtype=torch.float32, device="cpu")
+    targets = torch.tensor(task.encode(labels).clip(min=0), dtype=torch.float32, device="cpu")
     loss = nn.BCEWithLogitsLoss() if task.classes == 2 else nn.CrossEntropyLoss()
 
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
         hidden: list[nn.Module] = []
         for inputs in [x.shape[1]] + [WIDTH] * (depth - 1):
-            hidden += [_HiddenLayer(inputs, WIDTH), nn.ReLU()]
-        network = nn.Sequential(*hidden, nn.Linear(WIDTH, targets.shape[1])).float()
+            hidden += [_HiddenLayer(inputs, WIDTH, device="cpu"), nn.ReLU()]
+        network = nn.Sequential(*hidden, nn.Linear(WIDTH, targets.shape[1], device="cpu")).float()
         predict = torch.no_grad()(network.forward)
         optimiser = torch.optim.SGD(network.parameters(), RATE, MOMENTUM, fused=True)
         schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=DECAY, patience=0, threshold=0)
         epoch = 0
         train_error = 1.0
         while train_error > 0 and epoch < epochs:
-            for batch in torch.randperm(len(x)).split(BATCH):
+            for batch in torch.randperm(len(x), device="cpu").split(BATCH):
                 optimiser.zero_grad()
                 loss(network(x[batch]), targets[batch]).backward()
                 optimiser.step()

@@ -40,7 +40,7 @@ def search(study: Study, start: Candidate, splits: list[Split], grid: Grid) -> C
     def winner() -> Candidate:
         regular = [found for found in tried.values() if not found.singular]
         eligible = regular or list(tried.values())
-        losses = torch.tensor([found.loss for found in eligible], dtype=torch.float64)
+        losses = torch.tensor([found.loss for found in eligible], dtype=torch.float64, device="cpu")
         return eligible[int(_first_best(losses))].candidate
 
     if grid.bandwidths is not None:

@@ -35,7 +35,7 @@ def measure(task: Task, seed: int, kernels: tuple[str, ...], levels: tuple[float
 def measure_export(task: Task, seed: int, kernel: str) -> Iterator[Row]:
     model = fits.kernel_machine(task, kernel, random_state=seed).fit(task.x, task.encode(task.labels))
     x = task.x_test[:500]
-    difference = np.abs(model.to_module()(torch.tensor(x)).numpy() - model.predict(x)).max()
+    difference = np.abs(model.to_module()(torch.tensor(x, device="cpu")).numpy() - model.predict(x)).max()
     yield {"model": kernel, "export_difference": float(difference)}
 
 

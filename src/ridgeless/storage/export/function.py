@@ -65,7 +65,7 @@ def _warn_of_rounding(function: Expansion) -> None:
     sample = evenly_spaced(function.centres, _SAMPLE_ROWS)
     predictions = function.predict(sample, Context.detect(torch.device("cpu")))
     spread = np.sqrt(predictions.var(axis=0).mean())
-    row = torch.tensor(sample[:1])
+    row = torch.tensor(sample[:1], device="cpu")
     peak = float(function.kernel(row, row))
     rounding = _ROUNDING * peak * np.abs(function.coef).sum(axis=0).max()
     if 0 < _AGREEMENT * spread < rounding:
