@@ -128,15 +128,28 @@ def test_a_slow_cg_hands_over_to_the_direct_solver(monkeypatch):
     assert reference.residual(model, y) <= 1e-3
 
 
-@pytest.mark.parametrize(("noise", "reached"), [(0, 1e-3), (0.1, 1)])
-def test_cg_on_a_singular_matrix_gives_up_no_worse_than_it_began(noise, reached):
-    x, y, _ = reference.problem(500, 1)
-    y = np.sin(x[:, 0]) + noise * y
+def test_cg_keeps_a_close_fit_of_a_singular_matrix():
+    x, _, _ = reference.problem(500, 1)
+    y = np.sin(x[:, 0])
     with pytest.warns(ConvergenceWarning, match="Raise (ridge|tol)"):
         model = KernelRegressor("gaussian", solver="cg", tol=1e-6).fit(x, y)
     assert not model.converged_
     assert model.residual_ == pytest.approx(reference.residual(model, y), rel=0.05)
-    assert model.residual_ <= reached
+    assert model.residual_ <= 1e-3
+
+
+@pytest.mark.parametrize("solver", ["cg", "eigenpro"])
+def test_an_iteration_on_a_singular_matrix_hands_over_or_is_refused(solver):
+    rng = np.random.default_rng(0)
+    x, new = rng.uniform(-2, 2, (400, 1)), np.linspace(-2, 2, 50)[:, None]
+    y = np.sin(2 * x[:, 0]) + 0.1 * rng.standard_normal(len(x))
+    with pytest.warns(UserWarning, match="jitter"), pytest.warns(ConvergenceWarning):
+        model = KernelRegressor("gaussian", solver=solver).fit(x[:200], y[:200])
+    assert model.solver_ == "direct"
+    assert model.score(new, np.sin(2 * new[:, 0])) > 0.99
+    if solver == "cg":
+        with pytest.raises(ValueError, match=r"singular.*Add a ridge"):
+            KernelRegressor("gaussian", memory="600kB").fit(x, y)
 
 
 @pytest.mark.parametrize(

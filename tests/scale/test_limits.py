@@ -95,12 +95,13 @@ def test_a_callbacks_error_reaches_the_caller(error, solver):
 
 
 @pytest.mark.parametrize("solver", ["direct", "cg", "eigenpro"])
-@pytest.mark.parametrize("kernel", ["laplace", "ntk"])
-def test_an_overflow_in_float32_is_named(solver, kernel):
+def test_an_overflow_in_float32_is_harmless_or_named(solver):
     x = X.copy()
     x[100, 1] = 1e21
+    single = KernelRegressor(solver=solver, dtype="float32", ridge=0.1).fit(x, Y)
+    np.testing.assert_allclose(single.predict(X), KernelRegressor(ridge=0.1).fit(x, Y).predict(X), atol=1e-3)
     with pytest.raises(ValueError, match=r"overflows float32.*dtype='float64'"):
-        KernelRegressor(kernel, solver=solver, dtype="float32", ridge=0.1).fit(x, Y)
+        KernelRegressor("ntk", solver=solver, dtype="float32", ridge=0.1).fit(x, Y)
 
 
 def test_a_status_carries_its_remedy():

@@ -101,6 +101,14 @@ def plan_fit(shape: Shape, context: Context, solver: Solver | None, dtype: torch
     return _with_hand_overs(chain, reason)
 
 
+def plan_last_resort(failed: Attempt, dtype: torch.dtype | None) -> list[Attempt]:
+    """List the direct solver, if it fits, to follow an iteration. On a singular K only its jitter finds an answer."""
+    if failed.solver.direct:
+        return []
+    attempt = _quickest(failed.work.shape, failed.work.context, Direct(), dtype or torch.float64)
+    return _with_hand_overs([failed, attempt], failed.reason)[1:] if attempt else []
+
+
 def plan_factor(shape: Shape, context: Context) -> Attempt | None:
     """Find the largest tile at which a float64 Cholesky factor fits, with a few strips of columns beside it."""
     for (attempt,) in _bare_attempts(shape, context, Direct(), torch.float64):

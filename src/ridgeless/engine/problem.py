@@ -16,7 +16,7 @@ from ridgeless.engine.hardware import is_out_of_memory
 from ridgeless.engine.linalg.cholesky import NotPositiveDefiniteError
 from ridgeless.engine.operators.costs import Layout, Shape
 from ridgeless.engine.operators.symmetric import SymmetricOperator
-from ridgeless.engine.planner import Attempt, plan_fit, plan_prediction
+from ridgeless.engine.planner import Attempt, plan_fit, plan_last_resort, plan_prediction
 from ridgeless.engine.report import FitReport, Plan, Status
 from ridgeless.engine.sizes import format_bytes
 from ridgeless.engine.solvers.base import Solver
@@ -29,6 +29,8 @@ from ridgeless.kernels.scaled import ScaledKernel
 
 # With fewer rows a fit ends sooner than Triton compiles.
 _FEWEST_ROWS_TO_FUSE = 4096
+# An iteration that gives up above this residual hands over to the direct solver, even if the user named it.
+_FAR_SHORT = 0.01
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Problem:
     def part(self, columns: Tensor, ridge: float) -> Self:
         """Take some of the targets, and multiply the ridges by a number."""
         # A weight so small that ridge/weight would overflow is as good as zero.
-        ridges = (self.ridges * ridge).nan_to_num(0).clamp(max=1e30)
+        ridges = (self.ridges * ridge).nan_to_num(0).clamp(max=1e30 * max(ridge, 1))
         return replace(self, targets=self.targets[:, columns], ridges=ridges)
 
     def solve(
@@ -164,6 +166,8 @@ def solve(
         if fit.report.status not in (Status.STALLED, Status.SLOW):
             break
         guess = best.coef
+        if not attempts and not monitor.max_iter and best.report.residual > _FAR_SHORT:
+            attempts = plan_last_resort(attempt, dtype)
     assert best is not None
     return best
 

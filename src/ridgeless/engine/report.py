@@ -6,7 +6,10 @@ from enum import Enum
 from sklearn.exceptions import ConvergenceWarning
 
 from ridgeless.engine.sizes import format_bytes, format_seconds
-from ridgeless.errors import warn
+from ridgeless.errors import InputError, warn
+
+# With this residual, a fit has explained three quarters of its targets' variance.
+_MOST_USABLE_RESIDUAL = 0.5
 
 
 class Status(Enum):
@@ -86,6 +89,16 @@ class FitReport:
     @property
     def converged(self) -> bool:
         return self.status is Status.CONVERGED
+
+    def require_usable(self) -> None:
+        """Refuse the fit of an iteration that gave up near its start. What a jitter leaves is noise, and may stay."""
+        gave_up = self.status in (Status.SLOW, Status.STALLED) and self.exact and not self.jitter
+        if gave_up and self.residual > _MOST_USABLE_RESIDUAL:
+            raise InputError(
+                f"The {self.plan.solver} solver got no further than residual {self.residual:.1e}, since the kernel "
+                "matrix is singular or nearly so. Add a ridge, use a rougher kernel such as 'laplace', or allow the "
+                "memory for the direct solver."
+            )
 
     def warn_of_shortfalls(self, tol: float) -> None:
         advice = ""

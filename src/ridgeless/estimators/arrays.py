@@ -15,7 +15,7 @@ from ridgeless.errors import InputError, checking_input
 from ridgeless.estimators.base import Estimator
 from ridgeless.estimators.nested import nested_parameters, with_parameters
 from ridgeless.fitting.holdout import Holdout
-from ridgeless.fitting.rows import Array, Examples, check_weights, plain_array, plain_targets
+from ridgeless.fitting.rows import Array, Examples, check_weights, plain_rows, plain_targets
 from ridgeless.fitting.settings import Parameters, Settings, is_precomputed
 from ridgeless.fitting.training import Training
 from ridgeless.model.inputs import Inputs
@@ -69,7 +69,7 @@ class OnArrays(Estimator):
 
     @checking_input()
     def _examples(self, X: Any, y: Any, sample_weight: Any, target_of: Callable[[Array], Target]) -> Examples:
-        X = plain_array(X)
+        X = plain_rows(X)
         dtypes = mapped.DTYPES if mapped.is_mapped(X) else [np.float64, np.float32]
         x, y = check_X_y(X, plain_targets(y), accept_sparse="csr", dtype=dtypes, multi_output=True, estimator=self)
         x = sparse.csr_array(x) if sparse.issparse(x) else x
@@ -78,7 +78,7 @@ class OnArrays(Estimator):
 
     @checking_input()
     def _features(self, X: Any) -> Array:
-        return validate_data(self, plain_array(X), accept_sparse="csr", dtype="numeric", reset=False)
+        return validate_data(self, plain_rows(X), accept_sparse="csr", dtype="numeric", reset=False)
 
 
 def feature_names(X: Any) -> Array | None:

@@ -12,7 +12,7 @@ from ridgeless.errors import InputError, checking_input
 from ridgeless.estimators.arrays import feature_names
 from ridgeless.estimators.views import View, Views
 from ridgeless.fitting.pairwise import solve_pairwise
-from ridgeless.fitting.rows import Array, check_weights, plain_array
+from ridgeless.fitting.rows import Array, check_weights, plain_array, plain_rows
 from ridgeless.model.inputs import Inputs
 from ridgeless.model.model import Model
 from ridgeless.model.pairwise import Pairwise, PairwiseKernel
@@ -39,7 +39,7 @@ class KernelRidge(kernel_ridge.KernelRidge):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit X of shape (n_rows, n_features) to y of shape (n_rows,) or (n_rows, n_targets)."""
         self._validate_params()
-        X = plain_array(X)
+        X = plain_rows(X)
         with checking_input():
             formats = ("csr", "csc")
             x, y = check_X_y(X, plain_array(y), formats, multi_output=True, y_numeric=True, estimator=self)
@@ -68,7 +68,7 @@ class KernelRidge(kernel_ridge.KernelRidge):
         """Predict X of shape (n_rows, n_features). The result has shape (n_rows,) or (n_rows, n_targets)."""
         check_is_fitted(self)
         with checking_input():
-            x = validate_data(self, plain_array(X), accept_sparse=("csr", "csc"), reset=False)
+            x = validate_data(self, plain_rows(X), accept_sparse=("csr", "csc"), reset=False)
         return self.model_.predict(x)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -7,6 +7,7 @@ import torch
 
 from ridgeless.engine.backends.points import evenly_spaced
 from ridgeless.engine.context import Context
+from ridgeless.fitting.spreads import tamed
 from ridgeless.kernels.base import copies_for_autograd
 from ridgeless.model.expansion import Array, Expansion
 
@@ -22,7 +23,7 @@ _COEF_RATE_SHARE = 0.05
 
 def move_centres(function: Expansion, x: Array, targets: Array, context: Context) -> Array:
     """Return new centres for dense rows x. Whether they are better shows only once their coefficients are refitted."""
-    sample = evenly_spaced(x, 2000).astype(np.float64)
+    sample = tamed(evenly_spaced(x, 2000))
     kernel = function.kernel
     origin = sample.mean(0) * kernel.is_stationary()
 

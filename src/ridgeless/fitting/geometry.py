@@ -39,7 +39,10 @@ def auto_bandwidth(x: Array, kernel: Kernel) -> float:
     sample = x[chosen].astype(np.float64)
     if not sparse.issparse(x):
         sample -= np.quantile(sample, 0.5, axis=0, method="lower")
-    unit = abs(sample).max()  # In this unit the squares neither overflow nor vanish.
+    # In this unit a typical row's squares neither overflow nor vanish, whatever a wild one's do.
+    peaks = abs(sample).max(axis=1)
+    peaks = peaks.data if sparse.issparse(peaks) else peaks
+    unit = np.quantile(peaks[peaks > 0], 0.25, method="lower") if peaks.any() else 1.0
     sample /= unit
     rows: Any = SparseRows(sample) if sparse.issparse(x) else torch.from_numpy(sample)
     rows = kernel.to_coordinates(rows)

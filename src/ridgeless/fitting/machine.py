@@ -34,6 +34,8 @@ def fit_machine(training: Training, start: Expansion | None = None) -> Model:
 def solved_model(training: Training, start: Expansion | None = None) -> Model:
     """Solve a training whose kernel, ridges and number of centres are settled."""
     machine, report = training.solve(start)
+    if not training.settings.max_iter:
+        report.require_usable()
     report.warn_of_shortfalls(training.settings.tol)
     return model_of(training, machine, report)
 

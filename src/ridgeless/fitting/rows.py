@@ -17,6 +17,7 @@ from ridgeless.engine.mapped import is_mapped, pieces, take
 from ridgeless.errors import InputError, checking_input
 from ridgeless.model.inputs import Inputs
 from ridgeless.model.target import Classes, Numbers, Target
+from ridgeless.tables.times import has_times
 
 Array = NDArray[Any]
 
@@ -117,6 +118,17 @@ def plain_array(data: Any) -> Any:
         return sparse.coo_array((plain_array(data.values()), tuple(plain_array(data.indices()))), shape=data.shape)
     narrow = data.is_floating_point() and data.dtype.itemsize < 4  # NumPy has no bfloat16.
     return (data.float() if narrow else data).numpy(force=True)
+
+
+def plain_rows(X: Any, name: str = "X") -> Any:
+    """Return `plain_array(X)`, but refuse dates, which NumPy would count in whatever unit they happen to have."""
+    X = plain_array(X)
+    if has_times(X):
+        raise InputError(
+            f"{name} has dates or durations, which have no unit as numbers. Convert them, as with "
+            "(dates - first_date) / np.timedelta64(1, 'D') for days, or use a table estimator, which reads dates."
+        )
+    return X
 
 
 def plain_targets(y: Any) -> Any:

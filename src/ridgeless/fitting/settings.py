@@ -21,7 +21,7 @@ from ridgeless.engine.solvers.cg import CG
 from ridgeless.engine.solvers.direct import Direct
 from ridgeless.engine.solvers.eigenpro import EigenPro
 from ridgeless.errors import InputError, checking_input
-from ridgeless.fitting.rows import distinct_rows, plain_array
+from ridgeless.fitting.rows import distinct_rows, plain_rows
 from ridgeless.kernels import Kernel
 from ridgeless.kernels.names import resolve_kernel
 from ridgeless.kernels.precomputed import Precomputed
@@ -182,7 +182,8 @@ def _centres(given: Any) -> Any:
         return given
     if isinstance(given, Integral):
         return int(given)
-    rows = check_array(plain_array(given), accept_sparse="csr", dtype=[np.float64, np.float32], input_name="centers")
+    rows = plain_rows(given, "centers")
+    rows = check_array(rows, accept_sparse="csr", dtype=[np.float64, np.float32], input_name="centers")
     return distinct_rows(sparse.csr_array(rows) if sparse.issparse(rows) else rows)
 
 

@@ -23,7 +23,7 @@ from ridgeless.fitting.checkpoint import Checkpoint
 from ridgeless.fitting.gram import Gram
 from ridgeless.fitting.placement import cell_weights, place_centres
 from ridgeless.fitting.progress import FitState, progress_bar
-from ridgeless.fitting.rows import Array, Examples, Rows, find_rows, merge_repeats, plain_array
+from ridgeless.fitting.rows import Array, Examples, Rows, find_rows, merge_repeats, plain_rows
 from ridgeless.fitting.settings import Settings
 from ridgeless.fitting.signature import Signature, digest_rows, require_agreement, sign
 from ridgeless.kernels.precomputed import Precomputed
@@ -253,7 +253,7 @@ def _state(training: Training, progress: Progress, monitor: Monitor, context: Co
         dual_coef=shaped(expansion.coef),
         intercept=shaped(expansion.intercept)[()],
         train_scores=shaped(progress.train_scores.cpu().numpy()),
-        scores=lambda X: shaped(expansion.predict(examples.inputs.encode(plain_array(X)), context)),
+        scores=lambda X: shaped(expansion.predict(examples.inputs.encode(plain_rows(X)), context)),
     )
 
 

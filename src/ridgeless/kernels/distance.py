@@ -28,10 +28,11 @@ def squared_distances(x: Tensor, z: Tensor) -> Tensor:
     torch.add(x_norms, squared, alpha=-2, out=squared).add_(z.norm(dim=1).square_())
 
     limit = NEAR[x.dtype] * x_norms
-    suspects = (squared.amin(1, keepdim=True) < limit).nonzero()[:, 0]
+    # A pair whose products overflow is NaN, which is not at or above any limit. So it too comes from its differences.
+    suspects = (squared.amin(1, keepdim=True) >= limit).logical_not_().nonzero()[:, 0]
     if len(suspects) == 0:
         return squared
-    near = squared[suspects] < limit[suspects]
+    near = (squared[suspects] >= limit[suspects]).logical_not_()
     if x.dtype == torch.float32 and near.count_nonzero() > max(len(x), near.numel() // 64):
         # In tight clusters, one float64 product is cheaper than all the differences.
         squared[suspects] = squared_distances(x[suspects].double(), z.double()).float()

@@ -7,6 +7,9 @@ from torch import Tensor
 from ridgeless.kernels.base import RadialKernel
 from ridgeless.kernels.columns import ColumnKernel
 
+# A Matérn kernel is 0 well before this squared distance. At one that has overflowed it would be ∞·0.
+_FAR_SQUARED = 1e6
+
 
 class ScalableKernel(ColumnKernel, RadialKernel):
     """A radial kernel with a `scale` and `columns` of its own, as all the built-in ones have."""
@@ -38,7 +41,7 @@ class Matern32(ScalableKernel):
     """The Matérn kernel of order 3/2, (1 + t)·exp(−t), with t = √3·r."""
 
     def profile(self, squared_distance: Tensor) -> Tensor:
-        t = squared_distance.mul_(3).sqrt_()
+        t = squared_distance.clamp_(max=_FAR_SQUARED).mul_(3).sqrt_()
         return (1 + t).mul_(_decay_(t))
 
     def matern_order(self) -> float:
@@ -49,7 +52,7 @@ class Matern52(ScalableKernel):
     """The Matérn kernel of order 5/2, (1 + t + t²/3)·exp(−t), with t = √5·r."""
 
     def profile(self, squared_distance: Tensor) -> Tensor:
-        t = squared_distance.mul_(5).sqrt_()
+        t = squared_distance.clamp_(max=_FAR_SQUARED).mul_(5).sqrt_()
         return (1 + t).addcmul_(t, t, value=1 / 3).mul_(_decay_(t))
 
 

@@ -45,7 +45,8 @@ class SparseRows:
         return torch.zeros(count, dtype=self.dtype, device=self.device)
 
     def squared_norms(self) -> Tensor:
-        return torch.from_numpy(self.matrix.power(2).sum(axis=1))
+        with np.errstate(over="ignore"):  # A row with a wild cell is infinitely far from the others.
+            return torch.from_numpy(self.matrix.power(2).sum(axis=1))
 
     def inner_products(self, other: "SparseRows") -> Tensor:
         x, z = _without_empty_columns(self.matrix, other.matrix)
@@ -57,7 +58,7 @@ class SparseRows:
         x_norms = self.squared_norms()[:, None]
         squared = torch.from_numpy((x @ z.T).toarray())
         squared.mul_(-2).add_(x_norms).add_(other.squared_norms())
-        rows, cols = (squared < near * x_norms).nonzero(as_tuple=True)
+        rows, cols = ((squared < near * x_norms) | squared.isnan()).nonzero(as_tuple=True)
         for part in spans(len(rows), len(self)):
             i = rows[part]
             j = cols[part]

@@ -23,6 +23,8 @@ from ridgeless.model.resources import Resources
 # A cell has its full say within one radius of its nearest row, and none beyond this many.
 _LAST_RADIUS = 3
 _BATCH_ROWS = 2**18
+# No coordinate is larger, so that its square is finite.
+_FURTHEST = 1e150
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +53,11 @@ class Cells:
 
 @dataclass(frozen=True, eq=False)
 class Blend(Function):
-    """The partition and the radii are in the coordinates (x − x[0])/scales."""
+    """The partition and the radii are in the coordinates (x − origin)/scales."""
 
     x: Array
     weights: Array
+    origin: Array
     scales: Array
     partition: Partition
     cells: Cells
@@ -116,7 +119,7 @@ class Blend(Function):
     ) -> Array:
         if len(x) > _BATCH_ROWS:
             return np.concatenate([self._mix(near, far, x[part], context) for part in spans(len(x), _BATCH_ROWS)])
-        z = coordinates(x, self.x[0], self.scales)
+        z = coordinates(x, self.origin, self.scales)
         _, cell_size, n_columns = self.cells.coef.shape
 
         def of_cell(job: tuple[int, Array, Array]) -> tuple[Array, Array]:
@@ -138,7 +141,7 @@ class Blend(Function):
     def _trust(self, cell: int, z: Array) -> Array:
         if len(self.cells) == 1:  # It is the exact fit.
             return np.ones(len(z))
-        members = coordinates(self.x[self.cells.members[cell]], self.x[0], self.scales)
+        members = coordinates(self.x[self.cells.members[cell]], self.origin, self.scales)
         nearest = np.concatenate([cdist(z[part], members).min(1) for part in spans(len(z), len(members))])
         return fade((nearest / self.cells.radii[cell] - 1) / (_LAST_RADIUS - 1))
 
@@ -146,6 +149,4 @@ class Blend(Function):
 def coordinates(x: Array, origin: Array, scales: Array) -> Array:
     with np.errstate(over="ignore"):
         z = np.subtract(x, origin, dtype=np.float64) / scales
-    if not np.abs(z).max() < 1e150:
-        raise InputError("X has values too large for the kernel at the model's scales. Check its units.")
-    return z
+    return z.clip(-_FURTHEST, _FURTHEST)

@@ -268,7 +268,8 @@ def _blend(tree: Tree) -> Blend:
         fit_intercept=tree["has_intercept"],
     )
     partition: Partition = _from_fields("partition", tree["partition"])
-    return Blend(tree["rows"], tree["weights"], tree["scales"], partition, cells, _model(tree["global"]))
+    origin = tree["rows"][0].astype(np.float64)
+    return Blend(tree["rows"], tree["weights"], origin, tree["scales"], partition, cells, _model(tree["global"]))
 
 
 def _pairwise(tree: Tree) -> Pairwise:

@@ -159,6 +159,7 @@ VALUES: dict[str, tuple[type, Fields]] = {
         {
             "x": Shaped("n F"),
             "weights": Shaped("n"),
+            "origin": Shaped("F"),
             "scales": Shaped("F"),
             "partition": Partition,
             "cells": Cells,

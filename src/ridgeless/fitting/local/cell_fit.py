@@ -113,7 +113,7 @@ class CellFitter:
             for part in (rows.x, rows.targets, rows.weights)
         )
         if kernel.is_stationary():
-            points = points - points[0]
+            points = points - points.median(0).values
         return kernel(points, points).detach(), targets, weights
 
 

@@ -24,6 +24,7 @@ from ridgeless.fitting.machine import model_of
 from ridgeless.fitting.progress import status_line
 from ridgeless.fitting.rows import Array, Rows, merge_repeats
 from ridgeless.fitting.settings import Search
+from ridgeless.fitting.spreads import tamed
 from ridgeless.fitting.training import Training
 from ridgeless.fitting.validation import validated
 from ridgeless.kernels import Kernel, Laplace
@@ -147,8 +148,8 @@ class _Blender:
         if self.prescribed or len(rows.weights) <= self.size:
             return self.fitter
         sample = self._sample(rows)
-        scales = _column_scales(self.fitter.settings.kernel, rows.x)
-        spread = math.sqrt(coordinates(rows.x[sample], rows.x[0], scales).var(0).sum())
+        origin, scales = _frame(self.fitter.settings.kernel, rows.x)
+        spread = math.sqrt(tamed(coordinates(rows.x[sample], origin, scales)).var(0).sum())
         kernel = Laplace(scale=scales * spread)
         settings = replace(self.fitter.settings, kernel=kernel, bandwidth=None, ridge=0.0, solver=None)
         tuner = CellFitter(settings, Search(rows=_GLOBAL_SEARCH_ROWS))
@@ -162,8 +163,8 @@ class _Blender:
         context = self.training.settings.context
         size = min(self.size, len(rows.weights))
         n_bytes = cell_bytes(size, rows.x.shape[1] + rows.targets.shape[1])
-        scales = _column_scales(self.fitter.settings.kernel, rows.x)
-        z = coordinates(rows.x, rows.x[0], scales)
+        origin, scales = _frame(self.fitter.settings.kernel, rows.x)
+        z = coordinates(rows.x, origin, scales)
         partition, members = Partition.of(z, size)
 
         def fit_cell(number: int) -> FittedCell:
@@ -182,7 +183,7 @@ class _Blender:
             places = np.searchsorted(members[number], near).clip(max=size - 1)
             left_out[near] += weights[:, None] * cells[number].left_out[places]
         machines = [cell.machine for cell in cells]
-        blend = Blend(rows.x, np.array(rows.weights), scales, partition, stacked(machines, members, z), far)
+        blend = Blend(rows.x, np.array(rows.weights), origin, scales, partition, stacked(machines, members, z), far)
         return _Blended(blend, _worst([cell.report for cell in cells], self.plan, rows.merged), left_out)
 
     def _sample(self, rows: Rows) -> Array:
@@ -247,15 +248,16 @@ def _distinct_fold(rows: Rows, fold: Fold, among: Array) -> Fold | None:
     return np.flatnonzero(trained), np.flatnonzero(tested)
 
 
-def _column_scales(kernel: Kernel, x: Array) -> Array:
-    """Return scales in the kernel's proportions. A column that it does not see is cut only when no other can be."""
+def _frame(kernel: Kernel, x: Array) -> tuple[Array, Array]:
+    """Return an origin, and scales in the kernel's proportions. A column that it does not see is cut last."""
+    x = tamed(x)
     factors = np.ones(x.shape[1])
     if not kernel.common_scale():
         identity = torch.eye(len(factors), dtype=torch.float64, device="cpu")
         factors = kernel.to_coordinates(identity).abs().amax(1).numpy()
         factors = np.where(factors > 0, factors, 1e-9 * factors.max())
     widest = float((np.ptp(x, axis=0) * factors).max()) or 1.0
-    return widest / factors
+    return x[0].copy(), widest / factors
 
 
 def _worst(reports: Sequence[FitReport], plan: Plan, merged_rows: int) -> FitReport:

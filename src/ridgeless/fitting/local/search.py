@@ -15,6 +15,7 @@ from ridgeless.engine.context import Context
 from ridgeless.engine.workers import cell_bytes, share
 from ridgeless.fitting.local.dense import fit_dense, held_out_residuals
 from ridgeless.fitting.rows import Array
+from ridgeless.fitting.spreads import reined_in, tamed
 from ridgeless.kernels import Gaussian, Laplace, Matern32
 from ridgeless.kernels.base import copies_for_autograd
 from ridgeless.kernels.radial import ScalableKernel
@@ -163,7 +164,8 @@ def standardised(targets: Array) -> Array:
 
 def _robustly_scaled(x: Array) -> tuple[Array, Array]:
     """Return the centred columns in units that a few wild values do not sway, and those units."""
-    low, middle, high = np.quantile(x, [0.02, 0.5, 0.98], axis=0, method="nearest").astype(np.float64)
-    units = np.where(high > low, high - low, np.ptp(x, axis=0))
+    tame = tamed(x)
+    low, middle, high = np.quantile(tame, [0.02, 0.5, 0.98], axis=0, method="nearest")
+    units = np.where(high > low, high - low, np.ptp(tame, axis=0))
     units[units == 0] = units.max() or 1
-    return (x - middle) / units, units
+    return reined_in(x, middle, units) / units, units
