@@ -23,9 +23,10 @@ from ridgeless import InputError, TableFeatures, load
 from ridgeless.files.libsvm import read_libsvm
 from ridgeless.files.source import TABLES, Source
 from ridgeless.files.table import TableFile
+from ridgeless.tables.encoding import fit_encoding
 
 SECONDS, SPARE_BYTES = 5, 2**30
-MODELS = sorted((Path(__file__).parent.parent / "tests/io/models/format-1").glob("*.safetensors"))
+MODELS = sorted((Path(__file__).parent.parent / "tests/storage/format-1").glob("*.safetensors"))
 PIECES = [
     *"\n\r\t ,;|\"'#%{}:-+.e0\x00\x1a\ufeffé²٣１",
     *["", "Total", "sum", "mean", "# ", "NA", "---", "1e999", "1e308", "-1e308", "1e-320", "9" * 400, "1,234", "kg"],
@@ -47,9 +48,9 @@ def damaged(text, rng):
 
 def read_table(path):
     if (source := Source(path)).format in TABLES:
-        features = TableFeatures().fit(TableFile(source).read())
-        for _, table in TableFile(source).chunks(features.encoding_.schema, {}, 20):
-            features.transform(table)
+        encoding, _ = fit_encoding(TableFile(source).read(), None, None, classes=False, keep=(), text=False)
+        for _, table in TableFile(source).chunks(encoding.schema, {}, 20):
+            encoding.transform(table)
 
 
 def layout(path, rng):
@@ -115,7 +116,8 @@ TARGETS = {target.__name__: target for target in (layout, workbook, cells, libsv
 
 def attempt(target, seed, path):
     try:
-        TARGETS[target](path, random.Random(seed))
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # These are notes on the cells.
+            TARGETS[target](path, random.Random(seed))
     except InputError:
         return "refused"
     return "read"

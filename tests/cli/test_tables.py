@@ -36,7 +36,8 @@ def test_no_options_is_the_librarys_tuned_fit(ok, houses):
     np.testing.assert_allclose(loaded.predict_interval(raw, 0.8), expected)
     assert loaded.score(raw, raw["price"]) == pytest.approx(model.score(features.transform(x), y))
     assert (loaded.target_, loaded.bandwidth_, hasattr(loaded, "predict_proba")) == ("price", model.bandwidth_, False)
-    np.testing.assert_allclose(clone(loaded).fit(raw, y).predict(raw), loaded.predict(raw))
+    with pytest.warns(UserWarning, match="Dropped the column.*'id'"):
+        np.testing.assert_allclose(clone(loaded).fit(raw, y).predict(raw), loaded.predict(raw))
 
     out = parsed(ok("predict m houses.csv --interval 0.8 --copy ID,town"))
     assert list(out) == ["prediction", "lower", "upper", "id", "town"]

@@ -3,14 +3,13 @@
 import ctypes
 import errno
 import io
-import json
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 
 from ridgeless import KernelRegressor, load, save
 from ridgeless.storage import container
@@ -119,14 +118,6 @@ def test_the_checksum_covers_the_settings(folder, old, new):
     Path("m").write_bytes(Path("m").read_bytes().replace(old, new))
     with pytest.raises(ValueError, match="damaged"):
         load("m")
-
-
-@pytest.mark.parametrize(("cell", "kind"), [("{}.5", "table"), ("{} min", "table_with_schema")])
-def test_the_first_release_refuses_a_schema_that_it_would_misread(folder, cli, cell, kind):
-    Path("t.csv").write_text("a,y\n" + "".join(f"{cell.format(row)},{row**2}\n" for row in range(2, 9)))
-    cli("fit", "t.csv", "--bandwidth", 3, "--ridge", 0, "-o", "m")
-    with safe_open("m", "numpy") as file:
-        assert json.loads(file.metadata()["model"])["steps"][0]["kind"] == kind
 
 
 def test_a_refused_checkpoint_prints_only_the_refusal(folder, cli):

@@ -9,6 +9,8 @@ import pytest
 
 from ridgeless import load, save
 
+pytestmark = pytest.mark.filterwarnings("ignore:Column .* has (gaps|categories that)", "ignore:.* lie far outside")
+
 FOLDER = Path(__file__).parent / "format-1"
 CASES = json.loads((FOLDER / "tables.json").read_text())
 

@@ -18,8 +18,8 @@ def read(cells, kind=None, convention=None, doubt_point=False):
     column = cells if isinstance(cells, pd.Series) else pd.Series(cells, range(2, len(cells) + 2), object, "c")
     own = observe(column.to_frame("c"), {"c": ColumnType(kind)} if kind else {})["c"]
     own = replace(own, convention=convention or own.convention)
-    values = own.read(column, binding=True, doubt_point=doubt_point).values
-    pd.testing.assert_series_equal(pd.Series(own.read(pd.Series(values)).values), pd.Series(values))
+    values = own.read(column, doubt_point=doubt_point).values
+    pd.testing.assert_series_equal(pd.Series(replace(own, zone="").read(pd.Series(values)).values), pd.Series(values))
     return [None if pd.isna(cell) else cell for cell in pd.Series(values)]
 
 

@@ -32,7 +32,8 @@ def test_missing_cells_and_unseen_categories():
     features = TableFeatures().fit(train)
     new = pd.DataFrame({"other": 0, " TOWN": ["ROME ", "Lima", "?"], "Size": ["2", "NA", "3"]})
     expected = [[0, 0, 0, 0, 1], [0, 1, 0, 0, 0], [2**0.5, 0, 1, 0, 0]]
-    np.testing.assert_allclose(features.transform(new), expected)
+    with pytest.warns(UserWarning, match="never saw, such as 'lima'"):
+        np.testing.assert_allclose(features.transform(new), expected)
     assert features.by_column(np.array([1, 1, 1, 2, 3])) == {"town": 6, "size": 2}
     with pytest.raises(ValueError, match="'size'"):
         features.transform(new[[" TOWN"]])

@@ -79,18 +79,17 @@ def test_the_training_schema_settles_a_lone_cell_even_after_saving(training, alo
         np.testing.assert_allclose(features.transform(column([alone])), features.transform(column([meaning])))
 
 
-@pytest.mark.parametrize(
-    ("training", "batch"),
-    [
-        (["23/04/2025", "01/01/2025"], ["03/04/2025", "04/23/2025"]),
-        ([0.5, 2.0], ["1.234", "2,5"]),
-        (["5 kg", "7 kg"], ["500 g"]),
-    ],
-)
-def test_a_batch_that_goes_against_training_is_refused_with_no_flag(training, batch):
+def test_another_unit_is_refused_with_no_flag():
     with pytest.raises(ValueError, match="row 0, column 'c'") as error:
-        TableFeatures().fit(column(training)).transform(column(batch))
+        TableFeatures().fit(column(["5 kg", "7 kg"])).transform(column(["500 g"]))
     assert "--" not in str(error.value)
+
+
+def test_a_batch_that_proves_another_order_of_dates_is_read_so_with_a_warning():
+    features = TableFeatures().fit(column(["23/04/2025", "01/01/2025"]))
+    with pytest.warns(UserWarning, match="read as mdy, and in training as dmy"):
+        found = features.transform(column(["03/04/2025", "04/23/2025"]))
+    np.testing.assert_array_equal(found, features.transform(column(["2025-03-04", "2025-04-23"])))
 
 
 @pytest.mark.parametrize(

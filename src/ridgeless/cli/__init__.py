@@ -23,7 +23,7 @@ from ridgeless.cli.output import complain, printable
 from ridgeless.cli.predict import predict
 from ridgeless.cli.report import report
 from ridgeless.cli.suspects import suspects
-from ridgeless.errors import InputError
+from ridgeless.errors import InputError, NoSuchColumnError
 
 _EXTRAS = {
     "jinja2": "lab",
@@ -99,6 +99,8 @@ def _report(error: Exception) -> int:
         complain("error", "This is a bug in ridgeless. Please report it, with the command and the lines above.")
     elif package:
         complain("error", f"This needs {package}. Install ridgeless with its extra: ridgeless[{_EXTRAS[package]}].")
+    elif isinstance(error, NoSuchColumnError):
+        complain("error", f"{error} If the names are in another row, give --header-row.")
     else:
         complain("error", str(error) or "The memory ran out. Use fewer rows, or give a lower --memory.")
     return 2 if expected else 1

@@ -11,8 +11,8 @@ import pandas as pd
 
 from ridgeless.cli.data import locate, open_data, refuse_for_arrays
 from ridgeless.cli.options import split_columns
-from ridgeless.cli.output import complain, ranges
-from ridgeless.errors import InputError
+from ridgeless.cli.output import complain
+from ridgeless.errors import InputError, ranges
 from ridgeless.files.arrays import feature_chunks
 from ridgeless.files.dataset import Dataset
 from ridgeless.files.layout import Hints
@@ -24,10 +24,10 @@ from ridgeless.model.target import Classes, Target
 from ridgeless.tables.cells import Array, quote
 from ridgeless.tables.cells import locate as locate_cell
 from ridgeless.tables.columns import Column
-from ridgeless.tables.encoders import MOST_LEVELS, Missing
-from ridgeless.tables.names import find_name, find_names, name_key
+from ridgeless.tables.names import find_name, name_key
 from ridgeless.tables.reading import ReadOptions
 from ridgeless.tables.schema import ColumnType, Schema, Table, TypedColumn
+from ridgeless.tables.surprises import Surprises
 
 _MOST_BATCH_ROWS = 20_000
 _MOST_BATCH_CELLS = 1_000_000
@@ -146,7 +146,7 @@ class Reader:
             )
         if target:
             schema[target] = self.target.column_type(reading.decimal)
-        surprises: dict[str, str] = {}
+        surprises = Surprises(self._columns())
         n_cells = min(_MOST_BATCH_CELLS, _MOST_BATCH_ROWS * len(file.names))
         for cells, table in file.chunks(schema, reading.style, n_cells):
             y = None
@@ -156,11 +156,10 @@ class Reader:
                 skipped += cells.index[~known].tolist()
                 table = table.take(known)
                 y = y[known]
-            for column in self._columns():
-                surprises[column.name] = surprises.get(column.name) or _surprise(column, table[column.name])
+            surprises.look(table)
             if table.rows:
                 yield Batch(self._features(table, file.name), y, cells[copied])
-        for note in filter(None, [*file.notes, *surprises.values()]):
+        for note in [*file.notes, *surprises.notes()]:
             complain("note", note)
 
     def _targets(self, column: TypedColumn) -> Array:
@@ -199,7 +198,7 @@ class Reader:
         if remembered:
             with suppress(InputError):
                 file = TableFile(source, replace(given, **remembered), hints)
-                find_names(schema, file.names, file.name)
+                file.require(schema)
                 return file
         return TableFile(source, given, hints)
 
@@ -216,16 +215,3 @@ def _copied_columns(copy: Collection[str], file: TableFile) -> list[str]:
     if list(copy) == ["all"] and "all" not in file.names:
         return file.names
     return list(dict.fromkeys(find_name(name, file.names, file.name) for name in split_columns(copy, file.names)))
-
-
-def _surprise(column: Column, found: TypedColumn) -> str:
-    """Return a note on cells of a sort that training never showed, or ""."""
-    if column.kind == "category":
-        new = set(column.recognise(found.values)) - {"", *column.levels}
-        if new and len(column.levels) != MOST_LEVELS:  # A full list of levels may have been cut.
-            examples = ", ".join(map(quote, sorted(new)[:5]))
-            return f"Column {quote(column.name)} has categories that the model never saw, such as {examples}."
-    elif column.kind != "text" and found.missing.any() and Missing() not in column.encoders:
-        row = found.cells.index[found.missing.argmax()]
-        return f"Column {quote(column.name)} has gaps, first in row {row}. They count as its median."
-    return ""

@@ -3,9 +3,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from ridgeless.cli import options
-from ridgeless.cli.output import complain, print_fields, print_grid, print_json, some
+from ridgeless.cli.output import complain, print_fields, print_grid, print_json
 from ridgeless.cli.suspects import note_row_numbers, print_frame
-from ridgeless.errors import InputError
+from ridgeless.errors import InputError, some
 
 if TYPE_CHECKING:
     from ridgeless.cli.batches import Reader

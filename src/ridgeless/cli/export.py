@@ -5,7 +5,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from ridgeless.cli import options
-from ridgeless.cli.output import print_fields, print_json, some
+from ridgeless.cli.output import print_fields, print_json
+from ridgeless.errors import some
 
 _ROWS = {
     "all": "The file holds all the training rows. Share it only with those who may see the data.",

@@ -76,9 +76,9 @@ def fit(
 ) -> None:
     """Fit a model, choosing whatever you leave out.
 
-    A table gets an average of a few kernel machines. Naming a kernel, a bandwidth, a ridge or a solver's setting gives
-    one machine, and with both --bandwidth and --ridge nothing is tuned or learned. With no settings, a fit that would
-    take over ten minutes gives way to the better of --centers auto and --local.
+    A table gets an average of a few kernel machines. Naming a kernel, a bandwidth, a ridge or a solver's setting other
+    than --tol gives one machine, and with both --bandwidth and --ridge nothing is tuned or learned. With no settings,
+    a fit that would take over ten minutes gives way to the better of --centers auto and --local.
 
     \b
     Examples:

@@ -153,6 +153,10 @@ def _estimator(model: Model, data: TrainingData, options: Options) -> Any:
     model = replace(model, inputs=replace(inputs, width=len(names), names=names))
     target = data.target.name
     roles = replace(data.roles, categorical=[name for name in data.roles.categorical if name != target])
-    reading = {"decimal": inputs.reading.decimal, "date_order": inputs.reading.date_order}
+    reading = {
+        "decimal": inputs.reading.decimal,
+        "date_order": inputs.reading.date_order,
+        "missing": inputs.reading.missing,
+    }
     parameters = vars(options) | vars(roles) | reading | {"target": target}
     return built(TableClassifier if model.target.classifies else TableRegressor, parameters).wrap(model)

@@ -1,7 +1,8 @@
 from typing import Any
 
 from ridgeless.cli import options
-from ridgeless.cli.output import print_fields, print_json, some
+from ridgeless.cli.output import print_fields, print_json
+from ridgeless.errors import some
 
 
 def inspect(model_file: options.ModelFile, as_json: options.AsJson = False) -> None:

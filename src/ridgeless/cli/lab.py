@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 from ridgeless.cli import options
-from ridgeless.cli.output import complain, print_fields, printable, ranges
-from ridgeless.errors import InputError
+from ridgeless.cli.output import complain, print_fields, printable
+from ridgeless.errors import InputError, ranges
 
 if TYPE_CHECKING:
     from ridgeless.cli.training import TrainingData

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import wraps
@@ -48,16 +49,25 @@ Separator = Annotated[str | None, Option(metavar="CHARACTER", help="Between cell
 Sheet = Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet, by name or number.")]
 HeaderRow = Annotated[int | None, Option(metavar="N", min=0, help="The row of the names; 0 if there is none.")]
 LastRow = Annotated[int | None, Option(metavar="N", min=1, help="The table's last row, above any footer.")]
+Missing = Annotated[
+    list[str] | None,
+    Option(metavar="CELL", help="This cell is a gap, and no number is guessed to be one. Repeat it for several."),
+]
 
 
+_CELL_SEPARATOR = re.compile(r",(?!(?<=\d,)(?:0+|\d)(?:,|$))")
 _READING = {"decimal": Decimal, "date_order": DateOrder, "encoding": Encoding, "separator": Separator}
-_READING |= {"sheet": Sheet, "header_row": HeaderRow, "last_row": LastRow}
+_READING |= {"sheet": Sheet, "header_row": HeaderRow, "last_row": LastRow, "missing": Missing}
 
 
 def read_options(*values: Any) -> "ReadOptions":
     from ridgeless.tables.reading import ReadOptions
 
-    return ReadOptions(*values)
+    options = ReadOptions(*values)
+    if not options.missing:
+        return replace(options, missing=None)
+    # A comma separates cells, unless it is a decimal mark, as in -999,0.
+    return replace(options, missing=[cell for given in options.missing for cell in _CELL_SEPARATOR.split(given)])
 
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:

@@ -2,12 +2,32 @@
 
 import json
 import math
+import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 # A label's text, or its several lines. Empty ones are not printed.
 Fields = Mapping[str, str | list[str]]
+
+_QUOTED_PARAMETER = re.compile(r"`(\w+)`")
+_OTHER_NAMES = {
+    "fit_intercept": "--no-intercept",
+    "learn_features": "--no-learn-features",
+    "random_state": "--seed",
+    "distributed": "torchrun",
+    "compress": "`ridgeless compress`",
+}
+
+
+def with_options(message: object) -> str:
+    """The library writes a parameter as `time_limit`. Here it becomes the option, --time-limit."""
+
+    def option(parameter: re.Match[str]) -> str:
+        name = parameter[1]
+        return _OTHER_NAMES.get(name, "--" + name.replace("_", "-"))
+
+    return _QUOTED_PARAMETER.sub(option, str(message))
 
 
 def printable(text: object) -> str:
@@ -16,7 +36,7 @@ def printable(text: object) -> str:
 
 
 def complain(kind: str, message: object) -> None:
-    print(f"{kind}: {printable(message)}", file=sys.stderr)
+    print(f"{kind}: {printable(with_options(message))}", file=sys.stderr)
 
 
 def print_fields(fields: Fields, width: int = 10) -> None:
@@ -37,25 +57,6 @@ def print_grid(rows: Sequence[Sequence[object]]) -> None:
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     for name, *others in cells:
         print("  ".join([name.ljust(first), *map(str.rjust, others, widths)]))
-
-
-def some(names: Sequence[str], most: int = 8) -> str:
-    """List the names, or the first few if there are many."""
-    if len(names) <= most:
-        return ", ".join(names)
-    shown = names[: most - 2]
-    return f"{', '.join(shown)} and {len(names) - len(shown):,} more"
-
-
-def ranges(numbers: Iterable[int]) -> str:
-    """Write rising numbers in the form "3, 7-9"."""
-    runs: list[list[int]] = []
-    for number in numbers:
-        if runs and number == runs[-1][-1] + 1:
-            runs[-1].append(number)
-        else:
-            runs.append([number])
-    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
 
 def _plain(value: Any) -> Any:

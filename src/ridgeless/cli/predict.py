@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from ridgeless.cli import options
+from ridgeless.cli.output import complain
 from ridgeless.errors import InputError
 
 if TYPE_CHECKING:
@@ -47,8 +48,8 @@ def predict(
         raise InputError(f"--interval must be between 0 and 1, such as 0.9; got {interval:g}.")
 
     from ridgeless.cli.batches import Reader
-    from ridgeless.cli.outsiders import Outsiders
     from ridgeless.inspection.novelty import Territory
+    from ridgeless.inspection.outsiders import Outsiders
 
     saved = options.open_model(model_file, memory, device)
     model = saved.model
@@ -68,8 +69,8 @@ def predict(
 
     batches = Reader(model.inputs, model.target, reading).to_predict(data, copy)
     write_table((results(batch, numbers) for batch, numbers in batches), output)
-    if outsiders:
-        outsiders.note()
+    for note in outsiders.notes() if outsiders else ():
+        complain("note", note)
 
 
 def _not_offered(option: str, task: str, model_file: Path, estimator: str) -> InputError:

@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from ridgeless.cli.batches import Batch
-from ridgeless.cli.output import complain, some
+from ridgeless.cli.output import complain
+from ridgeless.errors import some
 from ridgeless.inspection.evidence import Evidence, given_evidence
 from ridgeless.model.model import Model
 from ridgeless.model.score import Tally, confusion_matrix

@@ -8,8 +8,8 @@ import numpy as np
 
 from ridgeless.cli.data import locate, open_data, refuse_for_arrays
 from ridgeless.cli.options import split_columns
-from ridgeless.cli.output import some
-from ridgeless.errors import InputError
+from ridgeless.cli.output import with_options
+from ridgeless.errors import InputError, NoSuchColumnError, some
 from ridgeless.files.dataset import Dataset
 from ridgeless.files.large import read_large
 from ridgeless.files.libsvm import read_libsvm
@@ -24,7 +24,7 @@ from ridgeless.tables.kinds import word_among_numbers
 from ridgeless.tables.labels import as_classes, label_key
 from ridgeless.tables.large import LargeTable
 from ridgeless.tables.names import find_name
-from ridgeless.tables.reading import ReadOptions
+from ridgeless.tables.reading import ReadOptions, training_notes
 from ridgeless.tables.roles import Roles
 from ridgeless.tables.schema import Table, TypedColumn
 
@@ -103,17 +103,18 @@ def _from_table(file: TableFile, options: TargetOptions, given: Roles) -> Traini
 
     task, why = _table_task(column.take(known), options.task, where)
     y = column.values[known]
-    target: Target = Numbers(None, column.type.unit, name=name)
+    target: Target = Numbers(None, column.type.unit, name=name, gaps=column.type.gaps)
     if task == "classification":
         y, spellings, merged = as_classes(column.cells[known])
         check_classes(y, where, options.task != "auto")
-        target = Classes(np.unique(y), spellings, name=name)
+        target = Classes(np.unique(y), spellings, name=name, gaps=column.type.gaps)
         notes += [f"{some([*map(quote, alike)])} are one class." for alike in merged]
         n_na = (column.is_na & ~known).sum()
         if n_na:
             notes.append(f"In {n_na:,} row(s) the target is NA, which counts as missing (--na-class overrules).")
 
     sample = table.sample if isinstance(table, LargeTable) else table
+    notes += map(with_options, training_notes(Table({**sample, name: column}), file.options))
     notes += [note for other in sample if other not in categories for note in _category_notes(other, sample[other])]
     rows: Any = table
     if isinstance(table, LargeTable):
@@ -156,7 +157,7 @@ def _find_target(given: str | None, names: list[str], where: str, notes: list[st
     # Beside x, y is a coordinate if there is anything else.
     if len(found) != 1 or (key(found[0]) == "y" and "x" in keys and len(keys) > 2):
         listed = some([*map(quote, names)], 30)
-        raise InputError(f"Which column of {where} is to be predicted? Give --target one of {listed}.")
+        raise NoSuchColumnError(f"Which column of {where} is to be predicted? Give --target one of {listed}.")
     notes.append(f"The target is {quote(found[0])}, going by its name (--target overrules).")
     return found[0]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ridgeless.cli.output import ranges, some
+from ridgeless.errors import ranges, some
 
 Result = dict[str, Any]
 

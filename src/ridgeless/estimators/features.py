@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ridgeless.errors import InputError
+from ridgeless.errors import InputError, warn
 from ridgeless.tables.cells import Array
 from ridgeless.tables.columns import Column
 from ridgeless.tables.encoding import Encoding, fit_encoding
-from ridgeless.tables.schema import Table
+from ridgeless.tables.reading import ReadOptions, read_training_frame, training_notes, with_gap_codes
 from ridgeless.tables.splits import folds_for
 from ridgeless.tables.targets import looks_like_classes
 
@@ -28,6 +28,8 @@ class TableFeatures(TransformerMixin, BaseEstimator):
         Columns to use even though they look like row numbers or identifiers.
     text : bool
         Use columns of free text by their words. Otherwise they are dropped, or are categories.
+    missing : list, optional
+        Further cells that mean a gap, such as -999. By default, a number that recurs far outside its column is one.
 
     Attributes
     ----------
@@ -42,10 +44,13 @@ class TableFeatures(TransformerMixin, BaseEstimator):
 
     encoding_: Encoding
 
-    def __init__(self, *, classes: bool | str = "auto", keep: Any = (), text: bool = False) -> None:
+    def __init__(
+        self, *, classes: bool | str = "auto", keep: Any = (), text: bool = False, missing: Any = None
+    ) -> None:
         self.classes = classes
         self.keep = keep
         self.text = text
+        self.missing = missing
 
     def fit(self, X: Any, y: Any = None, groups: Any = None, cv: Any = None) -> Self:
         """Learn how each column is read and used. The optional y has shape (n_rows,) or (n_rows, n_targets)."""
@@ -58,7 +63,10 @@ class TableFeatures(TransformerMixin, BaseEstimator):
         Give the `groups` and the `cv` that will score the model. Those other rows then lie outside the row's own
         group, and before it in time.
         """
-        table = Table.of(X)
+        reading = ReadOptions(missing=self.missing)
+        table = with_gap_codes(read_training_frame(X, reading), reading)
+        for note in training_notes(table, reading):
+            warn(note)
         classes = False
         folds = None
         if y is not None and table:

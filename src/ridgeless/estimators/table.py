@@ -17,7 +17,7 @@ from sklearn.utils.validation import validate_data
 
 from ridgeless.engine.context import Seed
 from ridgeless.engine.solvers.base import Solver
-from ridgeless.errors import InputError, checking_input
+from ridgeless.errors import InputError, checking_input, ranges, some, warn
 from ridgeless.estimators import base
 from ridgeless.estimators.features import TableFeatures
 from ridgeless.estimators.local import global_estimator
@@ -26,16 +26,19 @@ from ridgeless.estimators.wrapping import array_estimator
 from ridgeless.fitting.automatic import Options
 from ridgeless.fitting.rows import Array, check_weights, plain_array, plain_targets
 from ridgeless.fitting.table import table_cv, table_job
+from ridgeless.inspection.novelty import Territory
+from ridgeless.inspection.outsiders import Outsiders
 from ridgeless.kernels import Kernel
 from ridgeless.model.inputs import Inputs
 from ridgeless.model.model import Model
+from ridgeless.model.resources import Resources
 from ridgeless.model.target import Classes, Target
-from ridgeless.tables.cells import as_cells
+from ridgeless.tables.cells import as_cells, blanked, quote
 from ridgeless.tables.encoding import Encoding
-from ridgeless.tables.names import find_name
-from ridgeless.tables.reading import ReadOptions
+from ridgeless.tables.names import find_name, unique_names
+from ridgeless.tables.reading import ReadOptions, read_later_frame, read_training_frame, training_notes, with_gap_codes
 from ridgeless.tables.roles import Roles
-from ridgeless.tables.schema import ColumnType, Table, observe
+from ridgeless.tables.schema import ColumnType, Table, TypedColumn
 
 _DOCS = """X is a frame from pandas, polars, pyarrow or a like library, as it is: numbers, categories, dates, free text
     and gaps. An array serves too. Once fitted, it finds its columns by name. The parameters are the options of
@@ -59,6 +62,9 @@ _DOCS = """X is a frame from pandas, polars, pyarrow or a like library, as it is
         The name of the target, which is left out of X if it is there.
     ignore, keep, categorical : list of str
         Columns to leave out, to use although they look like identifiers, and to read as categories.
+    missing : list, optional
+        Further cells that mean a gap, in X and in y, such as -999. By default, a number that recurs far outside its
+        column is one. An empty list keeps all numbers.
     decimal, date_order : str, optional
         "." or ",", and "dmy", "mdy" or "ymd", for numbers and dates that come as text.
     kernel, bandwidth, ridge, learn_features, fit_intercept, solver, max_iter, dtype, checkpoint, distributed
@@ -99,6 +105,7 @@ class _OnTable(base.Estimator):
     centers: Any
     cv: Any
     target: str | None
+    missing: Any
     decimal: str | None
     date_order: str | None
 
@@ -123,22 +130,37 @@ class _OnTable(base.Estimator):
         cells = as_cells(_as_table(X))
         y = self._checked_targets(y, cells)
         weights = check_weights(sample_weight, len(y))
-        with checking_input():
-            target = replace(self._target_of(y[weights > 0]), name=self.target)
+        reading = ReadOptions(self.decimal, self.date_order, missing=self.missing)
+        classifies = isinstance(self, base.Classifier)
+        targets = _read_targets(y, reading, classifies)
         names = cells.columns.to_numpy(dtype=object) if hasattr(X, "columns") else None
-        inputs = Inputs(cells.shape[1], names, reading=ReadOptions(self.decimal, self.date_order))
+        inputs = Inputs(cells.shape[1], names, reading=reading)
         if self.target is not None:
             with suppress(InputError):  # X need not have it.
                 cells = cells.drop(columns=find_name(self.target, cells.columns, "X"))
         roles: Roles = self._parameters_as(Roles)
-        cv = table_cv(self.cv, X, y, groups, target.classifies)
+        cv = table_cv(self.cv, X, y, groups, classifies)
         if groups is not None and cv is None and roles.splitter is not None:
             cv = roles.splitter
             roles = roles.without_splitter(cells.columns)
         roles = roles.among(cells.columns, "X")
-        table = _typed(cells.drop(columns=roles.unread), roles, inputs.reading)
+        table = read_training_frame(cells.drop(columns=roles.unread), reading, roles.categories)
+        table, targets = _with_gap_codes(table, targets, reading)
+        y, weights = _with_gaps_passed_over(y, targets, weights, classifies)
+        gaps = tuple(dict.fromkeys(gap for column in targets.values() for gap in column.type.gaps))
+        with checking_input():
+            target = replace(self._target_of(y[weights > 0]), name=self.target, gaps=gaps)
         job = table_job(table, y, target, inputs, roles, options, weights=weights, cv=cv, groups=groups)
+        _warn_of_dropped(job.examples.inputs)
         return self.wrap(job.fit())
+
+    def novelty(self, X: Any) -> Array:
+        """Return for each row, from 0 to 1, the share of training rows that lie nearer to the rest than it does."""
+        return self._territory().novelty(self._encoded(X))
+
+    def wrap(self, model: Model) -> Self:
+        self._territories: dict[Resources, Territory] = {}  # Each is measured at the first prediction that needs it.
+        return super().wrap(model)
 
     def _score(self, X: Any, y: Any, sample_weight: Any) -> float:
         """Rows with no target are passed over. Targets may be written as in a file, and labels in any spelling."""
@@ -148,8 +170,8 @@ class _OnTable(base.Estimator):
         x = self._features(X)
         with checking_input():
             check_consistent_length(x, cells)
-        column_type = target.column_type(model.inputs.reading.decimal)
-        values = np.column_stack([column_type.read(column).values for _, column in cells.items()])
+        schema = dict.fromkeys(cells.columns, target.column_type(model.inputs.reading.decimal))
+        values = np.column_stack([column.values for column in read_later_frame(cells, schema).values()])
         if isinstance(target, Classes):  # A word for "missing" may be one of the classes.
             written = cells.to_numpy(dtype=object)
             values = np.where(np.isin(written.astype(str), target.names), written, values)
@@ -167,7 +189,9 @@ class _OnTable(base.Estimator):
     def features_(self) -> TableFeatures:
         model = self.model_
         keep = self._parameters_as(Roles).kept
-        return TableFeatures(classes=model.target.classifies, keep=keep, text=True).wrap(_encoding(model))
+        return TableFeatures(classes=model.target.classifies, keep=keep, text=True, missing=self.missing).wrap(
+            _encoding(model)
+        )
 
     @property
     def estimator_(self) -> base.Estimator:
@@ -199,14 +223,22 @@ class _OnTable(base.Estimator):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         y = validate_data(BaseEstimator(), y=plain_targets(y), multi_output=not classifies)
         check_consistent_length(cells, y)
-        if not classifies and y.dtype.kind not in "biuf":
-            raise InputError("y must hold numbers. For classes, use TableClassifier.")
         if len(y) < 2:
             raise InputError("A table needs at least 2 rows, and X has 1 sample.")
         return y
 
     def _features(self, X: Any) -> Array:
-        inputs = self.model_.inputs
+        x = self._encoded(X)
+        if self.model_.function.has_distances:
+            is_numbered = isinstance(X, pd.DataFrame) and X.index.dtype.kind in "iu"
+            outsiders = Outsiders(self._territory())
+            outsiders.look(x, X.index.to_numpy() if is_numbered else np.arange(len(x)))
+            for note in outsiders.notes():
+                warn(note)
+        return x
+
+    def _encoded(self, X: Any) -> Array:
+        inputs = self._model().inputs
         table = _as_table(X)
         if isinstance(table, np.ndarray) and not table.dtype.names:
             if table.shape[1] != inputs.width:
@@ -214,6 +246,12 @@ class _OnTable(base.Estimator):
                 raise InputError(f"X has {table.shape[1]} features, but {expected}.")
             table = pd.DataFrame(table, columns=inputs.names)
         return inputs.encode(table)
+
+    def _territory(self) -> Territory:
+        model = self._model()
+        if model.resources not in self._territories:
+            self._territories[model.resources] = Territory(model)
+        return self._territories[model.resources]
 
 
 def _if_tuned(method: Callable[..., Array]) -> Any:
@@ -239,6 +277,7 @@ class TableRegressor(base.Regressor, _OnTable):
         ignore: Collection[str] = (),
         keep: Collection[str] = (),
         categorical: Collection[str] = (),
+        missing: Any = None,
         decimal: str | None = None,
         date_order: str | None = None,
         kernel: str | Kernel | None = None,
@@ -267,6 +306,7 @@ class TableRegressor(base.Regressor, _OnTable):
         self.ignore = ignore
         self.keep = keep
         self.categorical = categorical
+        self.missing = missing
         self.decimal = decimal
         self.date_order = date_order
         self.kernel = kernel
@@ -312,6 +352,7 @@ class TableClassifier(base.Classifier, _OnTable):
         ignore: Collection[str] = (),
         keep: Collection[str] = (),
         categorical: Collection[str] = (),
+        missing: Any = None,
         decimal: str | None = None,
         date_order: str | None = None,
         class_weight: dict[Any, float] | str | None = None,
@@ -341,6 +382,7 @@ class TableClassifier(base.Classifier, _OnTable):
         self.ignore = ignore
         self.keep = keep
         self.categorical = categorical
+        self.missing = missing
         self.decimal = decimal
         self.date_order = date_order
         self.class_weight = class_weight
@@ -388,6 +430,48 @@ def _as_table(X: Any) -> Any:
     return check_array(X, dtype=None, ensure_all_finite=False)
 
 
-def _typed(cells: pd.DataFrame, roles: Roles, reading: ReadOptions) -> Table:
-    shown = observe(cells, dict.fromkeys(roles.categories, ColumnType("category")))
-    return Table.read(cells, reading.settled(shown), binding=bool(reading.style))
+def _read_targets(y: Array, reading: ReadOptions, classifies: bool) -> Table:
+    """Read each target as a file's column is read."""
+    cells = as_cells(y.reshape(len(y), -1))
+    cells.columns = ["y"] if cells.shape[1] == 1 else [f"y_{place}" for place in range(cells.shape[1])]
+    if classifies:  # Any other label is a class, since the caller has written it so.
+        column = cells["y"]
+        labels = blanked(column, reading.gaps).to_numpy()
+        return Table(y=TypedColumn(column, ColumnType("category", gaps=reading.gaps), labels))
+    targets = read_training_frame(cells if y.dtype.kind != "b" else cells.astype(float), reading)
+    if any(column.type.kind != "number" for column in targets.values()):
+        raise InputError("y must hold numbers. For classes, use TableClassifier.")
+    return targets
+
+
+def _with_gap_codes(table: Table, targets: Table, reading: ReadOptions) -> tuple[Table, Table]:
+    """Look for codes such as −999 in X and y together, as in a file."""
+    target_names = unique_names([*table, *targets], [])[len(table) :]
+    both = with_gap_codes(Table(table | dict(zip(target_names, targets.values(), strict=True))), reading)
+    for note in training_notes(both, reading):
+        warn(note)
+    return Table({name: both[name] for name in table}), Table({name: both[name] for name in target_names})
+
+
+def _with_gaps_passed_over(y: Array, targets: Table, weights: Array, classifies: bool) -> tuple[Array, Array]:
+    """Give a row with no target the weight 0, and a known row's target in its place."""
+    values = np.column_stack([column.values for column in targets.values()])
+    known = pd.notna(values).all(axis=1)
+    if not classifies and y.dtype.kind not in "biuf":
+        y = values.reshape(y.shape)
+    if known.all():
+        return y, weights
+    if not weights[known].any():
+        raise InputError("No row of y has a target, so there is nothing to learn.")
+    warn(f"Skipped {(~known).sum():,} row(s) with no target: {ranges(np.flatnonzero(~known)[:10].tolist())}.")
+    y = y.copy()
+    y[~known] = y[known.argmax()]
+    return y, weights * known
+
+
+def _warn_of_dropped(inputs: Inputs) -> None:
+    """A constant column could have told nothing, so it needs no warning."""
+    assert inputs.encoding is not None
+    dropped = [f"{quote(name)} ({reason})" for name, reason in inputs.encoding.dropped.items() if reason != "constant"]
+    if dropped:
+        warn(f"Dropped the column(s) {some(dropped)}. `keep` overrules, and `ignore` drops them with no warning.")

@@ -16,6 +16,8 @@ Row = tuple[int, Cells]  # A row has the number that the user sees, and its cell
 JUDGED_CELLS = 40  # A row is judged by its first cells, so that a wide table is no slower.
 COMMENT = re.compile(r"#(?:\s+|$)")
 _SHORTEST_DATE = len("1/2/2025")
+_FEWEST_TELLING_ROWS = 10
+_SURVEY_HEADING = re.compile(r'(?:Open-Ended )?Response|\{"ImportId".*')
 _UNIT = re.compile(rf"(?i:{MEASURE.pattern})s?|[(\[].*[)\]]|[%$€£]|\w{{1,3}}/\w{{1,3}}")
 
 
@@ -82,6 +84,8 @@ def header_place(head: list[Row]) -> int:
             # numpy.savetxt writes the names as a comment. One that a header follows is a title.
             if _is_comment_of_names(cells, width) and not _starts_with_header(below):
                 return place
+        elif _describes_logger(head[place:]):
+            continue
         elif cells and _starts_table(head[place][1], width, below, is_first=place == 0):
             return place
     return 0
@@ -103,6 +107,40 @@ def _is_titled_column(filled: list[Cells]) -> bool:
     heading = filled[2][0]
     first_cell = filled[3][0]
     return not is_value(heading) and is_value(first_cell)
+
+
+def _describes_logger(head: list[Row]) -> bool:
+    """A logger's first line, as in Campbell's TOA5, may be as wide as the table or wider. Its names come next."""
+    first, *below = [cells for _, cells in head if filled_cells(cells)] or [[]]
+    if not _starts_with_header([filled_cells(cells) for cells in below]):
+        return False
+    names = filled_cells(below[0])
+    width = max(map(_extent, below))
+    if len(set(names)) < width or _extent(first) < width:
+        return False
+    judged = filled_cells(first)[:JUDGED_CELLS]
+    has_a_serial_number = 0 < 2 * sum(map(is_value, judged)) < len(judged)
+    units_follow_names = not _has_value(filled_cells(below[1]))
+    return _extent(first) > width or first[0] == "TOA5" or (has_a_serial_number and units_follow_names)
+
+
+def _extent(cells: Cells) -> int:
+    """Count the cells up to the last filled one."""
+    return max((place + 1 for place, cell in enumerate(cells) if str(cell).strip()), default=0)
+
+
+def is_second_header(cells: Cells, below: list[Cells]) -> bool:
+    """Survey tools put a row such as ",Response,Response" under the questions. No row below has one of its words."""
+    filled = {place: str(cell).strip() for place, cell in enumerate(cells[:JUDGED_CELLS]) if str(cell).strip()}
+    if not below or not filled or not all(map(is_word, filled.values())):
+        return False
+    if any(has_cell(below, place, cells[place]) for place in filled):
+        return False
+    if any(map(_SURVEY_HEADING.fullmatch, filled.values())):
+        return True
+    repeats_a_word = len(set(filled.values())) < len(filled)
+    lacks_identifier = 0 not in filled and all(str(row[0]).strip() for row in below)
+    return repeats_a_word and lacks_identifier and len(below) >= _FEWEST_TELLING_ROWS
 
 
 def _is_comment_of_names(filled: Cells, width: int) -> bool:

@@ -12,6 +12,7 @@ from ridgeless.tables.cells import NO_VALUE, Array, Values
 from ridgeless.tables.kinds import is_number
 from ridgeless.tables.large import LargeTable
 from ridgeless.tables.numbers import read_plain
+from ridgeless.tables.reading import with_gap_codes
 from ridgeless.tables.sample import Reservoir
 from ridgeless.tables.schema import Schema, Table, TypedColumn
 
@@ -28,7 +29,19 @@ def read_large(
     schema = {name: column.type for name, column in drawn.items()}
     may_be_classes = schema[target].kind == "category" or pd.Series(drawn[target].values).nunique() <= 2
     del drawn
+    found = _read_all(file, schema, target, may_be_classes, known)
+    if found is None:
+        return None
+    checked = with_gap_codes(Table({target: found[0]}), file.options)[target]
+    if checked.type == schema[target]:
+        return found
+    schema[target] = checked.type  # The sample has missed a rare code, such as −999.
+    return _read_all(file, schema, target, may_be_classes, known)
 
+
+def _read_all(
+    file: TableFile, schema: Schema, target: str, may_be_classes: bool, known: Callable[..., Array]
+) -> tuple[TypedColumn, LargeTable] | None:
     sample = Reservoir(list(schema))
     target_parts = []
     masks = []
@@ -87,7 +100,7 @@ def _gaps(column: TypedColumn) -> Array:
 
 def _words(column: TypedColumn) -> Array:
     """Find cells such as "5 kg", which pass for numbers only among their like. The sample shows if they are slips."""
-    cells = column.cells
+    cells = column.cells.mask(column.missing)
     is_bare_number = column.type.kind == "number" and not column.type.unit
     if not is_bare_number or cells.dtype.kind != "O" or read_plain(cells.tolist(), ".") is not None:
         return np.zeros(len(cells), dtype=bool)
@@ -96,9 +109,9 @@ def _words(column: TypedColumn) -> Array:
 
 
 def _compact(target: TypedColumn, may_be_classes: bool) -> TypedColumn:
-    """Only classes need their spelling, and the rows of one class can share it."""
+    """Only classes and codes for a gap need their spelling, and the rows of one class can share it."""
     cells = target.values
-    if may_be_classes:
+    if may_be_classes or target.type.gaps:
         codes, distinct = pd.factorize(target.cells.to_numpy(object), use_na_sentinel=False)
         cells = distinct[codes]
     series = pd.Series(cells, index=target.cells.index, dtype=cells.dtype)

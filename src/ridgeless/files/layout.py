@@ -219,7 +219,14 @@ class LocatedTable:
             return "a total of the rows above"
         if self._is_wording(cells[:JUDGED_CELLS]):
             return "words, such as units, in place of numbers"
+        if wide and not self._above and header.is_second_header(cells, self._rows_below(cells)):
+            self._headings.append(cells)
+            return "a second row of headings"
         return ""
+
+    def _rows_below(self, cells: Cells) -> list[Cells]:
+        """Return the first rows that come after this one of them."""
+        return self._sample[self._sample.index(cells) + 1 :] if cells in self._sample else []
 
     def _repeats_heading(self, cells: Cells) -> bool:
         """Where files are joined, an invisible character may precede a header, and keep its first quotes in place."""

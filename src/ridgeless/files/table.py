@@ -1,6 +1,7 @@
 """Read a table's file, whole or in chunks: from bytes to cells, and from cells to typed columns."""
 
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import compress, islice
 
@@ -13,11 +14,30 @@ from ridgeless.files.header import Row
 from ridgeless.files.layout import Hints, LocatedTable
 from ridgeless.files.limits import check_memory, free_memory, is_large
 from ridgeless.files.source import Source
-from ridgeless.tables.cells import CellError, quote
-from ridgeless.tables.names import find_names, unique_names
-from ridgeless.tables.reading import ReadOptions
+from ridgeless.tables.cells import CellError
+from ridgeless.tables.names import unique_names
+from ridgeless.tables.reading import (
+    ReadOptions,
+    disputes_mark,
+    later_schema,
+    training_schema,
+    unselected,
+    unsettled,
+    with_gap_codes,
+)
 from ridgeless.tables.sample import Reservoir
-from ridgeless.tables.schema import AmbiguousError, ColumnType, Schema, Style, Table, agreed_style, observe
+from ridgeless.tables.schema import (
+    AmbiguousError,
+    Columns,
+    ColumnType,
+    Schema,
+    Style,
+    Table,
+    agreed_style,
+    observe,
+    select,
+)
+from ridgeless.tables.vectors import find_vectors, spread, vector_name
 
 _BLOCK_CELLS = 500_000
 _FIRST_LOOK_CELLS = 10_000
@@ -40,8 +60,9 @@ class TableFile:
             self._separator = delimited.choose_separator(source, options.encoding, options.separator, self.notes)
             if not options.encoding and source.encoding != "utf_8":
                 self.notes.insert(0, f"The encoding is {source.encoding} (--encoding overrules).")
-        first_block = next(self._blocks([], _FIRST_LOOK_CELLS, keep_empty=True))
-        self.names = list(first_block.columns)
+        self._first_block = next(self._blocks([], _FIRST_LOOK_CELLS, keep_empty=True))
+        self._vectors: dict[str, int] = {}  # `read` finds the columns of vectors, and their lengths.
+        self.names = list(self._first_block.columns)
 
     @property
     def is_large(self) -> bool:
@@ -55,125 +76,139 @@ class TableFile:
         If `sampled`, only a sample of the rows is held and returned.
         """
         known = dict.fromkeys(categorical, ColumnType("category"))
+        self._vectors = find_vectors(self._first_block, but={*categorical, *ignore})
         cells, shown = self._sample(known) if sampled else self._whole(known)
         empty = [name for name in cells if name.startswith("Unnamed: ") and _is_empty(cells[name])]
         if empty:
             self.notes.append(f"Skipped {len(empty):,} column(s) with no name and no value.")
         self.style = {**agreed_style(shown), **self.options.style}
         unwanted = {*empty, *ignore}
-        schema = {}
-        given = self.options.style
-        for name, own in shown.items():
-            if name not in unwanted:
-                convention = given.get(own.kind) or own.convention or self.style.get(own.kind)
-                schema[name] = replace(own, convention=convention)
-        return self.typed(cells, schema)
+        schema = training_schema(cells, shown, self.options)
+        schema = {name: own for name, own in schema.items() if name not in unwanted}
+        return with_gap_codes(self.typed(cells, schema), self.options)
 
     def typed(self, cells: pd.DataFrame, schema: Schema) -> Table:
         """Read some of the file's cells by a schema that `read` learned."""
-        return self._typed(cells, schema, self._doubts_point(self.style))
+        return self._typed(cells[list(schema)], schema, self._doubts_point(self.style))
 
     def batches(self, schema: Schema) -> Iterator[tuple[pd.DataFrame, Table]]:
         """Yield again, a block at a time, the rows from which `read` learned the schema."""
-        for cells in self._blocks([], _BLOCK_CELLS, keep_empty=False):
+        for cells in self._training_blocks([], schema):
             yield cells, self.typed(cells, schema)
+
+    def require(self, trained: Schema) -> None:
+        """Raise an error unless the file has the columns of a model's schema."""
+        self._select(self._first_block, trained)
 
     def chunks(self, trained: Schema, usual: Style, size: int) -> Iterator[tuple[pd.DataFrame, Table]]:
         """Yield about `size` cells at a time, with the columns of a model's schema under the model's names.
 
         A file may have other conventions than the training file had, whose columns agreed on those in `usual`.
         """
-        found = find_names(trained, self.names, self.name)
-        shown = {}
-        for name, own in trained.items():
-            convention = self.options.style.get(own.kind) or own.unprovable
-            shown[found[name]] = replace(own, convention=convention)
-        schema: Schema = {}
+        size = size * len(self.names) // max(len(self.names), len(trained))  # A vector counts as its entries.
+        schema = unsettled(trained, self.options)
         surveyed = False
         doubt_point = True  # Until the file is surveyed, even 1.234 is in doubt.
         for cells in self._blocks(self.notes, size, keep_empty=True):
-            shown = observe(cells[list(shown)], shown)
+            columns = self._select(cells, trained)
             if not surveyed:
-                schema = {name: shown[found[name]] for name in trained}
+                schema = observe(columns, schema)
             try:
-                table = self._typed(cells, schema, doubt_point)
+                table = self._typed(columns, schema, doubt_point)
             except AmbiguousError:
-                schema, doubt_point = self._survey(shown, found, trained, usual)
+                if surveyed:
+                    raise
+                schema, doubt_point = self._survey(schema, trained, usual, size)
                 surveyed = True
-                table = self._typed(cells, schema, doubt_point)
+                table = self._typed(columns, schema, doubt_point)
             yield cells, table
-        self._note_swapped_dates(schema, trained)
-
-    def _note_swapped_dates(self, schema: Schema, trained: Schema) -> None:
-        for name, column in schema.items():
-            before = trained[name].convention
-            if {column.convention, before} == {"dmy", "mdy"}:
-                self.notes.append(f"Column {quote(name)} is read as {column.convention}, and in training as {before}.")
 
     def _whole(self, known: Schema) -> tuple[pd.DataFrame, Schema]:
         blocks = []
         size = 0
         free = free_memory()
-        for block in self._blocks(self.notes, _BLOCK_CELLS, keep_empty=False):
+        for block in self._training_blocks(self.notes):
             size += block.size * _BYTES_PER_CELL
             check_memory(self.name, size, free)
             blocks.append(block)
-        cells = pd.concat(blocks)
+        cells = self._with_declared_types(pd.concat(blocks))
         blocks.clear()
-        return cells, observe(cells, known)
+        return cells, observe(cells, known, self.options.gaps)
 
     def _sample(self, known: Schema) -> tuple[pd.DataFrame, Schema]:
         """The sample tells each column's kind, but a single cell anywhere may prove its convention."""
-        sample = Reservoir(self.names)
+        gaps = self.options.gaps
+        sample = Reservoir(list(spread(self._first_block[:1], self._vectors)))
         running = known
         free = free_memory()
-        for block in self._blocks(self.notes, _BLOCK_CELLS, keep_empty=False):
+        for block in self._training_blocks(self.notes):
             sample.add(block)
-            check_memory(self.name, len(sample) * len(self.names) * _BYTES_PER_CELL, free)
-            running = observe(block, running)
-        cells = sample.cells()
-        shown = observe(cells, known)
+            check_memory(self.name, len(sample) * block.shape[1] * _BYTES_PER_CELL, free)
+            running = observe(block, running, gaps)
+        cells = self._with_declared_types(sample.cells())
+        shown = observe(cells, known, gaps)
         unproven = [name for name, own in shown.items() if own.kind != "category" and not own.convention]
         if all(running[name].kind == shown[name].kind for name in unproven):
             for name in unproven:
                 shown[name] = replace(shown[name], convention=running[name].convention)
             return cells, shown
-        for block in self._blocks([], _BLOCK_CELLS, keep_empty=False):  # The first block misled about a kind.
+        for block in self._training_blocks([]):  # The first block misled about a kind.
             shown = observe(block, shown)
         return cells, shown
 
-    def _survey(self, shown: Schema, found: dict[str, str], trained: Schema, usual: Style) -> tuple[Schema, bool]:
-        """Read the whole file to settle each column: by its own cells, by the other columns, or as in training."""
-        for cells in self._blocks([], _BLOCK_CELLS, keep_empty=True):
-            shown = observe(cells, shown)
-        schema = {}
-        style = agreed_style(shown)
+    def _with_declared_types(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """pandas drops a categorical type where it joins blocks that have different categories."""
+        declared = self._first_block.select_dtypes("category").columns
+        return cells.astype(dict.fromkeys(declared, "category")) if len(declared) else cells
+
+    def _survey(self, shown: Schema, trained: Schema, usual: Style, size: int) -> tuple[Schema, bool]:
+        """Read the whole file to settle each column. Also say whether 1.234 is in doubt."""
+        others: Schema = {}
+        for cells in self._blocks([], size, keep_empty=True):
+            columns = self._select(cells, trained)
+            shown = observe(columns, shown)
+            others = observe(unselected(cells, columns), others)
+        style = agreed_style(others | shown)
         doubt_point = self._doubts_point(style)
-        for name, column in trained.items():
-            fallback = column.convention
-            if fallback == "," and self._separator == ",":  # The separator speaks for a point.
-                fallback = None
-                doubt_point = True
-            # If the training file's columns disagreed, then one column says nothing about another.
-            if column.kind in usual or not fallback:
-                fallback = style.get(column.kind, fallback)
-            proven = shown[found[name]].convention
-            schema[name] = replace(column, convention=proven or fallback)
-        return schema, doubt_point
+        if self._separator == ",":  # It speaks for a point, against training's decimal comma.
+            doubted = {name: replace(own, convention=None) for name, own in trained.items() if own.convention == ","}
+            trained = trained | doubted
+            doubt_point = doubt_point or bool(doubted)
+        return later_schema(shown, style, trained, usual), doubt_point
 
     def _doubts_point(self, style: Style) -> bool:
         """Spreadsheets use semicolons where the comma is the decimal mark."""
-        columns_disagree = "number" in style and style["number"] is None
-        return self._separator == ";" or columns_disagree
+        return self._separator == ";" or disputes_mark(style)
 
-    def _typed(self, cells: pd.DataFrame, schema: Schema, doubt_point: bool) -> Table:
-        try:
+    def _select(self, cells: pd.DataFrame, schema: Schema) -> Columns:
+        with self._naming_cells():
+            return select(cells, schema, self.name)
+
+    def _typed(self, columns: Columns, schema: Schema, doubt_point: bool) -> Table:
+        with self._naming_cells():
             if self.source.format == "xlsx":
-                found = find_names(schema, self.names, self.name)
-                workbook.check_formulas(cells[list(found.values())])
-            return Table.read(cells, schema, binding=True, doubt_point=doubt_point)
+                workbook.check_formulas(columns)
+            return Table.read(columns, schema, doubt_point)
+
+    @contextmanager
+    def _naming_cells(self) -> Iterator[None]:
+        """Add the file's name, and the options that help, to an error about a cell."""
+        try:
+            yield
         except CellError as error:
             raise type(error)(f"{self.name}, {error} {error.options}".strip()) from None
+
+    def _training_blocks(self, notes: list[str], wanted: Collection[str] | None = None) -> Iterator[pd.DataFrame]:
+        """Yield blocks in which the vectors are spread, or those that hold a `wanted` column."""
+        width = len(self.names) + sum(self._vectors.values())
+        lengths = self._vectors
+        if wanted is not None:
+            needed = set(map(vector_name, wanted))
+            lengths = {name: length for name, length in lengths.items() if name in needed}
+        for block in self._blocks(notes, _BLOCK_CELLS * len(self.names) // width, keep_empty=False):
+            with self._naming_cells():
+                block = spread(block, lengths)
+            yield block
 
     def _blocks(self, notes: list[str], size: int, keep_empty: bool) -> Iterator[pd.DataFrame]:
         if self.source.format == "parquet":

@@ -8,7 +8,6 @@ from typing import Any, BinaryIO, NamedTuple
 from xml.parsers import expat
 
 import numpy as np
-import pandas as pd
 
 from ridgeless.files import archives
 from ridgeless.files.header import Cells, Row, filled_cells
@@ -16,6 +15,7 @@ from ridgeless.files.limits import check_unpacked
 from ridgeless.files.source import Source
 from ridgeless.tables.cells import CellError, locate, quote
 from ridgeless.tables.names import find_name
+from ridgeless.tables.schema import Columns
 
 # openpyxl has no error of its own for a broken part. XML parsers raise a SyntaxError.
 _BROKEN_PART_ERRORS = (KeyError, IndexError, SyntaxError, TypeError, ValueError, OSError, expat.ExpatError)
@@ -61,8 +61,8 @@ def read_rows(source: Source, sheet: str | None, notes: list[str]) -> Iterator[R
             yield from batch
 
 
-def check_formulas(cells: pd.DataFrame) -> None:
-    for _, column in cells.items():
+def check_formulas(columns: Columns) -> None:
+    for _, column in columns.items():
         unknown = np.array([isinstance(cell, _Formula) for cell in column.tolist()])
         if unknown.any():
             raise CellError(

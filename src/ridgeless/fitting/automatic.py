@@ -66,11 +66,11 @@ class Options:
         check_parameters(self._given)
         if self.time_limit and self.reasons_for_one_machine:
             raise InputError(
-                f"time_limit is for the average of machines, and {self.reasons_for_one_machine[0]} asks for "
+                f"`time_limit` is for the average of machines, and `{self.reasons_for_one_machine[0]}` asks for "
                 "one. Leave one out."
             )
         if self.is_local and not (self.centers is None or is_auto(self.centers)):
-            raise InputError("local and centers are two ways to fit many rows. Give one of them.")
+            raise InputError("`local` and `centers` are two ways to fit many rows. Give one of them.")
         if self.is_local and self.checkpoint is not None:
             raise InputError("A local fit has no passes to save, so it cannot have a checkpoint. Leave one out.")
 

@@ -27,6 +27,7 @@ class Target(ABC):
     classifies: ClassVar[bool]
 
     name: str | None = None  # A table's target has the name of its column.
+    gaps: tuple[str, ...] = ()  # In that column, these cells were missing too.
     link: Link | None = None
     calibrated: bool = False  # The outputs are probabilities.
 
@@ -69,7 +70,7 @@ class Target(ABC):
 
     def column_type(self, decimal: str | None) -> ColumnType:
         """Say how a table's column of such targets is read."""
-        return ColumnType("category")
+        return ColumnType("category", gaps=self.gaps)
 
     def spelled(self, predictions: Array) -> Array:
         """Write predictions as the training file did."""
@@ -117,7 +118,7 @@ class Numbers(Target):
         return self.shaped(scores)
 
     def column_type(self, decimal: str | None) -> ColumnType:
-        return ColumnType("number", decimal, self.unit)
+        return ColumnType("number", decimal, self.unit, self.gaps)
 
     def truth(self, columns: Array) -> Array:
         return columns

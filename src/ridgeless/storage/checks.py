@@ -23,11 +23,13 @@ from ridgeless.model.target import Classes
 from ridgeless.model.transform import POWERS, Transform
 from ridgeless.storage.saved import Saved
 from ridgeless.storage.schema import SCALERS, Shaped, kind_of
+from ridgeless.tables.dates import EPOCHS
 from ridgeless.tables.encoders import Cycle, Number, OneHot, TargetMean
 from ridgeless.tables.encoding import Encoding
 from ridgeless.tables.schema import CONVENTIONS, ColumnType
 from ridgeless.tables.text import Text
 from ridgeless.tables.words import Vocabulary
+from ridgeless.tables.zones import zone_named
 
 Sizes = dict[str, int]
 
@@ -169,6 +171,13 @@ def _error_scale(scale: ErrorScale) -> bool:
     return len(scale.slopes) == n_terms and len(scale.ratios) > 0 and _are_places(scale.quarters, 4)
 
 
+def _column_type(own: ColumnType) -> bool:
+    has_known_unit = own.kind != "date" or own.unit in ("", *EPOCHS)
+    has_known_zone = not own.zone or zone_named(own.zone) is not None
+    gaps_are_text = all(isinstance(gap, str) for gap in own.gaps)
+    return own.convention in (None, *CONVENTIONS[own.kind]) and has_known_unit and has_known_zone and gaps_are_text
+
+
 def _target_mean(encoder: TargetMean) -> bool:
     means = np.array(encoder.means, dtype=np.float64)
     has_a_row_each = means.ndim == 2 and len(means) == len(encoder.levels)
@@ -195,7 +204,7 @@ _RULES: dict[type, Callable[[Any], object]] = {
     Transform: lambda transform: transform.name in POWERS and np.isfinite([transform.shift, transform.factor]).all(),
     Validation: lambda validation: (validation.errors is None) == (validation.weights is None),
     Classes: lambda target: len(target.classes) >= 2,
-    ColumnType: lambda own: own.convention in (None, *CONVENTIONS[own.kind]),
+    ColumnType: _column_type,
     Number: lambda number: np.isfinite([number.median, number.knee or 0, number.mean, number.scale]).all(),
     Cycle: lambda cycle: 0 < cycle.seconds < np.inf,
     OneHot: lambda encoder: _are_distinct(encoder.levels) and len(encoder.spellings) in (0, len(encoder.levels)),

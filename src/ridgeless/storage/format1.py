@@ -168,7 +168,7 @@ def _step(tree: Tree, reading: ReadOptions) -> Any:
 
 
 def _column(tree: Tree, reading: ReadOptions) -> Column:
-    unrecorded = {"convention": reading.style.get(tree["kind"]), "per_batch": True}
+    unrecorded = {"convention": reading.style.get(tree["kind"])}
     column_type: ColumnType = _from_fields("column_type", unrecorded | tree)
     return Column(tree["name"], column_type, [_encoder(encoder) for encoder in tree["encoders"]], tree["decision"])
 

@@ -68,7 +68,7 @@ _ANY_TYPE = "biufOU"
 _REAL = int | float | np.number
 _WHOLE = int | np.integer
 _FLAG = bool | np.bool_
-_TARGET = {"name": str | None, "link": Link | None, "calibrated": _FLAG}
+_TARGET = {"name": str | None, "gaps": tuple, "link": Link | None, "calibrated": _FLAG}
 _EACH_FEATURE = Shaped("d", optional=True, finite=False)
 _SCALER = {"n_features_in_": _WHOLE, "feature_names_in_": Shaped("d", _ANY_TYPE, optional=True, finite=False)}
 _COUNTING_SCALER = _SCALER | {"n_samples_seen_": Shaped("|d")}
@@ -112,7 +112,18 @@ VALUES: dict[str, tuple[type, Fields]] = {
     ),
     "encoding": (Encoding, {"columns": list[Column], "dropped": dict}),
     "column": (Column, {"name": str, "type": ColumnType, "encoders": list[Encoder], "decision": str}),
-    "column_type": (ColumnType, {"kind": str, "convention": str | None, "unit": str, "per_batch": _FLAG}),
+    "column_type": (
+        ColumnType,
+        {
+            "kind": str,
+            "convention": str | None,
+            "unit": str,
+            "gaps": tuple,
+            "zone": str | None,
+            "cased": _FLAG,
+            "vector_length": _WHOLE,
+        },
+    ),
     "number": (Number, {"median": _REAL, "knee": _REAL | None, "mean": _REAL, "scale": _REAL}),
     "missing": (Missing, {}),
     "cycle": (Cycle, {"seconds": _REAL}),

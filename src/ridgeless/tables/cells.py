@@ -3,6 +3,7 @@
 import datetime
 import re
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -20,7 +21,9 @@ MISSING = frozenset(
     {"", "?", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "nat", "<na>", "null", "(null)", "\\n"} | _ERRORS
 )
 # Among categories these can be real answers, such as no garage or a negative test.
-NO_VALUE = MISSING | {"none", "nil", "missing", "unknown", "(blank)", "n.d.", "-", "--", "---", "–", "—", ".", ".."}
+_WORDS = {"none", "nil", "missing", "unknown", "(blank)", "n.d.", "n/d", "nodata", "no data", "not available"}
+_FILLERS = {mark * count for mark in "-–—.*?/_#…" for count in range(1, 20)}
+NO_VALUE = MISSING | _WORDS | _FILLERS | {"0000-00-00", "0000-00-00 00:00:00"}
 
 _WHOLE = re.compile(r"([-+]?\d+)\.0+")
 _QUOTED_CHARACTERS = 40
@@ -47,7 +50,8 @@ class Values:
         try:
             codes, distinct = pd.factorize(column.to_numpy(object))
         except TypeError:
-            problem = f"column {quote(column.name)} holds lists or records. Give each entry a column of its own."
+            contents = "holds lists or records, and they are not vectors of one length"
+            problem = f"column {quote(column.name)} {contents}. Give each entry a column of its own."
             raise CellError(problem, "--ignore leaves the column out.") from None
         cells = [cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else cell for cell in distinct]
         cells = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
@@ -66,6 +70,24 @@ class Values:
 
     def locate(self, chosen: Array) -> str:
         return locate(self.column, self.by_row(chosen, False))
+
+
+def blanked(column: pd.Series, gaps: Collection[str]) -> pd.Series:
+    """Empty the cells that spell one of the gaps."""
+    if not gaps:
+        return column
+    spellings = {gap.lower() for gap in gaps}
+    distinct = Values.of(column, frozenset())
+    is_gap = np.array([label.lower() in spellings for label in distinct.labels()], dtype=bool)
+    return column.mask(distinct.by_row(is_gap, False)) if is_gap.any() else column
+
+
+def lists_spellings(column: pd.Series) -> bool:
+    """Say whether a categorical type lists two categories that differ only in letter case."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    listed = column.dtype.categories
+    return len(set(map(key, listed))) < len(set(map(cased_key, listed)))
 
 
 def locate(column: pd.Series, chosen: Array) -> str:
@@ -94,8 +116,12 @@ def as_label(cell: Any) -> str:
 def key(text: object) -> str:
     """Return the form in which names and categories are compared, whatever their letter case and spacing."""
     folded = unicodedata.normalize("NFKC", str(text)).casefold()
-    folded = unicodedata.normalize("NFKC", folded)  # Folding can undo the normal form.
-    visible = folded.replace("\N{ZERO WIDTH SPACE}", "").replace("\N{ZERO WIDTH NO-BREAK SPACE}", "")
+    return cased_key(folded)  # Folding can undo the normal form.
+
+
+def cased_key(text: object) -> str:
+    normal = unicodedata.normalize("NFKC", str(text))
+    visible = normal.replace("\N{ZERO WIDTH SPACE}", "").replace("\N{ZERO WIDTH NO-BREAK SPACE}", "")
     return " ".join(visible.split())
 
 
@@ -126,6 +152,8 @@ def _as_narwhals(table: Any) -> Any:
 def _as_pandas(column: "nw.Series[Any]") -> pd.Series:
     # The libraries' own `to_pandas` needs pyarrow, which is optional.
     dtype = column.dtype
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        return pd.Series(column.to_numpy()).dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
     is_full_integers = dtype.is_integer() and not column.null_count()
     if dtype.is_float() or dtype == nw.Datetime or is_full_integers:
         return pd.Series(column.to_numpy())

@@ -1,7 +1,6 @@
 """Decide how each typed column is used: dropped, or turned into features by which encoders."""
 
 import re
-from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +10,7 @@ from ridgeless.errors import InputError
 from ridgeless.tables.cells import Array, key, quote
 from ridgeless.tables.encoders import MOST_LEVELS, Cycle, Missing, Number, OneHot, TargetMean, levels_of
 from ridgeless.tables.labels import spell
-from ridgeless.tables.schema import ColumnType, Table, TypedColumn
+from ridgeless.tables.schema import ColumnType, TypedColumn
 from ridgeless.tables.text import Text
 from ridgeless.tables.words import is_text
 
@@ -29,10 +28,10 @@ _FEWEST_GROUPS = 5
 # A saved index has no name. It comes last in Parquet, and after any empty columns in a sheet.
 _UNNAMED = re.compile(r"(Unnamed: [\d.]+)?")
 _FEWEST_TELLING_ROWS = 20  # With fewer, distinct values and runs of whole numbers come about by chance.
-_FEWEST_VECTOR_COLUMNS = 16  # Many numbered columns on one scale are pixels or an embedding.
-_IN_VECTOR = "columns that keep their common scale"
+IN_VECTOR = "columns that keep their common scale"
 _ROUNDING_ULPS = 8  # Numbers that differ by no more are one number, worked out in several ways.
 _NEARLY_UNIQUE_SHARE = 0.95
+ROW_NUMBERS = "row numbers"
 
 
 @dataclass(frozen=True)
@@ -62,13 +61,13 @@ class Column:
     @property
     def family(self) -> str | None:
         """Name the vector of numbered columns that this is one of, if any."""
-        return _family(self.name) if self.decision.endswith(_IN_VECTOR) else None
+        return family_of(self.name) if self.decision.endswith(IN_VECTOR) else None
 
     def recognise(self, values: Array) -> Array:
         """Give each category its level in training, even if a reader has changed its type."""
         if self.kind != "category":
             return values
-        levels = spell(levels_of(values), self.levels)
+        levels = spell(levels_of(values, self.type.cased), self.levels)
         if "" in self.levels and "none" not in self.levels:  # pandas may have read the training file's None as missing.
             levels[levels == "none"] = ""
         return levels
@@ -92,10 +91,16 @@ def reason_to_drop(name: str, column: TypedColumn, kept: bool) -> str:
     if kind == "number" and (present % 1 == 0).all():
         if _names_a_code(name):
             return "an identifier"
-        counts_rows = rows >= _FEWEST_TELLING_ROWS and present.min() in (0, 1) and np.ptp(present) == rows - 1
-        if distinct == rows and (counts_rows or _UNNAMED.fullmatch(name)):
-            return "row numbers"
+        if distinct == rows and (counts_rows(present, rows) or _UNNAMED.fullmatch(name)):
+            return ROW_NUMBERS
     return ""
+
+
+def counts_rows(numbers: Array, rows: int) -> bool:
+    """Say whether distinct whole numbers run from about 0 to about the count of rows. Some rows may have gone."""
+    starts_low = 0 <= numbers.min() <= 1 + rows / 20
+    ends_high = 0.95 * (rows - 1) <= numbers.max() <= 1.25 * rows
+    return bool(rows >= _FEWEST_TELLING_ROWS and starts_low and ends_high)
 
 
 def holds_text(name: str, column: TypedColumn) -> bool:
@@ -149,7 +154,7 @@ def looks_like_group(name: str, column: TypedColumn) -> bool:
 
 def as_groups(column: TypedColumn) -> TypedColumn:
     """Read a column of numbers that `names_groups` as categories."""
-    return ColumnType("category").read(column.cells.mask(column.missing))
+    return ColumnType("category", gaps=column.type.gaps).read(column.cells.mask(column.missing))
 
 
 def plan_column(name: str, column: TypedColumn, targets: Array | None) -> Column:
@@ -160,8 +165,11 @@ def plan_column(name: str, column: TypedColumn, targets: Array | None) -> Column
     parts: list[tuple[str, Encoder]] = []
     by_target = ""
     if kind == "category":
-        count = len(set(levels_of(values)))
-        parts.append((f"{count:,} categories", OneHot.fit(values)))
+        cased = column.type.cased
+        one_hot = OneHot.fit(values, cased)
+        values = levels_of(values, cased)
+        count = len(set(values))
+        parts.append((f"{count:,} categories{', told apart by letter case too' if cased else ''}", one_hot))
         if count > MOST_LEVELS:
             by_target = f"the {MOST_LEVELS} commonest apart, and each"
     elif _count_distinct(column) > 1:
@@ -184,37 +192,6 @@ def plan_column(name: str, column: TypedColumn, targets: Array | None) -> Column
     return Column(name, column.type, encoders, decision)
 
 
-def plan_vectors(table: Table) -> dict[str, Column]:
-    """Give numbered columns on one scale one common factor, which keeps their distances."""
-    families = defaultdict(list)
-    for name, column in table.items():
-        if column.type.kind == "number":
-            families[_family(name)].append(name)
-    vectors: dict[str, Column] = {}
-    for names in families.values():
-        if len(names) >= _FEWEST_VECTOR_COLUMNS:
-            vectors.update(_plan_vector(table, names))
-    return vectors
-
-
-def _plan_vector(table: Table, names: list[str]) -> dict[str, Column]:
-    """Return no columns unless these are on one scale."""
-    block = np.column_stack([table[name].values for name in names])
-    spreads = np.nanstd(block, axis=0)
-    typical, high, highest = np.quantile(spreads, [0.5, 0.95, 1])
-    on_one_scale = typical > 0 and high <= 8 * typical and highest <= 50 * typical
-    if not on_one_scale:
-        return {}
-    scale = float(np.sqrt(np.mean(spreads**2)))
-    medians = np.nanmedian(block, axis=0)
-    decision = f"one of {len(names):,} {_IN_VECTOR}"
-    columns = {}
-    for name, median in zip(names, medians, strict=True):
-        number = Number(median=float(median), knee=None, mean=0.0, scale=scale)
-        columns[name] = Column(name, table[name].type, [number], decision)
-    return columns
-
-
 def _uses_targets(encoder: Encoder) -> bool:
     if isinstance(encoder, Text):
         return encoder.scores > 0
@@ -225,7 +202,7 @@ def _names_a_code(name: str) -> bool:
     return bool(_IDENTIFIER.search(name) or _CODE.search(name))
 
 
-def _family(name: str) -> str:
+def family_of(name: str) -> str:
     return re.sub(r"[\d.+-]+", "", key(name))
 
 
@@ -237,7 +214,7 @@ def _count_distinct(column: TypedColumn) -> int:
         if np.ptp(present) <= _ROUNDING_ULPS * epsilon * np.abs(present).max():
             return 1
     if column.type.kind == "category":
-        present = levels_of(present)
+        present = levels_of(present, column.type.cased)
     return len(set(present.tolist()))
 
 

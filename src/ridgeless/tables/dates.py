@@ -4,7 +4,7 @@ import datetime
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,18 +27,47 @@ _FILLERS = {"st", "nd", "rd", "th", "of", "年", "月", "日", "-", "/", ".", ",
 
 _DAY_AND_TIME = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(?P<day>\w.{4,28}?)"
-    r"(?:(?:,? |T| at )(?P<time>\d\d?(?=:| ?[ap]m)[\d:.,]*(?: ?[ap]m)?(?: ?(?:Z|UTC|GMT|[-+][\d:]+))?))?",
+    r"(?:(?:,? |T| at |[:_])(?P<time>\d\d?(?=:| ?[ap]m)[\d:.,]*(?: ?[ap]m)?(?: ?(?:Z|UTC|GMT|[-+][\d:]+))?))?",
     re.IGNORECASE,
 )
 # These would fit a format, but are versions, decimals, ranges or counts: 1.2.10, 2025.4, 3-2025, 2025-4 or 1234-05.
 _LOOKALIKE = re.compile(r"\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d|[\d ,]+|\d+\.\d*|\d\d?-\d+|\d+[-/]\d|(?!19|20)\d{4}[-/]\d\d")
 _COMPACT = re.compile(r"^([12]\d{3})(\d\d)(\d\d)$")
+# Loggers and cameras write 20210601:0800, 20210601T080000Z, 202106010800 or 2021:06:01 08:00:00.
+_COMPACT_TIME = re.compile(
+    r"^([12]\d{7}[T:_ ]?|\d{4}-\d\d-\d\d[T:_ ])(\d\d)-?(\d\d)(?:-?(\d\d))?(?=$|[Z+.]|-\d\d:?\d\d$)"
+)
+_DAY_WITH_COLONS = re.compile(r"^([12]\d{3}):(\d\d):(\d\d)(?= )")
+_YEAR = re.compile(r"\b\d{4}\b")
+_DAYS_IN_400_YEARS = 146_097
 _FIRST_TWO = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?\d\d")
 
 
-def read_dates(cells: list[Any], order: str) -> Array:
-    """Return each cell's moment, in UTC if it has a zone, or NaT where it is no date in this order."""
+class Epoch(NamedTuple):
+    """A way to write a date as a number. Numbers from `low` to `high` are likely dates."""
+
+    start: str
+    seconds: float
+    low: float
+    high: float
+    meaning: str
+
+
+EPOCHS = {
+    "serial days": Epoch("1899-12-30", 86400, 18_264, 73_051, "a spreadsheet's serial numbers"),
+    "unix seconds": Epoch("1970-01-01", 1, 6e8, 4.1e9, "seconds since 1970"),
+    "unix milliseconds": Epoch("1970-01-01", 1e-3, 6e11, 4.1e12, "milliseconds since 1970"),
+}
+
+
+def read_dates(cells: list[Any], order: str, unit: str = "") -> Array:
+    """Return each cell's moment, in UTC if it has a zone, or NaT where it is no date in this order.
+
+    With one of the `EPOCHS` as the unit, numbers are dates.
+    """
     moments = np.array([_typed_moment(cell) for cell in cells], dtype=_MOMENT)
+    if unit:
+        moments = np.where(np.isnat(moments), _since_epoch(cells, EPOCHS[unit]), moments)
     parts = {}
     for place in np.flatnonzero(np.isnat(moments)):
         day_and_time = _split(as_label(cells[place]))
@@ -72,14 +101,35 @@ def _order_shown(text: str) -> str | None:
     return None
 
 
+def _since_epoch(cells: list[Any], epoch: Epoch) -> Array:
+    texts = pd.Series([str(cell).replace(",", ".") for cell in cells], dtype=object)
+    numbers = pd.to_numeric(texts, errors="coerce").to_numpy(np.float64)
+    is_date = (numbers > 0) & (numbers < 2 * epoch.high)
+    moments = np.full(len(cells), "NaT", _MOMENT)
+    milliseconds = np.round(numbers[is_date] * epoch.seconds * 1000).astype("timedelta64[ms]")
+    moments[is_date] = np.datetime64(epoch.start) + milliseconds
+    return moments
+
+
 def _read_days(days: Array, order: str) -> Array:
+    """pandas 2 parses only the years 1677 to 2262. The calendar repeats every 400 years, so others are moved there."""
+    days, cycles = np.array([_in_usual_years(day) for day in days], dtype=object).T
     dates = np.full(len(days), "NaT", _MOMENT)
     for form in _FORMATS[order] + _YEAR_FIRST_OR_NO_DAY + _WITH_NAMES:
         unread = np.isnat(dates)
         if not unread.any():
             break
         dates[unread] = pd.to_datetime(days[unread], format=form, errors="coerce")
-    return dates
+    return dates + (cycles * _DAYS_IN_400_YEARS).astype(np.int64).astype("timedelta64[D]")
+
+
+def _in_usual_years(day: str) -> tuple[str, int]:
+    """Move the day into the years 1800 to 2199. Return it, and the cycles of 400 years that lead back."""
+    year = _YEAR.search(day)
+    if not year:
+        return day, 0
+    cycles, rest = divmod(int(year[0]) - 1800, 400)
+    return f"{day[: year.start()]}{1800 + rest}{day[year.end() :]}", cycles
 
 
 def _since_midnight(times: Array) -> Array:
@@ -97,9 +147,16 @@ def _typed_moment(cell: Any) -> np.datetime64 | None:
     return pd.Timestamp(cell).as_unit("us").to_datetime64()
 
 
+def _spelled_out(compact: re.Match[str]) -> str:
+    day, hours, minutes, seconds = compact.groups("00")
+    return f"{day.rstrip('T:_ ')} {hours}:{minutes}:{seconds}"
+
+
 def _split(text: str) -> tuple[str, str] | None:
     """Return the day as numbers between spaces, and the time. Text with any other word is no date."""
-    parts = _DAY_AND_TIME.fullmatch(" ".join(text.split()))
+    text = _DAY_WITH_COLONS.sub(r"\1-\2-\3", " ".join(text.split()))
+    text = _COMPACT_TIME.sub(_spelled_out, text)
+    parts = _DAY_AND_TIME.fullmatch(text)
     if not parts:
         return None
     day = _COMPACT.sub(r"\1-\2-\3", parts["day"].lower())

@@ -1,6 +1,7 @@
 """From one typed column to features. An encoder is plain data, so that a model file can hold it as JSON.
 
-An encoder is called on values of shape (n_rows,), and gives one feature for each of its `suffixes`.
+An encoder is called on values of shape (n_rows,), and gives one feature for each of its `suffixes`. Categories come
+as their levels.
 """
 
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ridgeless.tables.cells import Array, key
+from ridgeless.tables.cells import Array, cased_key, key
 from ridgeless.tables.splits import Folds, shuffled_folds
 
 MOST_LEVELS = 32  # Only a column's commonest categories get a feature each.
@@ -99,8 +100,8 @@ class OneHot:
     spellings: list[str] = field(default_factory=list)  # Each level was first written so. An older file has none.
 
     @classmethod
-    def fit(cls, values: Array) -> Self:
-        codes, levels = pd.factorize(levels_of(values), sort=True)
+    def fit(cls, values: Array, cased: bool) -> Self:
+        codes, levels = pd.factorize(levels_of(values, cased), sort=True)
         commonest = np.argsort(-np.bincount(codes), kind="stable")
         kept = np.sort(commonest[:MOST_LEVELS])
         _, first_rows = np.unique(codes, return_index=True)
@@ -126,7 +127,7 @@ class TargetMean:
 
     @classmethod
     def fit(cls, values: Array, targets: Array) -> Self:
-        codes, levels = pd.factorize(levels_of(values), sort=True)
+        codes, levels = pd.factorize(_as_levels(values), sort=True)
         sums = np.column_stack([np.bincount(codes, target) + _PRIOR_ROWS * target.mean() for target in targets.T])
         counts = np.bincount(codes) + _PRIOR_ROWS
         means = sums / counts[:, None]
@@ -153,10 +154,10 @@ class TargetMean:
         return means[_places(values, self.levels)]
 
 
-def levels_of(values: Array) -> Array:
+def levels_of(values: Array, cased: bool = False) -> Array:
     """Return each value in the form in which categories are compared. A missing one is the level ""."""
     codes, distinct = pd.factorize(values)
-    levels = [key(value) for value in distinct.tolist()]
+    levels = list(map(cased_key if cased else key, distinct.tolist()))
     levels.append("")  # A missing value has the code −1.
     return np.array(levels, dtype=object)[codes]
 
@@ -164,7 +165,12 @@ def levels_of(values: Array) -> Array:
 def _places(values: Array, levels: list[str]) -> Array:
     """Return each value's place among the levels, or −1."""
     places = {level: place for place, level in enumerate(levels)}
-    return np.array([places.get(level, -1) for level in levels_of(values)], dtype=np.intp)
+    return np.array([places.get(level, -1) for level in _as_levels(values)], dtype=np.intp)
+
+
+def _as_levels(values: Array) -> Array:
+    """Each distinct number is a level too."""
+    return values if values.dtype == object else levels_of(values)
 
 
 def _as_floats(values: Array) -> Array:

@@ -12,27 +12,28 @@ import pandas as pd
 from ridgeless.errors import InputError, warn
 from ridgeless.tables.cells import Array, quote
 from ridgeless.tables.columns import (
+    ROW_NUMBERS,
     Column,
     as_groups,
     holds_text,
     names_groups,
     plan_column,
     plan_text,
-    plan_vectors,
     reason_to_drop,
 )
-from ridgeless.tables.encoders import TargetMean, levels_of
-from ridgeless.tables.labels import retyped
+from ridgeless.tables.dependence import counter_matters, with_letter_case
+from ridgeless.tables.encoders import TargetMean
+from ridgeless.tables.families import MOST_COLUMNS_APART, plan_families
 from ridgeless.tables.large import LargeTable
 from ridgeless.tables.names import unique_names
-from ridgeless.tables.schema import Schema, Table, TypedColumn
+from ridgeless.tables.reading import read_later_frame
+from ridgeless.tables.schema import Schema, Table
 from ridgeless.tables.splits import Folds
+from ridgeless.tables.surprises import Surprises, lost_levels
 from ridgeless.tables.targets import centred_targets
 from ridgeless.tables.text import MOST_SCORES, Crossed, Text, fit_text
 
 _MOST_TARGET_MEANS = 8
-# Up to this many numbered columns can each learn a weight of their own.
-_MOST_COLUMNS_APART = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +45,9 @@ class Encoding:
 
     def transform(self, X: Any) -> Array:
         """Return the features of a table or a data frame. Columns are found by name, and others are passed over."""
-        table = Table.of(X, self.schema)
+        table = X if isinstance(X, Table) else self._read(X)
         features = []
         for column in self.columns:
-            if isinstance(X, pd.DataFrame) and column.levels:
-                _warn_of_lost_levels(column, table[column.name])
             values = column.recognise(table[column.name].values)
             features += [encoder(values) for encoder in column.encoders]
         return np.hstack(features)
@@ -94,13 +93,22 @@ class Encoding:
             if column.family is not None:
                 families[column.family] += places[column.name]
             texts += [places[column.name][: text.components] for text in column.encoders if isinstance(text, Text)]
-        embeddings = [family for family in families.values() if len(family) > _MOST_COLUMNS_APART]
+        embeddings = [family for family in families.values() if len(family) > MOST_COLUMNS_APART]
         return embeddings + texts
 
     def by_column(self, values: Array) -> dict[str, float]:
         """Add up the features' values for each column, largest first."""
         names = np.array([name for name, _ in self.features], dtype=object)
         return pd.Series(values).groupby(names, sort=False).sum().sort_values(ascending=False).to_dict()
+
+    def _read(self, X: Any) -> Table:
+        table = read_later_frame(X, self.schema)
+        surprises = Surprises(self.columns)
+        surprises.look(table)
+        lost = lost_levels(self.columns, table) if isinstance(X, pd.DataFrame) else ()
+        for note in [*lost, *surprises.notes()]:
+            warn(note)
+        return table
 
 
 def fit_encoding(
@@ -116,10 +124,21 @@ def fit_encoding(
         sampled = np.arange(table.rows)
         counters = []
     texts = [name for name, column in sample.items() if text and holds_text(name, column)]
-    dropped = _reasons_to_drop(sample, counters, keep, texts)
+    targets = None if y is None else centred_targets(y, classes, _MOST_TARGET_MEANS)
+    sampled_targets = None if targets is None else targets[sampled]
+    known_targets = None if sampled_targets is None or np.isnan(sampled_targets).any() else sampled_targets
+    if known_targets is not None:
+        sample = Table(sample | {name: with_letter_case(sample[name], known_targets) for name in sample.keys() - texts})
+
+    reasons = {name: reason_to_drop(name, column, name in keep or name in texts) for name, column in sample.items()}
+    reasons |= {name: reasons[name] or ROW_NUMBERS for name in counters if name not in keep}
+    for name, reason in reasons.items():
+        if reason == ROW_NUMBERS and counter_matters(name, sample, known_targets, classes):
+            reasons[name] = ""
+    dropped = _dropped(reasons)
     sample = Table({name: column for name, column in sample.items() if name not in dropped})
 
-    planned = plan_vectors(sample)
+    planned = plan_families(sample)
     crossed = {}
     for name in texts:
         scored = None if y is None else centred_targets(y, classes, MOST_SCORES, alike=True)
@@ -128,8 +147,7 @@ def fit_encoding(
         encoder, crossed[name], n_used = fit_text(sample[name].values, sampled, scored, folds)
         planned[name] = plan_text(name, sample[name], encoder, n_used if n_used < table.rows else 0)
 
-    targets = None if y is None else centred_targets(y, classes, _MOST_TARGET_MEANS)
-    columns = _plan_columns(sample, planned, keep, None if targets is None else targets[sampled])
+    columns = _plan_columns(sample, planned, keep, sampled_targets)
     if isinstance(table, LargeTable):
         columns, features = table.encode(columns, targets, folds, crossed)
     else:
@@ -137,11 +155,9 @@ def fit_encoding(
     return Encoding(columns, dropped), features
 
 
-def _reasons_to_drop(table: Table, counters: list[str], keep: Collection[str], texts: list[str]) -> dict[str, str]:
-    reasons = {name: reason_to_drop(name, column, name in keep or name in texts) for name, column in table.items()}
-    reasons |= {name: reasons[name] or "row numbers" for name in counters if name not in keep}
+def _dropped(reasons: dict[str, str]) -> dict[str, str]:
     if all(reasons.values()):  # A lone counter is a time axis.
-        reasons = {name: "" if reason == "row numbers" else reason for name, reason in reasons.items()}
+        reasons = {name: "" if reason == ROW_NUMBERS else reason for name, reason in reasons.items()}
     if all(reasons.values()):
         found = "; ".join(f"{quote(name)} is {reason}" for name, reason in list(reasons.items())[:5])
         raise InputError(f"No column is left to learn from: {found or 'there is none beside the target'}.")
@@ -167,7 +183,7 @@ def _training_features(
 ) -> Iterator[Array]:
     for column in columns:
         typed = table[column.name]
-        if typed.type != column.type:
+        if typed.type.kind != column.type.kind:
             typed = as_groups(typed)
         values = column.recognise(typed.values)
         for encoder in column.encoders:
@@ -177,15 +193,3 @@ def _training_features(
                 yield texts[column.name](values, slice(None))
             else:
                 yield encoder(values)
-
-
-def _warn_of_lost_levels(column: Column, found: TypedColumn) -> None:
-    """`pandas.read_csv` reads None as missing, and 01 as 1. Neither can be undone if both are categories."""
-    if "none" in column.levels and found.cells.hasnans and "none" not in levels_of(found.values):
-        change = "has missing cells, and pandas.read_csv reads its category None as missing"
-    elif found.cells.dtype.kind in "biuf" and len(set(map(retyped, column.levels))) < len(column.levels):
-        change = "is not text, and pandas.read_csv reads some of its categories, such as 01 and 1, as one value"
-    else:
-        return
-    remedy = "If the table came from there, read it with dtype=str and keep_default_na=False."
-    warn(f"Column {quote(column.name)} {change}. {remedy}")

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from ridgeless.tables.cells import MISSING, NO_VALUE, Array, Values
-from ridgeless.tables.dates import read_dates
+from ridgeless.tables.cells import MISSING, NO_VALUE, Array, Values, as_label
+from ridgeless.tables.dates import EPOCHS, read_dates
 from ridgeless.tables.numbers import read_numbers, read_plain
 from ridgeless.tables.units import HOURS, MEASURE, no_value, shared_unit
 
@@ -16,7 +16,13 @@ Kind = Literal["number", "category", "date"]
 
 _PADDED = re.compile(r"0\d{2,}")  # This is a postcode or an account, such as 02134.
 _SERIAL = re.compile(r"[A-Z].*\d.*|\d+[A-Z]+\d.*")  # This is a ticket or a part, such as PC 17599.
-_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){1,2})?")
+_DAY_AND_NUMBER = re.compile(r"[\d-]{8,10}[:_ ]\d+")
+# This finds "day", "order_date" and "createdAt", but not "sales per day" or "year to date".
+_NAMES_A_DATE = re.compile(
+    r"(?i:^(day|time|week|month|created|updated)$|(^|[\W_])(?<!to[\W_])(date|datum|fecha|datetime|timestamp)($|[\W_]))"
+    r"|(?<!To)(?<=[a-z])Date$|^date[A-Z]|(?i:ed_at$)|edAt$"
+)
 _BAND = re.compile(
     r"^(?:[<>≤≥]|under|over|below|above|less|more|up to|at least)\D*\d"
     r"|^\D?[\d.,]+ ?[a-z]* ?(?:\+|plus|(?:[-–]|to) ?\D?[\d.,]+[^-\d]*$|\D*(?:more|less|over|under|above|below)$)"
@@ -37,6 +43,9 @@ def guess_kind(column: pd.Series) -> tuple[Kind, str]:
         return "date", ""
     if column.dtype.kind == "m":
         return "number", "h"
+    epoch = _epoch_of(column)
+    if epoch:
+        return "date", epoch
     if _is_short_with_fractions(column):  # This spares each column of a wide table the tests below.
         return "number", ""
     values = _sample(column)
@@ -73,6 +82,24 @@ def word_among_numbers(column: pd.Series) -> str:
     return values.locate(~numeric)
 
 
+def _epoch_of(column: pd.Series) -> str:
+    """Numbers are dates only under a date's name, and if all lie where recent dates do."""
+    name = str(column.name)
+    if not _NAMES_A_DATE.search(name):
+        return ""
+    cells = _sample(column).cells
+    numbers = read_numbers([as_label(cell).replace(",", ".") for cell in cells], ".")
+    are_numbers = ~np.isnan(numbers)
+    others = list(compress(cells, ~are_numbers))
+    if not are_numbers.any() or not is_date(others).all() or is_date(cells).all():
+        return ""
+    for unit, epoch in EPOCHS.items():
+        may_be_a_duration = unit == "serial days" and name.lower() == "time"
+        if epoch.low <= np.nanmin(numbers) and np.nanmax(numbers) < epoch.high and not may_be_a_duration:
+            return unit
+    return ""
+
+
 def _is_short_with_fractions(column: pd.Series) -> bool:
     if len(column) > _SAMPLE_ROWS:
         return False
@@ -100,7 +127,10 @@ def _guess_from_text(column: pd.Series, values: Values) -> tuple[Kind, str]:
         if _are_codes(values, numeric) or _are_bands(values, numeric, unit) or _are_names(values, numeric, unit):
             return "category", ""
         return "number", unit
-    if _prevail(values, is_date(values.cells)):
+    dated = is_date(values.cells)
+    # Some of the numbers of orders, such as 20210601_0042, pass for times.
+    are_orders = any(_DAY_AND_NUMBER.fullmatch(str(cell)) for cell in compress(values.cells, ~dated))
+    if _prevail(values, dated) and not are_orders:
         return "date", ""
     return "category", ""
 

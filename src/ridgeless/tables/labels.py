@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ridgeless.tables.cells import Array, as_label, key
+from ridgeless.tables.cells import Array, as_label, cased_key, key, lists_spellings
 
 _NUMERAL = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d\d?)?", re.ASCII)
 _WHOLE = re.compile(r"-?\d{1,18}", re.ASCII)
@@ -55,6 +55,9 @@ def as_classes(cells: pd.Series) -> tuple[Array, list[str], list[list[str]]]:
     codes, distinct = pd.factorize(cells.to_numpy(object))
     texts = [cell.strip() if isinstance(cell, str) else as_label(cell) for cell in distinct]
     keys = [label_key(text) for text in texts]
+    only_case_varies = len(set(keys)) == 1 and len(set(map(cased_key, texts))) > 1 and not _NUMERAL.fullmatch(keys[0])
+    if only_case_varies or lists_spellings(cells):  # They are such as the genotypes AA, Aa and aa.
+        keys = [cased_key(text) for text in texts]
     commonest_first = np.argsort(-np.bincount(codes), kind="stable")
     spellings: dict[str, list[str]] = {}
     for place in commonest_first:

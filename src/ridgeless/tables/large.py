@@ -8,7 +8,7 @@ import numpy as np
 
 from ridgeless.engine.mapped import spool
 from ridgeless.tables.cells import Array
-from ridgeless.tables.columns import Column, as_groups
+from ridgeless.tables.columns import Column, as_groups, counts_rows
 from ridgeless.tables.encoders import TargetMean, levels_of
 from ridgeless.tables.schema import Table, TypedColumn
 from ridgeless.tables.splits import Folds
@@ -45,9 +45,7 @@ class LargeTable:
         if column.type.kind != "number":
             return False
         values = column.values
-        starts_low = 0 <= values.min() <= 0.01 * self.rows
-        ends_high = 0.99 * self.rows <= values.max() <= self.rows
-        if not (starts_low and ends_high):
+        if not counts_rows(values, self.rows):
             return False
         return bool((values % 1 == 0).all()) and len(np.unique(values)) == len(values)
 
@@ -58,7 +56,7 @@ class LargeTable:
         for batch in self._values(columns):
             for name, values in batch.items():
                 # Rows share each level's text, so that they take one pointer each.
-                levels = [sys.intern(level) for level in levels_of(values)]
+                levels = [sys.intern(level) for level in (values if values.dtype == object else levels_of(values))]
                 parts[name].append(np.array(levels, dtype=object))
         for column in columns:
             yield column.name, np.concatenate(parts.pop(column.name))
@@ -82,13 +80,14 @@ class LargeTable:
             start = stop
 
     def _values(self, columns: list[Column]) -> Iterator[dict[str, Array]]:
-        kinds = {column.name: column.type.kind for column in columns}
-        for table in self.batches(kinds):
+        for table in self.batches([column.name for column in columns]):
             batch = {}
-            for name, column in table.items():
-                if column.type.kind != kinds[name]:
-                    column = as_groups(column)
-                batch[name] = column.values
+            for column in columns:
+                typed = table[column.name]
+                if typed.type.kind != column.type.kind:
+                    typed = as_groups(typed)
+                is_category = column.kind == "category"
+                batch[column.name] = levels_of(typed.values, column.type.cased) if is_category else typed.values
             yield batch
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from itertools import islice
 
-from ridgeless.errors import InputError
+from ridgeless.errors import InputError, NoSuchColumnError
 from ridgeless.tables.cells import key, quote
 
 _MOST_LISTED = 20
@@ -41,7 +41,8 @@ def find_names(wanted: Iterable[str], names: Collection[str], where: str, what: 
             raise InputError(f"{where}: {quote(name)} may be any of the {what}s {listed}. Spell it exactly.")
         if not closest:
             spare = {name_key(other): other for other in present if other not in found}
-            raise InputError(f"{where} has no {what} {quote(name)}. {_advice(name, spare, names, what)}")
+            error = NoSuchColumnError if what == "column" else InputError
+            raise error(f"{where} has no {what} {quote(name)}. {_advice(name, spare, names, what)}")
         found[name] = closest[0]
         matches.remove(found[name])
     return found

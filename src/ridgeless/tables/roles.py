@@ -13,12 +13,11 @@ from ridgeless.tables.large import LargeTable
 from ridgeless.tables.names import find_name
 from ridgeless.tables.schema import Table
 from ridgeless.tables.splits import HonestSplit
+from ridgeless.tables.vectors import vector_name
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The messages name the command line's options, which are spelled as the estimators' parameters are."""
-
     ignore: Collection[str] = ()
     keep: Collection[str] = ()
     categorical: Collection[str] = ()
@@ -30,7 +29,11 @@ class Roles:
 
         def find_all(given: Collection[str]) -> list[str]:
             wanted = [given] if isinstance(given, str) else given
-            return list(dict.fromkeys(find_name(str(name), names, where) for name in wanted))
+            found = []
+            for name in map(str, wanted):
+                entries = [] if name in names else [other for other in names if vector_name(other) == name]
+                found += entries or [find_name(name, names, where)]
+            return list(dict.fromkeys(found))
 
         roles = replace(
             self,
@@ -42,14 +45,14 @@ class Roles:
         )
         if roles.group is not None and (roles.group == roles.time or roles.group in roles.keep):
             raise InputError(
-                f"{quote(roles.group)} is the group, which is never a feature. Take it out of --time and --keep."
+                f"{quote(roles.group)} is the group, which is never a feature. Take it out of `time` and `keep`."
             )
         return roles
 
     @property
     def categories(self) -> list[str]:
         """The columns to read as categories, whatever they hold."""
-        return [*self.categorical, *self._named("--group")]
+        return [*self.categorical, *self._named("group")]
 
     @property
     def unread(self) -> list[str]:
@@ -57,7 +60,7 @@ class Roles:
 
     @property
     def kept(self) -> list[str]:
-        return [*self.keep, *self._named("--time")]
+        return [*self.keep, *self._named("time")]
 
     @property
     def splitter(self) -> HonestSplit | None:
@@ -67,8 +70,8 @@ class Roles:
 
     def without_splitter(self, names: Collection[str]) -> Self:
         """Return the roles of a table whose groups and times come apart from it, and may be among its `names` too."""
-        ignore = [*self.ignore, *(name for name in self._named("--group") if name in names)]
-        keep = [*self.keep, *(name for name in self._named("--time") if name in names)]
+        ignore = [*self.ignore, *(name for name in self._named("group") if name in names)]
+        keep = [*self.keep, *(name for name in self._named("time") if name in names)]
         return replace(self, ignore=ignore, keep=keep, group=None, time=None)
 
     def features_of(self, table: Table) -> Table:
@@ -90,7 +93,7 @@ class Roles:
                 times = batch[self.time]
                 if times.type.kind == "category":
                     found = f"{quote(self.time)} is text, such as {quote(times.cells.iloc[0])}"
-                    raise InputError(f"--time needs dates or numbers, and {found}. Write dates as in 2025-12-31.")
+                    raise InputError(f"`time` needs dates or numbers, and {found}. Write dates as in 2025-12-31.")
                 columns.append(times.values.astype(np.float64).tolist())
             parts.append(np.column_stack(columns))
         groups = np.concatenate(parts)
@@ -98,7 +101,7 @@ class Roles:
 
     @property
     def _options(self) -> dict[str, str]:
-        options = {"--group": self.group, "--time": self.time}
+        options = {"group": self.group, "time": self.time}
         return {option: name for option, name in options.items() if name is not None}
 
     def _named(self, option: str) -> list[str]:
@@ -108,11 +111,12 @@ class Roles:
         sample = table.sample if isinstance(table, LargeTable) else table
         for option, name in self._options.items():
             if name not in sample:
-                raise InputError(f"{where}, column {quote(name)} is empty. Choose another {option}.")
+                raise InputError(f"{where}, column {quote(name)} is empty. Choose another `{option}`.")
         for batch in table.batches(self._options.values()) if isinstance(table, LargeTable) else [table]:
             for option, name in self._options.items():
                 gaps = batch[name].missing
                 if gaps.any():
                     cell = locate(batch[name].cells, gaps)
-                    raise InputError(f"{where}, {cell} is missing, and {option} needs it. Fill it in, or drop the row.")
+                    remedy = "Fill it in, or drop the row."
+                    raise InputError(f"{where}, {cell} is missing, and `{option}` needs it. {remedy}")
             yield batch

@@ -230,5 +230,8 @@ def test_the_command_line_averages_unless_told_otherwise(cli, tmp_path):
     assert {"bandwidth", "metric", "importances", "rkhs_norm", "left_out_rmse"} <= result.keys()
     assert "an average of kernel machines" in cli("inspect", tmp_path / "model")[1]
     assert "members" not in json.loads(cli("fit", data, "-t", "price", "--ridge", "0.1", "--json")[1])
-    assert "kernel asks for one" in cli("fit", data, "--kernel", "laplace", "--time-limit", "5m")[2]
+    assert (
+        "--time-limit is for the average of machines, and --kernel asks"
+        in cli("fit", data, "--kernel", "laplace", "--time-limit", "5m")[2]
+    )
     assert "like 90s" in cli("fit", data, "--time-limit", "soon")[2]

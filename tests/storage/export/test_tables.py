@@ -7,6 +7,9 @@ from sklearn.preprocessing import StandardScaler
 from ridgeless import KernelRegressor, TableFeatures
 from ridgeless.tables.encoders import Cycle, Missing, Number, OneHot, TargetMean
 
+# The export must agree on just those cells of which `predict` warns.
+pytestmark = pytest.mark.filterwarnings("ignore:Column .* has (gaps|categories that)")
+
 
 def fitted(table, *steps):
     y = np.random.default_rng(0).standard_normal(len(table))

@@ -1,6 +1,7 @@
 """A table's columns as a graph's inputs, and their features."""
 
 import math
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -13,10 +14,10 @@ from ridgeless.tables.cells import MISSING, Array, as_label, key, quote
 from ridgeless.tables.columns import Column, Encoder
 from ridgeless.tables.encoders import Cycle, Missing, Number, TargetMean
 from ridgeless.tables.labels import label_key, retyped
+from ridgeless.tables.schema import FLOAT32_ERROR
 
 # Beside its levels, a column may know these words as gaps, or as its own flags in another type.
 _COMMON_WORDS = MISSING | {"none", "true", "false", "yes", "no", "0", "1"}
-_UNSEEN = "\0"  # This stands for any text that is no level.
 
 
 def features(graph: Graph, column: Column) -> Value:
@@ -33,17 +34,28 @@ def features(graph: Graph, column: Column) -> Value:
     unit = f" in {column.type.unit}" if column.type.unit else ""
     form = "a date, as seconds since 1970 in UTC" if column.kind == "date" else f"a number{unit}"
     cells = graph.input(column.name, float, ("rows",), f"{form}; NaN for a gap").then("Unsqueeze", [1])
+    if column.kind == "number":
+        for code in column.type.gap_numbers:
+            is_code = (cells - code).then("Abs").then("LessOrEqual", FLOAT32_ERROR * abs(code))
+            cells = is_code.where(np.nan, cells)
     return side_by_side([_encoded(encoder, cells, column.name) for encoder in column.encoders])
 
 
 def _category(column: Column, cells: Value) -> Value:
     """The column itself reads each known spelling once, and the graph looks the results up."""
     forms = {form(level) for level in column.levels for form in (str, label_key, retyped)}
-    keys = sorted({key(as_label(form)) for form in forms | _COMMON_WORDS})
-    known_cells = pd.Series([_UNSEEN, *keys], dtype=object)
+    keys = {key(as_label(form)) for form in forms | _COMMON_WORDS | set(column.type.gaps)}
+    folded = Counter(map(key, column.levels))
+    exact = sorted(level for level in column.levels if folded[key(level)] > 1)  # Only letter case tells these apart.
+    spellings = sorted(keys - set(map(key, exact)))
+    found = places(cells, spellings)
+    if exact:
+        among_exact = places(cells, exact, cased=True)
+        found = found + among_exact + among_exact.then("Sign") * len(spellings)
+    unseen = "x" * (1 + max(map(len, keys)))  # No level is this long.
+    known_cells = pd.Series([unseen, *spellings, *exact], dtype=object)
     values = column.recognise(column.type.read(known_cells).values)
-    table = np.hstack([encoder(values) for encoder in column.encoders])
-    return places(cells, keys).look_up(table)
+    return found.look_up(np.hstack([encoder(values) for encoder in column.encoders]))
 
 
 def _encoded(encoder: Encoder, x: Value, name: str) -> Value:

@@ -107,7 +107,7 @@ def _matrix(kernel: Kernel, x: Value, z: Tensor) -> Value:
         return formula(kernel, coordinates, kernel.to_coordinates(z))
     raise InputError(
         f"The kernel {type(kernel).__name__} cannot be exported. ONNX files hold the built-in kernels but the NTK, "
-        "those of which `is_compilable` is true, and their sums and products. Fit one of those, such as 'laplace'."
+        "those of which is_compilable() is true, and their sums and products. Fit one of those, such as 'laplace'."
     )
 
 

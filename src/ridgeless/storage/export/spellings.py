@@ -28,31 +28,32 @@ _GROUP_BYTES = 8000
 Pattern = list[str]
 
 
-def places(texts: Value, keys: list[str]) -> Value:
+def places(texts: Value, keys: list[str], cased: bool = False) -> Value:
     """Return each text's place among the sorted, distinct `keys`, counted from 1, or 0 if it spells none."""
     patterns = [_pattern(text) for text in keys]
+    flags = "" if cased else "(?i)"
     ends = list(accumulate(len("".join(pattern).encode()) for pattern in patterns))
     found = []
     for _, members in groupby(range(len(keys)), lambda place: ends[place] // _GROUP_BYTES):
         group = list(members)
-        ranks = _ranks(texts, [patterns[place] for place in group])
+        ranks = _ranks(texts, [patterns[place] for place in group], flags)
         offsets = ranks.then("Sign") * group[0]  # A text that is not in this group stays at 0.
         found.append(ranks + offsets)
     return reduce(add, found)
 
 
-def _ranks(texts: Value, patterns: list[Pattern]) -> Value:
+def _ranks(texts: Value, patterns: list[Pattern], flags: str) -> Value:
     """Return each text's place among a few patterns, counted from 1, or 0 if it matches none."""
     # One expression for each binary digit of the place is far quicker than one for each pattern.
     digits = []
     for digit in range(len(patterns).bit_length()):
         with_digit = [pattern for rank, pattern in enumerate(patterns, 1) if (rank >> digit) & 1]
-        digits.append(_matches(texts, with_digit) * 2**digit)
+        digits.append(_matches(texts, with_digit, flags) * 2**digit)
     return reduce(add, digits)
 
 
-def _matches(texts: Value, patterns: list[Pattern]) -> Value:
-    return texts.then("RegexFullMatch", pattern=f"(?i){_PADDING}{_either(patterns)}{_PADDING}").cast(np.int64)
+def _matches(texts: Value, patterns: list[Pattern], flags: str) -> Value:
+    return texts.then("RegexFullMatch", pattern=f"{flags}{_PADDING}{_either(patterns)}{_PADDING}").cast(np.int64)
 
 
 def _either(patterns: list[Pattern]) -> str:

@@ -1,10 +1,11 @@
 """A note on the rows that lie outside what a model saw."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ridgeless.cli.output import complain, ranges, some
+from ridgeless.errors import ranges, some
 from ridgeless.inspection.novelty import Territory
 from ridgeless.tables.cells import Array, quote
 
@@ -25,11 +26,11 @@ class Outsiders:
         for place in places[: _MOST_NAMED_ROWS - len(self.first)]:
             self.first[int(numbers[place])] = self.territory.culprit(x[[place]])
 
-    def note(self) -> None:
+    def notes(self) -> Iterator[str]:
         if not self.count:
             return
         rows = ranges(self.first) + (" and more" if self.count > len(self.first) else "")
         columns = list(dict.fromkeys(quote(name) for name in self.first.values() if name is not None))
         cause = f" Check column {some(columns)}." if columns else ""
         finding = f"{self.count:,} row(s) lie far outside what the model saw"
-        complain("note", f"{finding}, so their predictions are guesses: {rows}.{cause}")
+        yield f"{finding}, so their predictions are guesses: {rows}.{cause}"
