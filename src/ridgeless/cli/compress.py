@@ -26,24 +26,27 @@ def compress(
 
     check_output(output, [str(model_file)], "-o")
 
+    from ridgeless.cli.holdings import holdings, left_out
     from ridgeless.engine.sizes import format_bytes
     from ridgeless.estimators.saving import compress_saved
     from ridgeless.storage.files import write_saved
 
-    small = compress_saved(options.open_model(model_file, memory, device), centers)
+    large = options.open_model(model_file, memory, device)
+    small = compress_saved(large, centers)
     write_saved(small, output)
     change = small.model.compression
     assert change is not None
     if as_json:
-        print_json(asdict(change))
+        print_json(asdict(change) | {"holds": holdings(small.model)})
         return
     labels = "" if change.changed_labels is None else f"; {change.changed_labels:.2%} of the predictions changed"
     print_fields(
         {
             "centres": f"{change.n_centers:,}, from {change.n_before:,}",
-            "rows kept": f"{change.n_kept_rows:,} of the centres are the old model's rows, exactly",
             "change": f"rms {change.rms_change:.2%} of the scores' spread, at most {change.max_change:.2%}, on "
             f"{change.n_checked:,} left-out points{labels}",
+            "left out": left_out(large.model),
+            "holds": holdings(small.model),
             "saved": f"{output}, {format_bytes(output.stat().st_size)}, from {format_bytes(model_file.stat().st_size)}",
         }
     )

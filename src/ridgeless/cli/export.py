@@ -8,11 +8,6 @@ from ridgeless.cli import options
 from ridgeless.cli.output import print_fields, print_json
 from ridgeless.errors import some
 
-_ROWS = {
-    "all": "The file holds all the training rows. Share it only with those who may see the data.",
-    "centres": "The file holds centres in place of the training rows. A centre may be one of those rows.",
-    "none": "The file holds no training rows.",
-}
 _MOST_LINES = 40
 
 
@@ -31,6 +26,7 @@ def export(
 
     check_output(output, [str(model_file)], "-o")
 
+    from ridgeless.cli.holdings import holdings
     from ridgeless.engine.sizes import format_bytes
     from ridgeless.errors import InputError
     from ridgeless.storage.export.model import write_onnx
@@ -38,15 +34,18 @@ def export(
 
     if is_stream(output):
         raise InputError(f"{output} is a device or a pipe. Give -o the name of a file.")
-    built = write_onnx(read_saved(model_file).model, output)
+    model = read_saved(model_file).model
+    built = write_onnx(model, output)
     metadata = {entry.key: entry.value for entry in built.metadata_props}
     inputs = [*map(_described, built.graph.input)]
     outputs = [*map(_described, built.graph.output)]
     classes = json.loads(metadata.get("classes", "[]"))
     rows = metadata["training_rows"]
+    holds = holdings(model, rows)
     size = output.stat().st_size
     if as_json:
-        print_json({"inputs": inputs, "outputs": outputs, "classes": classes, "training_rows": rows, "bytes": size})
+        described = {"inputs": inputs, "outputs": outputs, "classes": classes}
+        print_json(described | {"training_rows": rows, "holds": holds, "bytes": size})
         return
     print_fields(
         {
@@ -54,7 +53,7 @@ def export(
             "columns": some(json.loads(metadata.get("feature_names", "[]"))),
             "outputs": _lines(outputs),
             "classes": some([*map(str, classes)]),
-            "privacy": _ROWS[rows],
+            "holds": holds,
             "saved": f"{output}, {format_bytes(size)}",
         }
     )

@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 
 from ridgeless.cli import launch, wording
 from ridgeless.cli.batches import Reader
+from ridgeless.cli.holdings import holdings
 from ridgeless.cli.output import print_fields, print_json
 from ridgeless.cli.training import TrainingData
 from ridgeless.engine import mapped
@@ -62,6 +63,8 @@ def run_fit(
         result["fit_seconds"] = time.perf_counter() - started
         result |= _summary_of_fit(model, data, test_batches, output, options)
         fields |= wording.of_fit(result) | {"saved": str(output or "no; -o MODEL saves the model")}
+        if output is not None:
+            fields["holds"] = holdings(model)
 
     if as_json:
         print_json(result)

@@ -10,6 +10,7 @@ import torch
 from scipy import sparse
 
 from ridgeless.errors import InputError
+from ridgeless.fitting.concealment import Concealed, without_extreme_knots, without_extreme_targets
 from ridgeless.fitting.descent import move_centres
 from ridgeless.fitting.placement import rows_around
 from ridgeless.fitting.rows import Array, Examples, distinct_rows, find_rows
@@ -18,12 +19,14 @@ from ridgeless.fitting.training import Solution, Training
 from ridgeless.kernels.precomputed import Precomputed
 from ridgeless.model.average import Average, Member, Mixture
 from ridgeless.model.blend import Blend
+from ridgeless.model.geometry import Geometry
 from ridgeless.model.intervals import ErrorScale
 from ridgeless.model.link import Link
 from ridgeless.model.machine import Machine
 from ridgeless.model.model import Compression, Model, Tuning, Validation
 from ridgeless.model.pairwise import Pairwise
 from ridgeless.model.posterior import Posterior
+from ridgeless.tables.encoders import FEWEST_COMMON_ROWS
 
 # The change is measured on a tenth of the rows, up to this many.
 _MOST_CHECKED_ROWS = 2000
@@ -45,6 +48,14 @@ class _Original:
     scores: Callable[[Array], Array]  # The new machine is fitted to these.
     mixture: Mixture | None = None  # An average stays one, of a single member with this mixture.
 
+    def concealing(self, rows: Array, concealed: Concealed) -> "_Original":
+        """Leave single rows' values out of the parts that the new machine takes over."""
+        expansion = self.machine.expansion
+        kernel = replace(expansion.kernel, formula=without_extreme_knots(expansion.kernel.formula, rows))
+        expansion = replace(expansion, kernel=kernel, slopes=concealed.slopes(expansion.slopes))
+        mixture = self.mixture and replace(self.mixture, transform=without_extreme_targets(self.mixture.transform))
+        return replace(self, machine=replace(self.machine, expansion=expansion), mixture=mixture)
+
     def shown(self, scores: Array) -> Array:
         """Turn the new machine's scores into the model's."""
         return scores if self.mixture is None else self.mixture.scores([torch.from_numpy(scores)]).numpy()
@@ -53,12 +64,15 @@ class _Original:
 def compressed(model: Model, count: int) -> Model:
     if not isinstance(count, Integral) or isinstance(count, bool) or count < 1:
         raise InputError(f"centers must be a whole number from 1 up; got {count!r}.")
+    concealed = Concealed.of(model.inputs)
     original = _original(model)
     own_rows = original.machine.rows if isinstance(model.function, Pairwise) else model.function.rows
     n = own_rows.shape[0]
     if count >= n:
         raise InputError(f"The model has {n:,} centres, so {count:,} would not make it smaller. Ask for fewer.")
-    refitter = _Refitter.of(original, own_rows, model, count)
+    original = original.concealing(own_rows, concealed)
+    refitter = _Refitter.of(original, own_rows, model, count, concealed)
+    own_rows = concealed.features(own_rows)
     trial_centres, before, after = refitter.trial(count)
     machine, report = refitter.fit(slice(None), trial_centres)
 
@@ -72,18 +86,21 @@ def compressed(model: Model, count: int) -> Model:
 
     before = original.shown(before)
     after = original.shown(after)
+    rows_each = refitter.cell_weights(own_rows, np.ones(n), machine.rows)
     change = np.abs(after - before) / refitter.spread
     changed = (model.target.decode(before) != model.target.decode(after)).reshape(len(before), -1).any(1)
     compression = Compression(
         n_before=n,
         n_centers=machine.rows.shape[0],
         n_kept_rows=int((find_rows(machine.rows, among=own_rows) >= 0).sum()),
+        n_lone_centers=int((rows_each < FEWEST_COMMON_ROWS).sum()),
         n_checked=len(before),
         rms_change=float(np.sqrt(np.mean(change**2))),
         max_change=float(change.max()),
         changed_labels=float(changed.mean()) if model.target.classifies else None,
     )
     small = replace(model, function=machine, report=report, data=None, centre_distances=None, compression=compression)
+    small = replace(small, inputs=concealed.inputs)
     if model.validation is not None:
         small = replace(small, validation=_widened(model.validation, np.sqrt(np.mean((after - before) ** 2, axis=0))))
     if isinstance(model.function, Blend):
@@ -103,10 +120,12 @@ class _Refitter:
     rows: Any
     weights: Array
     scores: Array
+    old_scores: Array  # These differ from the scores where a row has a rare level, which the original still knew.
+    n_own_rows: int  # The other rows are made up.
     spread: float  # The model's own scores have this standard deviation.
 
     @classmethod
-    def of(cls, original: _Original, rows: Any, model: Model, count: int) -> "_Refitter":
+    def of(cls, original: _Original, rows: Any, model: Model, count: int, concealed: Concealed) -> "_Refitter":
         expansion = original.machine.expansion
         settings = replace(
             Settings.of(vars(model.resources) | {"tol": _TOL}),
@@ -121,11 +140,13 @@ class _Refitter:
                 more = rows_around(rows, weights, expansion.kernel, wanted, settings.context)
             rows = sparse.vstack([rows, more], format="csr") if sparse.issparse(rows) else np.vstack([rows, more])
             weights = np.full(rows.shape[0], weights.sum() / rows.shape[0])
-        scores = original.scores(rows)
-        spread = float(np.sqrt(original.shown(scores).var(axis=0).mean())) or 1.0
-        if expansion.slopes is not None:
-            scores = scores - rows @ expansion.slopes
-        return cls(original, replace(settings, ridge=_RIDGE * weights.mean()), rows, weights, scores, spread)
+        old_scores = original.scores(rows)
+        spread = float(np.sqrt(original.shown(old_scores).var(axis=0).mean())) or 1.0
+        rows = concealed.features(rows)
+        scores = original.scores(rows) if concealed.blanks else old_scores
+        trend = 0 if expansion.slopes is None else rows @ expansion.slopes
+        settings = replace(settings, ridge=_RIDGE * weights.mean())
+        return cls(original, settings, rows, weights, scores - trend, old_scores - trend, len(original.weights), spread)
 
     def trial(self, count: int) -> tuple[Array, Array, Array]:
         """Place centres without some rows. Return the centres, and those rows' scores before and after."""
@@ -134,11 +155,12 @@ class _Refitter:
         checked, rest = np.split(order, [min(len(order) // 10, _MOST_CHECKED_ROWS)])
         rest = np.sort(rest)
         placed, _ = self.fit(rest, count)
+        placed = self._off_the_rows(placed, rest)
         machines = [placed]
         if not sparse.issparse(self.rows):
             moved, _ = self.fit(rest, move_centres(placed.expansion, self.rows[rest], self.scores[rest], context))
-            machines.append(moved)
-        before = self.scores[checked]
+            machines.append(self._off_the_rows(moved, rest))
+        before = self.old_scores[checked]
         afters = [machine.expansion.predict(self.rows[checked], context) for machine in machines]
         best = np.argmin([np.linalg.norm(after - before) for after in afters])
         return machines[best].rows, before, afters[best]
@@ -153,6 +175,20 @@ class _Refitter:
         with self.settings.context.computing():
             totals = training.cell_weights()
         return totals.clip(min=totals[totals > 0].min() / 10)
+
+    def _off_the_rows(self, machine: Machine, places: Array) -> Machine:
+        """k-means makes an isolated row a centre by itself. Move that to the mean of the rows around it."""
+        rows = self.rows[: self.n_own_rows]
+        if sparse.issparse(rows):  # Means of wide rows would be far larger than the rows.
+            return machine
+        are_rows = np.flatnonzero(find_rows(machine.rows, among=rows) >= 0)
+        weights = self.original.weights
+        geometry = Geometry(machine.metric, rows, weights, self.settings.context)
+        centres = machine.rows.copy()
+        for place in are_rows:
+            nearest = geometry.nearest(centres[[place]], FEWEST_COMMON_ROWS)
+            centres[place] = np.average(rows[nearest], axis=0, weights=weights[nearest])
+        return self.fit(places, centres)[0] if len(are_rows) else machine
 
     def _training(self, examples: Examples, centres: Any) -> Training:
         training = Training.of(examples, self.settings).with_kernel(self.original.machine.expansion.kernel)
@@ -207,6 +243,7 @@ def _widened(validation: Validation, change: Array) -> Validation:
     small = Validation(validation.by, validation.scores[:0].copy(), None)
     if validation.errors is None or validation.weights is None:
         return small
-    errors = np.hypot(validation.errors, change)
-    scale = ErrorScale.constant(errors, validation.weights)
-    return replace(small, errors=errors, weights=validation.weights, error_scale=scale)
+    order = np.argsort(validation.errors[:, 0])  # In the rows' order, each error would tell of its row.
+    errors = np.hypot(validation.errors[order], change)
+    weights = validation.weights[order]
+    return replace(small, errors=errors, weights=weights, error_scale=ErrorScale.constant(errors, weights))

@@ -100,4 +100,4 @@ def encode_table(
     encoding, distinct = encode(table.take(first), y[first], folds)
     x = np.zeros((len(y), distinct.shape[1]))
     x[kept] = distinct[codes]
-    return encoding, x
+    return encoding.counted(table.take(kept)), x

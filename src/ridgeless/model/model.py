@@ -62,6 +62,8 @@ class Compression:
         The centres before and after.
     n_kept_rows : int
         The number of new centres that are exactly rows of the old model.
+    n_lone_centers : int
+        The number of new centres that are the nearest to fewer than five rows, and so may lie close to one.
     n_checked : int
         The number of points on which the changes were measured. They were left out of a trial compression, and are
         rows of the old model, and if it had few, points that were made up around them.
@@ -74,6 +76,7 @@ class Compression:
     n_before: int
     n_centers: int
     n_kept_rows: int
+    n_lone_centers: int
     n_checked: int
     rms_change: float
     max_change: float

@@ -178,6 +178,11 @@ def _column_type(own: ColumnType) -> bool:
     return own.convention in (None, *CONVENTIONS[own.kind]) and has_known_unit and has_known_zone and gaps_are_text
 
 
+def _one_hot(encoder: OneHot) -> bool:
+    has_a_place_each = len(encoder.places) == len(encoder.levels)
+    return _are_distinct(encoder.levels) and has_a_place_each and len(encoder.spellings) in (0, len(encoder.levels))
+
+
 def _target_mean(encoder: TargetMean) -> bool:
     means = np.array(encoder.means, dtype=np.float64)
     has_a_row_each = means.ndim == 2 and len(means) == len(encoder.levels)
@@ -207,6 +212,6 @@ _RULES: dict[type, Callable[[Any], object]] = {
     ColumnType: _column_type,
     Number: lambda number: np.isfinite([number.median, number.knee or 0, number.mean, number.scale]).all(),
     Cycle: lambda cycle: 0 < cycle.seconds < np.inf,
-    OneHot: lambda encoder: _are_distinct(encoder.levels) and len(encoder.spellings) in (0, len(encoder.levels)),
+    OneHot: _one_hot,
     Text: lambda text: len(text.weights) == len(text.vocabulary.idf) and 0 < text.components <= len(text.offsets),
 }

@@ -5,6 +5,7 @@ The first release to write it kept no record of the training rows, no convention
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ from ridgeless.storage.container import Tree
 from ridgeless.storage.saved import PipelineStep, Recipe, Saved
 from ridgeless.storage.schema import VALUES
 from ridgeless.tables.columns import Column, Encoder
+from ridgeless.tables.encoders import FEWEST_COMMON_ROWS, OneHot
 from ridgeless.tables.encoding import Encoding
 from ridgeless.tables.reading import ReadOptions
 from ridgeless.tables.schema import ColumnType
@@ -82,7 +84,7 @@ def read(tree: Tree) -> Saved:
         target = replace(target, unit=origin.get("target_unit", ""))
     steps = tuple(_step(step, reading) for step in tree["steps"] if step["kind"] != "passthrough")
     inputs = replace(model.inputs, steps=steps, reading=reading, first_index=origin["first_index"])
-    model = replace(model, inputs=inputs, target=target)
+    model = _with_rare_levels(replace(model, inputs=inputs, target=target))
     recipe = _recipe(fit["kind"], fit["parameters"])
 
     form = tree["form"]
@@ -93,12 +95,12 @@ def read(tree: Tree) -> Saved:
     kind = "TableClassifier" if target.classifies else "TableRegressor"
     if form == "preset":
         preset = tree["preset"]
-        inputs = replace(inputs, width=preset["n_features"], names=preset.get("feature_names"))
+        inputs = replace(model.inputs, width=preset["n_features"], names=preset.get("feature_names"))
         return Saved(replace(model, inputs=inputs), Recipe(kind, _parameters(preset["parameters"])))
-    (encoding,) = steps
+    (encoding,) = model.inputs.steps
     (features,) = {"table": tree["steps"]}[form]
     names = np.array(list(encoding.schema), dtype=object)
-    model = replace(model, inputs=replace(inputs, width=len(names), names=names))
+    model = replace(model, inputs=replace(model.inputs, width=len(names), names=names))
     return Saved(model, Recipe(kind, _table_parameters(model, recipe, _parameters(features["parameters"]))))
 
 
@@ -167,6 +169,28 @@ def _step(tree: Tree, reading: ReadOptions) -> Any:
     return build_scaler(tree["kind"], tree["parameters"], state)
 
 
+def _with_rare_levels(model: Model) -> Model:
+    """The file has no counts. A level is rare unless the model's rows show, by its own feature, that it is not."""
+    inputs = model.inputs
+    encoding = inputs.encoding
+    if encoding is None:
+        return model
+    rows = model.function.rows
+    weights = np.ones(len(rows)) if model.data is None else np.bincount(model.data.rows)
+    absent, present = inputs.scaled(np.outer([0.0, 1.0], np.ones(rows.shape[1])))
+    places = encoding.places
+    columns = []
+    for column in encoding.columns:
+        first = column.encoders[0]
+        common = set()
+        if isinstance(first, OneHot):
+            own = places[column.name][: len(first.levels)]
+            counts = weights @ (rows[:, own] > (absent[own] + present[own]) / 2)
+            common = set(compress(first.levels, counts >= FEWEST_COMMON_ROWS))
+        columns.append(replace(column, rare=[level for level in column.named if level not in common]))
+    return replace(model, inputs=replace(inputs, steps=(replace(encoding, columns=columns), *inputs.scalers)))
+
+
 def _column(tree: Tree, reading: ReadOptions) -> Column:
     unrecorded = {"convention": reading.style.get(tree["kind"])}
     column_type: ColumnType = _from_fields("column_type", unrecorded | tree)
@@ -175,7 +199,11 @@ def _column(tree: Tree, reading: ReadOptions) -> Column:
 
 def _encoder(tree: Tree) -> Encoder:
     if tree["kind"] == "text":
-        vocabulary = Vocabulary(tree["words"], tree["pieces"], tree["idf"])
+        # The idf is log(1/(1 + count)) and a constant. The rarest term was in two rows or more, unless it was alone.
+        idf = tree["idf"]
+        least = 2 if min(len(tree["words"]), len(tree["pieces"])) > 1 else 1
+        counts = np.rint((1 + least) * np.exp(idf.max() - idf) - 1).astype(np.int32)
+        vocabulary = Vocabulary(tree["words"], tree["pieces"], idf, counts)
         return Text(vocabulary, tree["weights"], tree["offsets"], tree["components"])
     return _from_fields(tree["kind"], tree)
 

@@ -111,7 +111,10 @@ VALUES: dict[str, tuple[type, Fields]] = {
         | {"header_row": _WHOLE | None},
     ),
     "encoding": (Encoding, {"columns": list[Column], "dropped": dict}),
-    "column": (Column, {"name": str, "type": ColumnType, "encoders": list[Encoder], "decision": str}),
+    "column": (
+        Column,
+        {"name": str, "type": ColumnType, "encoders": list[Encoder], "decision": str, "rare": list[str]},
+    ),
     "column_type": (
         ColumnType,
         {
@@ -127,10 +130,10 @@ VALUES: dict[str, tuple[type, Fields]] = {
     "number": (Number, {"median": _REAL, "knee": _REAL | None, "mean": _REAL, "scale": _REAL}),
     "missing": (Missing, {}),
     "cycle": (Cycle, {"seconds": _REAL}),
-    "one_hot": (OneHot, {"levels": list[str], "spellings": list[str]}),
+    "one_hot": (OneHot, {"levels": list[str], "spellings": list[str], "blanks": list[int]}),
     "target_mean": (TargetMean, {"levels": list[str], "means": list}),
     "text": (Text, {"vocabulary": Vocabulary, "weights": Shaped("t d"), "offsets": Shaped("d"), "components": _WHOLE}),
-    "vocabulary": (Vocabulary, {"words": list[str], "pieces": list[str], "idf": Shaped("t")}),
+    "vocabulary": (Vocabulary, {"words": list[str], "pieces": list[str], "idf": Shaped("t"), "counts": _places("t")}),
     "numbers": (Numbers, _TARGET | {"count": _WHOLE | None, "unit": str}),
     "classes": (Classes, _TARGET | {"classes": Shaped("k", _ANY_TYPE, finite=False), "spellings": list[str]}),
     "labels": (Labels, _TARGET | {"count": _WHOLE, "values": Shaped("2")}),
@@ -277,7 +280,7 @@ VALUES: dict[str, tuple[type, Fields]] = {
     "likelihood": (Likelihood, {"log_marginal": _REAL, "is_exact": _FLAG, "learned_by": str}),
     "compression": (
         Compression,
-        dict.fromkeys(["n_before", "n_centers", "n_kept_rows", "n_checked"], _WHOLE)
+        dict.fromkeys(["n_before", "n_centers", "n_kept_rows", "n_lone_centers", "n_checked"], _WHOLE)
         | {"rms_change": _REAL, "max_change": _REAL, "changed_labels": _REAL | None},
     ),
 }

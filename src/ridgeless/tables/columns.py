@@ -1,14 +1,14 @@
 """Decide how each typed column is used: dropped, or turned into features by which encoders."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from ridgeless.errors import InputError
 from ridgeless.tables.cells import Array, key, quote
-from ridgeless.tables.encoders import MOST_LEVELS, Cycle, Missing, Number, OneHot, TargetMean, levels_of
+from ridgeless.tables.encoders import MOST_LEVELS, Cycle, Missing, Number, OneHot, TargetMean, levels_of, rare_among
 from ridgeless.tables.labels import spell
 from ridgeless.tables.schema import ColumnType, TypedColumn
 from ridgeless.tables.text import Text
@@ -42,6 +42,7 @@ class Column:
     type: ColumnType
     encoders: list[Encoder]
     decision: str  # This says in words how the column is used.
+    rare: list[str] = field(default_factory=list)  # Few of the training rows had these of its levels or amounts.
 
     @property
     def kind(self) -> str:
@@ -53,15 +54,28 @@ class Column:
 
     @property
     def levels(self) -> list[str]:
-        if self.kind != "category":
-            return []
-        last = self.encoders[-1]
-        return last.levels if isinstance(last, OneHot | TargetMean) else []
+        return self.named if self.kind == "category" else []
+
+    @property
+    def named(self) -> list[str]:
+        """The levels, or the amounts, that have a value of their own."""
+        lists = [encoder.levels for encoder in self.encoders if isinstance(encoder, OneHot | TargetMean)]
+        return lists[-1] if lists else []
 
     @property
     def family(self) -> str | None:
         """Name the vector of numbered columns that this is one of, if any."""
         return family_of(self.name) if self.decision.endswith(IN_VECTOR) else None
+
+    def values_of(self, typed: TypedColumn) -> Array:
+        """Return what the encoders take, for a column of the training table."""
+        if typed.type.kind != self.type.kind:
+            typed = as_groups(typed)
+        return levels_of(typed.values, self.type.cased) if self.kind == "category" else typed.values
+
+    def counted(self, values: Array) -> "Column":
+        """Note which levels are rare among these values, as `values_of` gives them."""
+        return replace(self, rare=rare_among(self.named, values)) if self.named else self
 
     def recognise(self, values: Array) -> Array:
         """Give each category its level in training, even if a reader has changed its type."""

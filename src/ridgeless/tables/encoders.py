@@ -5,6 +5,7 @@ as their levels.
 """
 
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from ridgeless.tables.cells import Array, cased_key, key
 from ridgeless.tables.splits import Folds, shuffled_folds
 
 MOST_LEVELS = 32  # Only a column's commonest categories get a feature each.
+FEWEST_COMMON_ROWS = 5  # A level or a word in fewer rows may point to a person.
 _HEAVY_KURTOSIS = 6  # This is a Laplace distribution's.
 _KNEE_IN_DEVIATIONS = 2
 _PRIOR_ROWS = 2.0  # A level's mean target is shrunk as if it had these further rows, of the overall mean.
@@ -98,6 +100,7 @@ class OneHot:
 
     levels: list[str]
     spellings: list[str] = field(default_factory=list)  # Each level was first written so. An older file has none.
+    blanks: list[int] = field(default_factory=list)  # These features have lost their levels, and are always 0.
 
     @classmethod
     def fit(cls, values: Array, cased: bool) -> Self:
@@ -110,11 +113,19 @@ class OneHot:
 
     @property
     def suffixes(self) -> list[str]:
-        return [f"={level}" for level in self.levels]
+        suffixes = [f"={level}" for level in self.levels]
+        for place in self.blanks:
+            suffixes.insert(place, f":blank_{place}")
+        return suffixes
+
+    @property
+    def places(self) -> list[int]:
+        """The place of each level's feature."""
+        return [place for place in range(len(self.levels) + len(self.blanks)) if place not in self.blanks]
 
     def __call__(self, values: Array) -> Array:
-        places = _places(values, self.levels)
-        is_level = places[:, None] == np.arange(len(self.levels))
+        places = np.array([*self.places, -1])[_places(values, self.levels)]
+        is_level = places[:, None] == np.arange(len(self.suffixes))
         return is_level.astype(np.float64)
 
 
@@ -160,6 +171,12 @@ def levels_of(values: Array, cased: bool = False) -> Array:
     levels = list(map(cased_key if cased else key, distinct.tolist()))
     levels.append("")  # A missing value has the code −1.
     return np.array(levels, dtype=object)[codes]
+
+
+def rare_among(levels: list[str], values: Array) -> list[str]:
+    """Return those of the levels that few of the values have."""
+    counts = np.bincount(_places(values, levels) + 1, minlength=len(levels) + 1)[1:]
+    return list(compress(levels, counts < FEWEST_COMMON_ROWS))
 
 
 def _places(values: Array, levels: list[str]) -> Array:

@@ -101,6 +101,10 @@ class Encoding:
         names = np.array([name for name, _ in self.features], dtype=object)
         return pd.Series(values).groupby(names, sort=False).sum().sort_values(ascending=False).to_dict()
 
+    def counted(self, table: Table) -> "Encoding":
+        """Judge by these rows which levels are rare, where it was fitted on only the distinct ones."""
+        return Encoding(_counted(self.columns, table), self.dropped)
+
     def _read(self, X: Any) -> Table:
         table = read_later_frame(X, self.schema)
         surprises = Surprises(self.columns)
@@ -147,7 +151,7 @@ def fit_encoding(
         encoder, crossed[name], n_used = fit_text(sample[name].values, sampled, scored, folds)
         planned[name] = plan_text(name, sample[name], encoder, n_used if n_used < table.rows else 0)
 
-    columns = _plan_columns(sample, planned, keep, sampled_targets)
+    columns = _counted(_plan_columns(sample, planned, keep, sampled_targets), sample)
     if isinstance(table, LargeTable):
         columns, features = table.encode(columns, targets, folds, crossed)
     else:
@@ -178,14 +182,15 @@ def _plan_columns(
     return columns
 
 
+def _counted(columns: list[Column], table: Table) -> list[Column]:
+    return [column.counted(column.values_of(table[column.name])) if column.named else column for column in columns]
+
+
 def _training_features(
     table: Table, columns: list[Column], targets: Array | None, folds: Folds | None, texts: dict[str, Crossed]
 ) -> Iterator[Array]:
     for column in columns:
-        typed = table[column.name]
-        if typed.type.kind != column.type.kind:
-            typed = as_groups(typed)
-        values = column.recognise(typed.values)
+        values = column.values_of(table[column.name])
         for encoder in column.encoders:
             if isinstance(encoder, TargetMean) and targets is not None:
                 yield TargetMean.cross_fit(values, targets, folds)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ridgeless.engine.mapped import spool
 from ridgeless.tables.cells import Array
-from ridgeless.tables.columns import Column, as_groups, counts_rows
+from ridgeless.tables.columns import Column, counts_rows
 from ridgeless.tables.encoders import TargetMean, levels_of
 from ridgeless.tables.schema import Table, TypedColumn
 from ridgeless.tables.splits import Folds
@@ -30,14 +30,14 @@ class LargeTable:
         self, columns: list[Column], targets: Array | None, folds: Folds | None, texts: dict[str, Crossed]
     ) -> tuple[list[Column], Array]:
         """Return the columns with their mean targets taken from all rows, and the mapped features."""
-        means = {}
+        refitted = {}
         crossed = {}
         if targets is not None:
             by_target = [column for column in columns if _has_target_mean(column)]
-            for name, levels in self._levels(by_target):
-                means[name] = TargetMean.fit(levels, targets)
-                crossed[name] = spool([TargetMean.cross_fit(levels, targets, folds)])
-        columns = [_with_target_mean(column, means) for column in columns]
+            for column, levels in self._levels(by_target):
+                refitted[column.name] = _with_target_mean(column, TargetMean.fit(levels, targets)).counted(levels)
+                crossed[column.name] = spool([TargetMean.cross_fit(levels, targets, folds)])
+        columns = [refitted.get(column.name, column) for column in columns]
         features = spool(self._features(columns, crossed, texts))
         return columns, features
 
@@ -49,7 +49,7 @@ class LargeTable:
             return False
         return bool((values % 1 == 0).all()) and len(np.unique(values)) == len(values)
 
-    def _levels(self, columns: list[Column]) -> Iterator[tuple[str, Array]]:
+    def _levels(self, columns: list[Column]) -> Iterator[tuple[Column, Array]]:
         if not columns:
             return
         parts: dict[str, list[Array]] = {column.name: [] for column in columns}
@@ -59,7 +59,7 @@ class LargeTable:
                 levels = [sys.intern(level) for level in (values if values.dtype == object else levels_of(values))]
                 parts[name].append(np.array(levels, dtype=object))
         for column in columns:
-            yield column.name, np.concatenate(parts.pop(column.name))
+            yield column, np.concatenate(parts.pop(column.name))
 
     def _features(self, columns: list[Column], crossed: dict[str, Array], texts: dict[str, Crossed]) -> Iterator[Array]:
         start = 0
@@ -81,20 +81,13 @@ class LargeTable:
 
     def _values(self, columns: list[Column]) -> Iterator[dict[str, Array]]:
         for table in self.batches([column.name for column in columns]):
-            batch = {}
-            for column in columns:
-                typed = table[column.name]
-                if typed.type.kind != column.type.kind:
-                    typed = as_groups(typed)
-                is_category = column.kind == "category"
-                batch[column.name] = levels_of(typed.values, column.type.cased) if is_category else typed.values
-            yield batch
+            yield {column.name: column.values_of(table[column.name]) for column in columns}
 
 
 def _has_target_mean(column: Column) -> bool:
     return any(isinstance(encoder, TargetMean) for encoder in column.encoders)
 
 
-def _with_target_mean(column: Column, means: dict[str, TargetMean]) -> Column:
-    encoders = [means[column.name] if isinstance(encoder, TargetMean) else encoder for encoder in column.encoders]
+def _with_target_mean(column: Column, means: TargetMean) -> Column:
+    encoders = [means if isinstance(encoder, TargetMean) else encoder for encoder in column.encoders]
     return replace(column, encoders=encoders)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ridgeless.tables.cells import quote
 from ridgeless.tables.columns import Column
-from ridgeless.tables.encoders import MOST_LEVELS, Missing, levels_of
+from ridgeless.tables.encoders import MOST_LEVELS, Missing, OneHot, levels_of
 from ridgeless.tables.labels import retyped
 from ridgeless.tables.schema import Table, TypedColumn
 from ridgeless.tables.vectors import vector_name
@@ -43,11 +43,13 @@ class Surprises:
         yield from self._notes.values()
         for column in self._columns:
             # Beside many or rare categories a few new ones are to be expected, but not most.
-            allowed = self._n_rows / 2 if len(column.levels) >= MOST_LEVELS else 0
-            is_cut = len(column.levels) == MOST_LEVELS and not column.uses_targets
-            if self._n_unseen[column.name] > allowed and not is_cut:
-                examples = ", ".join(map(quote, self._unseen[column.name]))
-                yield f"Column {quote(column.name)} has categories that the model never saw, such as {examples}."
+            allowed = self._n_rows / 2 if _has_many_levels(column) else 0
+            if self._n_unseen[column.name] <= allowed or not any(column.levels):
+                continue
+            examples = ", ".join(map(quote, self._unseen[column.name]))
+            is_cut = _has_many_levels(column) and not column.uses_targets
+            seen = "seldom or never saw" if is_cut or _has_blanks(column) else "never saw"
+            yield f"Column {quote(column.name)} has categories that the model {seen}, such as {examples}."
 
     def _count_unseen(self, column: Column, found: TypedColumn) -> None:
         known = {"", *column.levels}
@@ -71,14 +73,21 @@ def lost_levels(columns: list[Column], table: Table) -> Iterator[str]:
         yield f"Column {quote(column.name)} {change}. {remedy}"
 
 
+def _has_many_levels(column: Column) -> bool:
+    return column.kind == "category" and len(column.encoders[0].suffixes) >= MOST_LEVELS
+
+
+def _has_blanks(column: Column) -> bool:
+    return any(isinstance(encoder, OneHot) and encoder.blanks for encoder in column.encoders)
+
+
 def _gaps(column: Column, found: TypedColumn) -> str:
     gaps = found.missing
     if not gaps.any() or (column.kind == "text" and not gaps.all()):
         return ""
     if column.kind == "category":
-        are_usual = (
-            "" in column.levels or "none" in column.levels or (len(column.levels) >= MOST_LEVELS and not gaps.all())
-        )
+        may_be_rare = _has_many_levels(column) and not gaps.all()
+        are_usual = "" in column.levels or "none" in column.levels or may_be_rare
         meaning = "a new category"
     else:
         are_usual = Missing() in column.encoders

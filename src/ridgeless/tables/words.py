@@ -47,6 +47,7 @@ class Vocabulary:
     words: list[str]
     pieces: list[str]
     idf: Array
+    counts: Array  # Each term is in this many rows.
 
     @classmethod
     def fit(cls, values: Array) -> tuple[Self, Any]:
@@ -57,7 +58,7 @@ class Vocabulary:
         parts = [word_counts, piece_counts]
         frequencies = np.concatenate([_document_frequencies(part) for part in parts])
         idf = 1 + np.log((1 + len(texts)) / (1 + frequencies))
-        vocabulary = cls(words, pieces, idf.astype(np.float32))
+        vocabulary = cls(words, pieces, idf.astype(np.float32), frequencies.astype(np.int32))
         return vocabulary, vocabulary._weigh(parts)
 
     def __call__(self, values: Array) -> Any:

@@ -100,8 +100,8 @@ def _sweep(column: Column | None, places: list[int], rows: Array) -> _Sweep | No
         return _Sweep(places, grid[:, None], panel)
     first = column.encoders[0]
     present = own[own[:, -1] < 0.5] if Missing() in column.encoders else own
-    if isinstance(first, OneHot):
-        shares = own[:, : len(first.levels)].mean(axis=0)
+    if isinstance(first, OneHot) and first.levels:
+        shares = own[:, first.places].mean(axis=0)
         commonest = np.argsort(-shares, kind="stable")[:_LEVELS]
         grid = np.array(first.levels, dtype=object)[commonest]
         levels = [((first.spellings or first.levels)[place], shares[place]) for place in commonest]
