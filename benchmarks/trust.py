@@ -1,5 +1,6 @@
-"""The coverage of intervals on real tables, and the changed labels that `suspects` finds on MNIST.
+"""Claimed errors against real ones, the coverage of intervals on real tables, and the labels that `suspects` finds.
 
+python benchmarks/trust.py claims --kinds copies trend --families average gp
 python benchmarks/trust.py intervals --tables california concrete --rows 2000
 python benchmarks/trust.py labels
 """
@@ -9,6 +10,7 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
+import claims
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
@@ -40,7 +42,7 @@ def coverage(name, rows, seed, table_model):
     lower, upper = model.predict_interval(x).T
     inside = pd.Series((lower <= y[test]) & (y[test] <= upper))
     quartiles = inside.groupby(model.predict(x).argsort().argsort() * 4 // len(test)).mean()
-    width = np.mean(upper - lower) / (2 * np.quantile(tuned.model_.validation.errors, 0.9))
+    width = np.mean(upper - lower) / (2 * np.quantile(np.abs(tuned.model_.validation.errors), 0.9))
     return {"coverage": inside.mean(), **quartiles.rename(lambda q: f"quartile {q + 1}"), "width / constant": width}
 
 
@@ -69,15 +71,24 @@ def labels(options):
         print(f"{name}: {np.isin(order[: len(changed)], changed).sum()} of the top {len(changed)} were changed")
 
 
+def claimed_against_real(options):
+    """A cell has the claimed error over the real one, and the coverage of 90% intervals."""
+    table = claims.compare(options.kinds, options.families, range(options.seeds), options.rows or 600)
+    print(table.round(3).to_string(), claims.as_markdown(table), sep="\n\n")
+
+
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=["intervals", "labels"])
+    parser.add_argument("part", choices=["claims", "intervals", "labels"])
+    parser.add_argument("--kinds", nargs="+", choices=claims.KINDS, default=list(claims.KINDS))
+    parser.add_argument("--families", nargs="+", choices=claims.FAMILIES, default=claims.FAMILIES)
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--tables", nargs="+")
     parser.add_argument("--rows", type=int)
     parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--table-model", action="store_true", help="Measure TableRegressor's intervals.")
     options = parser.parse_args(arguments)
-    {"intervals": intervals, "labels": labels}[options.part](options)
+    {"claims": claimed_against_real, "intervals": intervals, "labels": labels}[options.part](options)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ridgeless.cli.training import TargetOptions, read_training
-from ridgeless.fitting.table import encode_table
+from ridgeless.fitting.table import Survey, encode_table
 from ridgeless.tables.reading import ReadOptions
 from ridgeless.tables.roles import Roles
 from ridgeless.tables.splits import folds_for
@@ -18,7 +18,8 @@ def encode(training):
     table, y, roles = training.dataset.x_train, training.dataset.y_train, training.roles
     groups = roles.splitter and roles.groups_of(table, "the file")
     folds = folds_for(roles.splitter, y, y, groups, training.target.classifies)
-    return encode_table(table, y, training.target.classifies, roles, folds, np.ones(len(y), dtype=bool), groups)
+    survey = Survey.of(table, y, np.ones(len(y)), training.target, roles, seeks_slips=False)
+    return encode_table(table, survey, training.target.classifies, roles, folds, groups)
 
 
 def as_frame(encoding, x):

@@ -12,6 +12,7 @@ import pytest
 from safetensors import SafetensorError
 
 from ridgeless import KernelRegressor, load, save
+from ridgeless.fitting.automatic import Job
 from ridgeless.storage import container
 
 X = np.arange(600.0).reshape(100, 6) ** 2 % 101
@@ -147,7 +148,7 @@ def test_an_npy_file_asks_for_no_memory(folder, cli, monkeypatch):
     """The system charges a private, writable map in full, and so refuses one that is larger than the memory."""
     np.save("x", X)
     np.save("y", X[:, 0] + 0.5)
-    maps, fit = [], KernelRegressor.fit
+    maps, fit = [], Job.fit
 
     def watched(*arguments):
         maps.extend(
@@ -155,6 +156,6 @@ def test_an_npy_file_asks_for_no_memory(folder, cli, monkeypatch):
         )
         return fit(*arguments)
 
-    monkeypatch.setattr(KernelRegressor, "fit", watched)
+    monkeypatch.setattr(Job, "fit", watched)
     assert cli("fit", "x.npy", "-t", "y.npy", "--bandwidth", 90, "--ridge", 1)[0] == 0
     assert maps == ["r--s"]

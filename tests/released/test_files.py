@@ -33,16 +33,24 @@ def cases_of(release):
 
 
 def corrected(case):
-    """Correct the two answers that the releases had wrong. test_trust.py has the right value of the second."""
+    """Correct or drop the answers that the releases had wrong. Other tests have their right values."""
     answers = case["answers"]
     if "log_marginal_likelihood_" in answers:  # `inspect` gave a Gaussian process's ridge as 0.
         case["inspect"]["ridge"] = answers.get("noise_", 1.0)
     if np.ndim(case["targets"]) == 2 and set(np.ravel(case["targets"])) == {-1, 1}:  # -1 was not taken for "absent".
         answers.pop("explain(X, y)")
+    if "classes_" in answers and np.ndim(case["targets"]) == 1:  # Every label of a rare class was doubted.
+        answers.get("suspects", {}).pop("score", None)
+    if "explain()" in answers:  # These disagreed with explain().
+        answers.pop("column_importances_", None)
+        case["inspect"].pop("importances", None)
     return case
 
 
 CASES = {(release, name): case for release in RELEASES for name, case in cases_of(release).items()}
+# This file holds only the mean of two copies with different labels, so round-off chose the label that came back.
+for question in ("suspects", "explain()"):
+    del CASES["ec098ee", "three_classes"]["answers"][question]
 CHECKPOINTS = {release: read_json(FILES / release / "checkpoints.json") for release in RELEASES}
 
 

@@ -19,8 +19,8 @@ from ridgeless.errors import InputError, checking_input
 from ridgeless.estimators import TableClassifier, TableRegressor, save
 from ridgeless.estimators.wrapping import array_estimator, built
 from ridgeless.fitting.automatic import Job, Options, job_for
-from ridgeless.fitting.holdout import Holdout
 from ridgeless.fitting.rows import Examples
+from ridgeless.fitting.slips import without_slips
 from ridgeless.fitting.table import table_job
 from ridgeless.inspection import summary
 from ridgeless.inspection.evidence import given_evidence
@@ -87,7 +87,9 @@ def _job(data: TrainingData, options: Options) -> Job:
         x = check_array(x, accept_sparse="csr", dtype=dtypes, input_name="X")
     x = sparse.csr_array(x) if sparse.issparse(x) else x
     examples = Examples.of(x, y, np.ones(len(y)), data.inputs, lambda _: data.target)
-    return job_for(examples.weighted_by_class(options.class_weight), Holdout(), options)
+    if options.is_tuned:
+        examples = without_slips(examples)
+    return job_for(examples.weighted_by_class(options.class_weight), None, options)
 
 
 def _test_batches(data: TrainingData, job: Job, test: TestData | None) -> list[tuple[Any, Any]]:
@@ -130,7 +132,7 @@ def _summary_of_fit(
     """Save the model before it is tested, so that nothing is lost if the test fails."""
     if output is not None:
         save(_estimator(model, data, replace(options, verbose=False)), output)
-    result = summary.of_fit(model) | summary.of_validation(model)
+    result = summary.of_fit(model) | summary.of_validation(model) | summary.of_importances(model)
     if model.validation is not None:
         result["group"] = data.roles and data.roles.group
         result["time"] = data.roles and data.roles.time
@@ -155,11 +157,15 @@ def _estimator(model: Model, data: TrainingData, options: Options) -> Any:
     names = np.array(inputs.column_names, dtype=object)  # An array for this model has the columns that it uses.
     model = replace(model, inputs=replace(inputs, width=len(names), names=names))
     target = data.target.name
-    roles = replace(data.roles, categorical=[name for name in data.roles.categorical if name != target])
     reading = {
         "decimal": inputs.reading.decimal,
         "date_order": inputs.reading.date_order,
         "missing": inputs.reading.missing,
     }
+    roles = replace(
+        data.roles,
+        categorical=[name for name in data.roles.categorical if name != target],
+        keep=[name for name in data.roles.keep if name != target],
+    )
     parameters = vars(options) | vars(roles) | reading | {"target": target}
     return built(TableClassifier if model.target.classifies else TableRegressor, parameters).wrap(model)

@@ -38,7 +38,7 @@ def inspect(model_file: options.ModelFile, as_json: options.AsJson = False) -> N
         result["classes"] = target.names
     if model.validation is not None and model.validation.score is not None:
         result["left_out_score"] = model.validation.score.skill
-    result |= summary.of_columns(model.inputs.encoding) | summary.of_fit(model)
+    result |= summary.of_columns(model.inputs.encoding) | summary.of_fit(model) | summary.of_importances(model)
     if as_json:
         print_json(result)
         return

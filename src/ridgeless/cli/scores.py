@@ -4,21 +4,18 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 from ridgeless.cli.batches import Batch
 from ridgeless.cli.output import complain
 from ridgeless.errors import some
 from ridgeless.inspection.evidence import Evidence, given_evidence
 from ridgeless.model.model import Model
-from ridgeless.model.score import Tally, confusion_matrix
+from ridgeless.model.score import Score, Tally, confusion_matrix
 from ridgeless.model.target import Classes
 from ridgeless.tables.cells import Array, quote
 from ridgeless.tables.labels import spell
 
 Result = dict[str, Any]
-
-_LEAST_PROBABILITY = 1e-15
 
 
 def evaluation(model: Model, batches: Iterable[Batch]) -> Result:
@@ -47,10 +44,10 @@ def evaluation(model: Model, batches: Iterable[Batch]) -> Result:
         return result | {"label_error": np.mean((evidence.truth > 0) != (evidence.outputs > 0.5))}
     result["accuracy"] = score.skill
     result["baseline_error"] = score.baseline_error
-    return result | _by_class(target, evidence, sorted(labels - set(target.names)))
+    return result | _by_class(target, evidence, score, sorted(labels - set(target.names)))
 
 
-def _by_class(target: Classes, evidence: Evidence, unknown: list[str]) -> Result:
+def _by_class(target: Classes, evidence: Evidence, score: Score, unknown: list[str]) -> Result:
     names = target.names
     confusion = confusion_matrix(evidence.truth, evidence.outputs)
     if unknown:  # They share one row, since there may be as many as there are rows.
@@ -59,11 +56,10 @@ def _by_class(target: Classes, evidence: Evidence, unknown: list[str]) -> Result
     confusion = confusion[: len(names), : len(names)]
     tally = Tally.of(confusion)
     result: Result = {"balanced_accuracy": np.nanmean(tally.recall), "macro_f1": np.nanmean(tally.f1)}
-    if target.calibrated and not unknown:
-        of_true_class = evidence.outputs[evidence.truth > 0]
-        result["log_loss"] = -np.log(of_true_class.clip(min=_LEAST_PROBABILITY)).mean()
-        if len(names) == 2 and tally.actual.all():
-            result["roc_auc"] = roc_auc_score(evidence.truth[:, 1], evidence.outputs[:, 1])
+    if np.isfinite(score.log_loss):
+        result |= {"log_loss": score.log_loss, "baseline_log_loss": score.baseline_log_loss}
+    if np.isfinite(score.auc):
+        result |= {"roc_auc": score.auc, "average_precision": score.average_precision}
     return result | {
         "classes": names,
         "precision": tally.precision,

@@ -52,7 +52,8 @@ def suspects(
         print_frame(shown)
         print(f"\nThese are the {len(shown):,} most doubtful of {len(found):,} rows.", end=" ")
         has_classes = saved.model.target.kind == "classes"
-        print("Above 0.5, another class is likelier." if has_classes else "A score is the error over the usual one.")
+        of_classes = "Above 0.5, a label is under half as likely as is usual for its class."
+        print(of_classes if has_classes else "A score is the error over the usual one.")
 
 
 def note_row_numbers(saved: "Saved") -> None:

@@ -54,6 +54,8 @@ def _of_model(result: Result) -> dict[str, str]:
         lines["model"] = f"{result['kernel']} kernel, ridge {ridge}"
     if result.get("transform", "none") != "none":
         lines["transform"] = f"the target is skewed, so its {result['transform']} is fitted"
+    if "carries_trend" in result:
+        lines["trend"] = "it is carried on into the future, since that forecast the latest rows better"
     if not result["exact"] and "n_cells" in result:
         lines["not exact"] = f"a blend of {result['n_cells']:,} local fits (--centers all is exact)"
     elif not result["exact"]:
@@ -86,11 +88,24 @@ def _of_scores(result: Result) -> dict[str, str]:
     lines = {"important": ", ".join(f"{name} {share:.0%}" for name, share in important[:_MOST_IMPORTANT])}
     if "left_out_score" in result:
         lines["left out"] = _left_out_template(result, classifies).format_map(result)
+    if "left_out_log_loss" in result:
+        lines["log loss"] = "{left_out_log_loss:.4g}; from the classes' shares: {baseline_log_loss:.4g}".format_map(
+            result
+        )
+    if "left_out_auc" in result:
+        lines["ranking"] = "AUC {left_out_auc:.3f}, average precision {left_out_average_precision:.3f}".format_map(
+            result
+        )
+    if "left_out_ahead" in result:
+        template = "{error:.2%} up to {span}" if classifies else "{error:,.4g} up to {span}"
+        errors = (template.format(span=span, error=error) for span, error in result["left_out_ahead"].items())
+        lines["ahead"] = f"{'error' if classifies else 'rmse'} {', '.join(errors)}"
     if "left_out_by" in result:
         lines["scored on"] = _SCORED_ON[result["left_out_by"]].format_map(result)
         error = result["left_out_standard_error"]
         if np.isfinite(error):
             lines["scored on"] += f"; standard error {error:.2%}" if classifies else f"; standard error {error:,.3g}"
+    lines["speaks for"] = "; ".join(result.get("speaks_for", []))
     if "test_error" in result:
         lines["test error"] = "{test_error:.2%} on {n_test:,} rows".format_map(result)
     if "test_rmse" in result:

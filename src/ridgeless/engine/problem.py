@@ -23,7 +23,7 @@ from ridgeless.engine.solvers.base import Solver
 from ridgeless.engine.solvers.inverse import Inverse
 from ridgeless.engine.solvers.monitor import Monitor
 from ridgeless.engine.solvers.system import Iterate, System
-from ridgeless.engine.solvers.terms import Terms
+from ridgeless.engine.solvers.terms import Sloped, Terms, sloped_columns
 from ridgeless.errors import warn
 from ridgeless.kernels.scaled import ScaledKernel
 
@@ -44,7 +44,7 @@ class Problem:
     fit_intercept: bool
     tol: float
     coef_dtype: torch.dtype = torch.float64
-    linear: bool = False  # The trend has a slope for each column.
+    linear: Sloped = False
 
     @cached_property
     def terms(self) -> Terms:
@@ -56,8 +56,7 @@ class Problem:
         rows = len(self.points)
         features = self.points.width
         columns = self.targets.shape[1] + int(self.fit_intercept)
-        if self.linear:
-            columns += features
+        columns += len(sloped_columns(self.linear, features))
         return Shape(rows, features, columns, self.kernel, interpolates=not self.ridges.any(), tol=self.tol)
 
     @property

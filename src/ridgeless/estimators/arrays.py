@@ -17,6 +17,7 @@ from ridgeless.estimators.nested import nested_parameters, with_parameters
 from ridgeless.fitting.holdout import Holdout
 from ridgeless.fitting.rows import Array, Examples, check_weights, plain_rows, plain_targets
 from ridgeless.fitting.settings import Parameters, Settings, is_precomputed
+from ridgeless.fitting.slips import without_slips
 from ridgeless.fitting.training import Training
 from ridgeless.model.inputs import Inputs
 from ridgeless.model.target import Target
@@ -48,6 +49,9 @@ class OnArrays(Estimator):
         """Return the parameters of the fit. A subclass may have fixed some that `get_params` no longer lists."""
         return dict(vars(self))
 
+    def _tunes_itself(self) -> bool:
+        return "cv" in vars(self)
+
     def _training(
         self, X: Any, y: Any, sample_weight: Any, target_of: Callable[[Array], Target] | None = None
     ) -> Training:
@@ -57,6 +61,8 @@ class OnArrays(Estimator):
         with settings.context.group.together():
             examples = self._examples(X, y, sample_weight, target_of or self._target_of)
             examples = examples.weighted_by_class(parameters.get("class_weight"))
+            if self._tunes_itself() and not is_precomputed(parameters.get("kernel")):
+                examples = without_slips(examples, sample_weight)
             names = None if examples.inputs.names is None else list(examples.inputs.names)
             if names is not None and list(getattr(parameters.get("centers"), "columns", names)) != names:
                 raise InputError("centers must have the columns of X, with the same names in the same order.")
@@ -65,7 +71,10 @@ class OnArrays(Estimator):
     def _holdout(self, training: Training, X: Any, y: Any, groups: Any) -> Holdout:
         examples = training.rows.examples
         with training.settings.context.group.together():
-            return Holdout.of(self._parameters()["cv"], X, y, groups, examples.kept, examples.target.classifies)
+            given = Holdout.given(self._parameters().get("cv"), X, y, groups, examples.kept, examples.target.classifies)
+            holdout = given or Holdout.found(training)
+        holdout.warn_of_relatives()
+        return holdout
 
     @checking_input()
     def _examples(self, X: Any, y: Any, sample_weight: Any, target_of: Callable[[Array], Target]) -> Examples:

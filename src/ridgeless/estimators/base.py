@@ -70,8 +70,9 @@ class Estimator(Views, BaseEstimator):
         -------
         DataFrame
             `row` is the place in X, from 0. `label` is its target, and `suggested` what the other rows predict. For
-            classes, `score` is from 0 to 1, and above ½ if another class is likelier. For numbers, it is the error
-            as a multiple of the usual one. With several targets, `target` says which is meant.
+            classes, `score` is from 0 to 1, and above ½ if the label has under half the probability that is usual for
+            its class. For numbers, it is the error as a multiple of the usual one. With several targets, `target`
+            says which is meant.
         """
         return find_suspects(self._model())
 
@@ -81,7 +82,7 @@ class Estimator(Views, BaseEstimator):
         It maps (..., n_features) to (..., n_columns). One machine is two layers, of which the first has a kernel unit
         for each row of `X_fit_`, and with a linear trend the inputs too. A local fit has no network.
         """
-        return self._model().function.to_module()
+        return self._model().to_module()
 
     def wrap(self, model: Model) -> Self:
         """Take a fitted model as this estimator's own."""
@@ -192,7 +193,8 @@ def predict_interval(self: Any, X: Any, coverage: float = 0.9) -> Array:
     Returns
     -------
     ndarray of shape (n_rows, 2) or (n_rows, n_targets, 2)
-        The lower and the upper bounds. They lie further apart where the noise is larger, and away from the data.
+        The lower and the upper bounds. They lie further apart where the noise is larger, and away from the data. They
+        are lopsided if the errors are, and keep to the target's own bounds.
     """
     model = self._model()
     bounds = model.intervals(self._features(X), coverage)

@@ -7,11 +7,15 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ridgeless.errors import InputError, warn
+from ridgeless.fitting.kinship.tables import kinship_of_cells, telling_cells
+from ridgeless.fitting.rows import plain_targets
+from ridgeless.model.target import Classes, Numbers, Target
 from ridgeless.tables.cells import Array
 from ridgeless.tables.columns import Column
 from ridgeless.tables.encoding import Encoding, fit_encoding
 from ridgeless.tables.reading import ReadOptions, read_training_frame, training_notes, with_gap_codes
-from ridgeless.tables.splits import folds_for
+from ridgeless.tables.schema import Table
+from ridgeless.tables.splits import Folds, folds_for, folds_of_units
 from ridgeless.tables.targets import looks_like_classes
 
 
@@ -76,6 +80,12 @@ class TableFeatures(TransformerMixin, BaseEstimator):
             classes = looks_like_classes(y) if self.classes == "auto" else bool(self.classes)
             folds = folds_for(cv, X, y, groups, classes)
         self.encoding_, features = fit_encoding(table, y, folds, classes=classes, keep=self.keep, text=self.text)
+        if folds is None and self.encoding_.uses_targets:
+            folds = _folds_of_kin(table, np.asarray(plain_targets(y)), classes)
+            if folds is not None:
+                self.encoding_, features = fit_encoding(
+                    table, y, folds, classes=classes, keep=self.keep, text=self.text
+                )
         return features
 
     def transform(self, X: Any) -> Array:
@@ -105,3 +115,10 @@ class TableFeatures(TransformerMixin, BaseEstimator):
     @property
     def dropped_(self) -> dict[str, str]:
         return self.encoding_.dropped
+
+
+def _folds_of_kin(table: Table, y: Array, classes: bool) -> Folds | None:
+    """Return folds that keep copies and relatives together, if there are any. The first target stands for all."""
+    y = y.reshape(len(y), -1)[:, 0]
+    target: Target = Classes(np.unique(y)) if classes else Numbers.of(y)
+    return folds_of_units(kinship_of_cells(telling_cells(table), y, np.ones(len(y)), target).units)

@@ -26,6 +26,7 @@ from ridgeless.estimators.wrapping import array_estimator
 from ridgeless.fitting.automatic import Options
 from ridgeless.fitting.rows import Array, check_weights, plain_array, plain_targets
 from ridgeless.fitting.table import table_cv, table_job
+from ridgeless.inspection import summary
 from ridgeless.inspection.novelty import Territory
 from ridgeless.inspection.outsiders import Outsiders
 from ridgeless.kernels import Kernel
@@ -85,19 +86,13 @@ _DOCS = """X is a frame from pandas, polars, pyarrow or a like library, as it is
         local fit have neither.
     target_ : str or None
     column_importances_ : dict
-        Each column's share of `feature_importances_`, largest first.
+        Each column's `share` in `explain()`, largest first. It is measured when it is read.
 """
 
 
 def _encoding(model: Model) -> Encoding:
     assert model.inputs.encoding is not None
     return model.inputs.encoding
-
-
-def _column_importances(model: Model) -> dict[str, float] | None:
-    if model.tuning is None or model.tuning.importances is None:
-        return None
-    return _encoding(model).by_column(model.tuning.importances)
 
 
 class _OnTable(base.Estimator):
@@ -110,7 +105,7 @@ class _OnTable(base.Estimator):
     date_order: str | None
 
     global_ = View(global_estimator)
-    column_importances_ = View(_column_importances)
+    column_importances_ = View(lambda model: summary.of_importances(model).get("importances"))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit a table. If the fit fails or is interrupted, the last one stays whole.
@@ -150,7 +145,8 @@ class _OnTable(base.Estimator):
         gaps = tuple(dict.fromkeys(gap for column in targets.values() for gap in column.type.gaps))
         with checking_input():
             target = replace(self._target_of(y[weights > 0]), name=self.target, gaps=gaps)
-        job = table_job(table, y, target, inputs, roles, options, weights=weights, cv=cv, groups=groups)
+        given_weights = None if sample_weight is None and weights.all() else weights
+        job = table_job(table, y, target, inputs, roles, options, weights=given_weights, cv=cv, groups=groups)
         _warn_of_dropped(job.examples.inputs)
         return self.wrap(job.fit())
 

@@ -23,6 +23,7 @@ from ridgeless.fitting.machine import fit_machine, plan_machine
 from ridgeless.fitting.rows import Array, Examples
 from ridgeless.fitting.settings import Search, Settings, check_parameters, is_auto
 from ridgeless.fitting.training import Training
+from ridgeless.fitting.trend import with_trend_if_better
 from ridgeless.fitting.tuning import fit_tuned, plan_search, plan_tuned
 from ridgeless.kernels import RadialKernel
 from ridgeless.kernels.names import resolve_kernel
@@ -126,13 +127,14 @@ class Job:
     n_features: int
     methods: dict[str, Method]
     notes: list[str] = field(default_factory=list)
+    giveaway: str | None = None
 
     def plan(self) -> Plan:
         first, *others = (method.plan() for method in self.methods.values())
         return replace(first, seconds=first.seconds + sum(other.seconds for other in others))
 
     def fit(self) -> Model:
-        models = [replace(method.fit(), inputs=self.examples.inputs) for method in self.methods.values()]
+        models = [self._finished(method.fit()) for method in self.methods.values()]
         if len(models) == 1:
             return models[0]
         errors = _errors_on_shared_rows(models, self.examples)
@@ -141,26 +143,38 @@ class Job:
         compared = dict(zip(self.methods, errors.tolist(), strict=True))
         return replace(best, tuning=replace(best.tuning, compared=compared))
 
+    def _finished(self, model: Model) -> Model:
+        validation = model.validation and replace(model.validation, giveaway=self.giveaway)
+        return replace(model, inputs=self.examples.inputs, validation=validation)
 
-def job_for(examples: Examples, holdout: Holdout, options: Options, blocks: list[list[int]] | None = None) -> Job:
+
+def job_for(
+    examples: Examples, holdout: Holdout | None, options: Options, blocks: list[list[int]] | None = None
+) -> Job:
     """Choose how to fit. A table's features, which come with their `blocks`, may get an average of machines."""
     parameters = options.parameters()
     search: Search | None = Search.of(parameters)
     # Only a tuned fit has a score and probabilities, and with one candidate it chooses nothing.
-    if not (options.is_tuned or holdout.folds or options.class_weight):
+    if not (options.is_tuned or (holdout and holdout.by != "row") or options.class_weight):
         search = None
     if search is not None:
         parameters |= {"bandwidth": "auto", "ridge": 0.0}
     training = Training.of(examples, Settings.of(parameters))
     job = partial(Job, training.rows.examples, examples.x.shape[1])
+    if search is None and not options.is_local:
+        return job({"centers": Method(partial(plan_machine, training), partial(fit_machine, training))})
+    holdout = holdout or Holdout.found(training)
+    holdout.warn_of_relatives()
 
     if options.is_local:
         cells = CellOptions()
         if options.prescribes_fit:
             cells = CellOptions(prescribed=True, search=search)
         return job({"cells": _local(training, cells, holdout)})
-    if search is None:
-        return job({"centers": Method(partial(plan_machine, training), partial(fit_machine, training))})
+    assert search is not None
+    level = training
+    if options.is_tuned:
+        training = with_trend_if_better(training, holdout)
 
     has_enough_rows = len(training.rows.weights) >= FEWEST_ROWS_TO_AVERAGE
     plan_of: budget.Planner
@@ -186,9 +200,9 @@ def job_for(examples: Examples, holdout: Holdout, options: Options, blocks: list
         return job(methods)
     local_seconds = np.inf
     if not sparse.issparse(examples.x):
-        local_seconds = budget.planned_seconds(training, lambda own: plan_local(own, CellOptions(), holdout))
+        local_seconds = budget.planned_seconds(level, lambda own: plan_local(own, CellOptions(), holdout))
     if budget.affords(local_seconds, exact=False):
-        methods["cells"] = _local(training, CellOptions(), holdout)
+        methods["cells"] = _local(level, CellOptions(), holdout)
     cost = f"take roughly {format_seconds(seconds)}" if np.isfinite(seconds) else "not fit in memory"
     remedy = "centres and local fits are both tried" if len(methods) > 1 else "centres are used"
     return job(methods, [f"An exact fit would {cost}, so {remedy} (--centers all overrules)."])

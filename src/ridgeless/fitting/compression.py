@@ -244,6 +244,6 @@ def _widened(validation: Validation, change: Array) -> Validation:
     if validation.errors is None or validation.weights is None:
         return small
     order = np.argsort(validation.errors[:, 0])  # In the rows' order, each error would tell of its row.
-    errors = np.hypot(validation.errors[order], change)
+    errors = np.copysign(np.hypot(validation.errors, change), validation.errors)[order]
     weights = validation.weights[order]
     return replace(small, errors=errors, weights=weights, error_scale=ErrorScale.constant(errors, weights))

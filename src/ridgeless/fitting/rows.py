@@ -32,6 +32,7 @@ class Examples:
     kept: Array  # It says for each of the caller's rows whether it is here.
     inputs: Inputs
     target: Target
+    slips: str = ""  # This describes any targets that have lost their weight.
 
     @classmethod
     def of(cls, x: Any, y: Array, weights: Array, inputs: Inputs, read_target: Callable[[Array], Target]) -> "Examples":

@@ -20,6 +20,7 @@ from ridgeless.engine.solvers.base import Solver
 from ridgeless.engine.solvers.cg import CG
 from ridgeless.engine.solvers.direct import Direct
 from ridgeless.engine.solvers.eigenpro import EigenPro
+from ridgeless.engine.solvers.terms import Sloped
 from ridgeless.errors import InputError, checking_input
 from ridgeless.fitting.rows import distinct_rows, plain_rows
 from ridgeless.kernels import Kernel
@@ -72,7 +73,7 @@ class Settings:
     ridge: float
     centres: Any  # This is None, "auto", a number or an array of rows.
     fit_intercept: bool
-    linear: bool
+    linear: Sloped
     solver: Solver | None
     dtype: torch.dtype | None
     tol: float

@@ -1,27 +1,76 @@
 """The one way from a table to a model, for the command line and for Python."""
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ridgeless.errors import InputError, checking_input
+from ridgeless.errors import InputError, checking_input, warn
 from ridgeless.fitting.automatic import Job, Options, job_for
+from ridgeless.fitting.giveaway import find_giveaways
 from ridgeless.fitting.holdout import Holdout, splits_of
+from ridgeless.fitting.kinship.tables import as_numbers, digest_rows, kinship_of_cells, kinship_of_large, telling_cells
+from ridgeless.fitting.kinship.units import Kinship
 from ridgeless.fitting.rows import Array, Examples
+from ridgeless.fitting.slips import Slips, may_have_slips
 from ridgeless.model.inputs import Inputs
 from ridgeless.model.target import Target
-from ridgeless.tables.cells import as_cells
+from ridgeless.tables.cells import as_cells, quote
 from ridgeless.tables.encoding import Encoding, fit_encoding
 from ridgeless.tables.large import LargeTable
 from ridgeless.tables.roles import Roles
 from ridgeless.tables.schema import Table
-from ridgeless.tables.splits import Folds, HonestSplit, folds_for
+from ridgeless.tables.splits import Folds, HonestSplit, folds_for, folds_of_units
 
 _LEAST_TIME_LIMIT = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What a table's cells show about its rows, before any feature is made from their targets."""
+
+    y: Array  # Each slip is replaced by the value that its row suggests.
+    kept: Array  # These rows have a weight.
+    slips: Slips | None
+    kinship: Kinship | None  # It has a unit for each kept row.
+    giveaways: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls, table: Table | LargeTable, y: Array, weights: Array, target: Target, roles: Roles, seeks_slips: bool
+    ) -> "Survey":
+        kept = weights > 0
+        features = roles.features_of(table.sample if isinstance(table, LargeTable) else table)
+        cells = as_numbers(features)
+        if cells.empty:  # The encoding will say what is wrong.
+            return cls(y, kept, None, None)
+        places = table.places if isinstance(table, LargeTable) else np.arange(len(y))
+        weighted_cells = cells[kept[places]]
+        places = places[kept[places]]
+        slips = Slips.find(weighted_cells.to_numpy(), y, places) if seeks_slips else None
+        y = y if slips is None else slips.corrected(y)
+        giveaways = find_giveaways(features, weighted_cells, y[places], target.classifies)
+        if isinstance(table, LargeTable):
+            return cls(y, kept, slips, kinship_of_large(table, telling_cells(features), y, target), giveaways)
+        return cls(y, kept, slips, kinship_of_cells(telling_cells(features), y, weights, target), giveaways)
+
+    @property
+    def units(self) -> Array:
+        """Each row's unit. A row with no weight has the first."""
+        if self.kinship is None:
+            return np.arange(len(self.kept))
+        units = np.zeros(len(self.kept), dtype=np.intp)
+        units[self.kept] = self.kinship.units
+        return units
+
+    def holdout(self, examples: Examples) -> Holdout | None:
+        if self.kinship is None:
+            return None
+        _, units = np.unique(self.units[examples.kept], return_inverse=True)
+        return Holdout.of_kinship(replace(self.kinship, units=units))
 
 
 def table_job(
@@ -39,6 +88,7 @@ def table_job(
 ) -> Job:
     """Encode the table, and return the fit of its features. `cv` is an `HonestSplit` or a list of folds, if given."""
     started = time.perf_counter()
+    seeks_slips = options.is_tuned and target.name not in roles.keep and may_have_slips(target, weights)
     weights = np.ones(len(y)) if weights is None else weights
     if roles.splitter is not None:
         if cv is not None or groups is not None:
@@ -47,18 +97,28 @@ def table_job(
         groups = roles.groups_of(table, where)
     elif cv is None and groups is not None:
         cv = HonestSplit()
+    survey = Survey.of(table, y, weights, target, roles, seeks_slips)
     folds = folds_for(cv, np.empty((len(y), 0)), y, groups, target.classifies)
-    encoding, x = encode_table(table, y, target.classifies, roles, folds, weights > 0, groups)
+    encoding, x = encode_table(table, survey, target.classifies, roles, folds, groups)
 
-    cv = honest_cv(cv, encoding)
     examples = Examples.of(x, y, weights, Inputs(x.shape[1]), lambda _: target)
+    if survey.slips is not None:
+        examples = survey.slips.discounted(examples)
     examples = examples.weighted_by_class(options.class_weight)
-    holdout = Holdout.of(cv, x, y, groups if isinstance(cv, HonestSplit) else None, examples.kept, target.classifies)
+    cv = honest_cv(cv, encoding)
+    given = Holdout.given(cv, x, y, groups if isinstance(cv, HonestSplit) else None, examples.kept, target.classifies)
     if options.time_limit is not None:
         time_left = options.time_limit - (time.perf_counter() - started)
         options = replace(options, time_limit=max(time_left, _LEAST_TIME_LIMIT))
-    job = job_for(examples, holdout, options, encoding.blocks)
-    return replace(job, examples=replace(job.examples, inputs=replace(inputs, steps=(encoding,))))
+    job = job_for(examples, given or survey.holdout(examples), options, encoding.blocks)
+    giveaway = next((name for name in survey.giveaways if name not in (*roles.kept, *encoding.dropped)), None)
+    if giveaway is not None:
+        warn(
+            f"Column {quote(giveaway)} all but gives the target. If it is worked out from the target, or known only "
+            "afterwards, the score is false: name it in `ignore`. If it is rightly there, name it in `keep`."
+        )
+    examples = replace(job.examples, inputs=replace(inputs, steps=(encoding,)))
+    return replace(job, examples=examples, giveaway=giveaway)
 
 
 def table_cv(cv: Any, X: Any, y: Array, groups: Any, classifies: bool) -> Any:
@@ -76,28 +136,28 @@ def honest_cv(cv: Any, encoding: Encoding) -> Any:
 
 
 def encode_table(
-    table: Table | LargeTable, y: Array, classifies: bool, roles: Roles, folds: Folds | None, kept: Array, groups: Any
+    table: Table | LargeTable, survey: Survey, classifies: bool, roles: Roles, folds: Folds | None, groups: Any
 ) -> tuple[Encoding, Array]:
-    """Encode the first copy of each `kept` row. No row then sees its copy's target, and a weight of 2 is two copies."""
+    """No row's features use the targets of its own unit. Copies are encoded once, so a weight of 2 is two of them."""
     encode = partial(fit_encoding, classes=classifies, keep=roles.kept, text=True)
+    y = survey.y
+    kept = survey.kept
+    units = survey.units
     if isinstance(table, LargeTable):  # Its rows are never all at hand.
-        return encode(replace(table, sample=roles.features_of(table.sample)), y, folds)
+        return encode(replace(table, sample=roles.features_of(table.sample)), y, folds or folds_of_units(units))
     table = roles.features_of(table)
-    keys = [column.values for column in table.values()]
     with checking_input():
-        for part in [y] if groups is None else [y, groups]:
-            keys += [column.to_numpy() for _, column in as_cells(part).items()]
-        digests = pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(keys))), index=False).to_numpy()
+        parts = [as_cells(part) for part in (units, y, groups) if part is not None]
+        digests = digest_rows(table, *(column.to_numpy() for part in parts for _, column in part.items()))
     codes, _ = pd.factorize(digests[kept])
     _, first_places = np.unique(codes, return_index=True)
     first = np.zeros(len(y), dtype=bool)
     first[np.flatnonzero(kept)[first_places]] = True
-    if first.all():
-        return encode(table, y, folds)
-
     if folds is not None:
         folds = [(source[first], served[first]) for source, served in folds]
-    encoding, distinct = encode(table.take(first), y[first], folds)
+    encoding, distinct = encode(table.take(first), y[first], folds or folds_of_units(units[first]))
+    if first.all():
+        return encoding, distinct
     x = np.zeros((len(y), distinct.shape[1]))
     x[kept] = distinct[codes]
     return encoding.counted(table.take(kept)), x

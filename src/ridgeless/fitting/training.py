@@ -17,6 +17,7 @@ from ridgeless.engine.context import Context
 from ridgeless.engine.problem import Fit, Problem, Progress, fit_by_ridge, split_by_ridge
 from ridgeless.engine.report import FitReport, Plan
 from ridgeless.engine.solvers.monitor import Monitor
+from ridgeless.engine.solvers.terms import sloped_columns
 from ridgeless.errors import InputError, warn
 from ridgeless.fitting import geometry
 from ridgeless.fitting.checkpoint import Checkpoint
@@ -87,7 +88,7 @@ class Training:
 
     def require_determined_trend(self) -> None:
         n, d = self.rows.x.shape
-        n_terms = d + self.problem.fit_intercept
+        n_terms = len(sloped_columns(self.problem.linear, d)) + self.problem.fit_intercept
         if self.problem.linear and n_terms > n:
             raise InputError(
                 f"A linear trend in {d:,} column(s) needs at least {n_terms:,} distinct rows, and X "

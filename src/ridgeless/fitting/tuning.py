@@ -14,18 +14,18 @@ from ridgeless.engine.processes import ALONE
 from ridgeless.engine.report import Plan
 from ridgeless.errors import InputError, warn
 from ridgeless.fitting.budget import affordable, warn_if_long
-from ridgeless.fitting.holdout import Holdout, first_relatives, random_rank
+from ridgeless.fitting.holdout import Holdout, random_order, random_rank
 from ridgeless.fitting.machine import solved_model
 from ridgeless.fitting.progress import status_line
 from ridgeless.fitting.rows import Array, pool
 from ridgeless.fitting.selection.cost import spectrum_plan, with_selection
 from ridgeless.fitting.selection.grid import RIDGES, Grid
-from ridgeless.fitting.selection.procedure import select, shares_one_spectrum
+from ridgeless.fitting.selection.procedure import Choice, judge, select, shares_one_spectrum
 from ridgeless.fitting.selection.samples import Sample, Split
-from ridgeless.fitting.selection.study import Study, dense_rows
+from ridgeless.fitting.selection.study import Candidate, Study, dense_rows
 from ridgeless.fitting.settings import Search
 from ridgeless.fitting.training import Training
-from ridgeless.fitting.validation import validated
+from ridgeless.fitting.validation import Finish, validated
 from ridgeless.kernels import RadialKernel
 from ridgeless.model.model import Model, Tuning
 
@@ -33,8 +33,6 @@ _FULL_METRIC_BY_DEFAULT_UP_TO = 1024
 _FULL_METRIC_MOST_COLUMNS = 8192
 # Many targets choose about this many distinct ridges from the automatic grid.
 _USUAL_RIDGES = 15
-# With more rows than this for each centre, the centres cannot follow a near copy.
-_ROWS_EACH_CENTRE = 10
 _LEVEL_ROWS = 256
 
 
@@ -97,7 +95,7 @@ def plan_search(training: Training, search: Search, holdout: Holdout) -> Plan:
     return with_selection(plan, shape, context, search.rows, learns, n_fits, not training.count)
 
 
-def fit_tuned(training: Training, search: Search, holdout: Holdout) -> Model:
+def fit_tuned(training: Training, search: Search, holdout: Holdout, finish: Finish = validated) -> Model:
     def plan_of(option: Training) -> Plan:
         return plan_search(option, search, holdout)
 
@@ -129,14 +127,40 @@ def fit_tuned(training: Training, search: Search, holdout: Holdout) -> Model:
         warn(complaint)
     training.warn_of_settings(interpolates=not grid.ridges.any(), has_given_scale=grid.bandwidths is not None)
     model = solved_model(_with_solution(training, coef, grid))
-    return validated(replace(model, tuning=selection.tuning), training.rows, holdout, selection.scores)
+    return finish(replace(model, tuning=selection.tuning), training.rows, holdout, selection.scores)
+
+
+def tuned_scores(training: Training, search: Search, holdout: Holdout) -> Array:
+    """Return the examples' left-out scores under the search's choice, with no fit of all rows."""
+    context = replace(training.settings.context.measured(), group=ALONE)
+    with context.computing():
+        selection, _ = _select(training, search, holdout, context)
+    return selection.scores
+
+
+def with_left_out_scores(model: Model, training: Training, holdout: Holdout) -> Model:
+    """Validate a machine whose kernel and ridges came from no search here, such as a Gaussian process."""
+    rows = training.rows
+    settings = training.settings
+    points = training.problem.points
+    if holdout.units_of(rows).max() < 1 + len(training.problem.terms):
+        return model
+    equations = model.function.equations
+    context = replace(settings.context.measured(), group=ALONE)
+    centres = None if model.exact else points.with_rows(model.function.rows)
+    study = Study(points, settings.fit_intercept, context, None, None, lambda _: None, None, centres, settings.linear)
+    units = _TargetUnits.of(training)
+    with context.computing():
+        splits = _splits(training, holdout, random_rank(rows.x, check_random_state(context.seed)), units)
+        choice = judge(study, Candidate(equations.kernel, torch.from_numpy(equations.ridges)), splits)
+    return validated(model, rows, holdout, _scores(choice, training, holdout, units))
 
 
 def _require_enough_rows(training: Training, search: Search) -> None:
     n, d = training.rows.x.shape
     if n < 2:
         raise InputError("Leaving rows out needs at least 2 distinct rows, but X has 1 sample or its copies.")
-    if training.settings.linear and min(n, search.rows) <= d + 1:
+    if training.settings.linear is True and min(n, search.rows) <= d + 1:
         raise InputError(
             f"With a linear trend in {d:,} column(s), the search needs more than {d + 1:,} distinct rows. "
             "Give more rows or a larger search_rows, or fewer columns."
@@ -163,8 +187,7 @@ def _select(training: Training, search: Search, holdout: Holdout, context: Conte
     points = training.problem.points
     units = _TargetUnits.of(training)
     rank = random_rank(rows.x, check_random_state(context.seed))
-    stand_ins = _stand_ins(training, holdout, units)
-    splits = _splits(training, holdout, stand_ins, rank, units)
+    splits = _splits(training, holdout, rank, units)
 
     sample = points[torch.from_numpy(rank.argsort()[:_LEVEL_ROWS])]
     level = float(kernel.diagonal(sample.load(kernel)).mean()) * float(rows.weights.mean())
@@ -177,12 +200,6 @@ def _select(training: Training, search: Search, holdout: Holdout, context: Conte
             study = replace(study, place=lambda kernel: training.with_kernel(kernel).placed().centred().centres)
         choice = select(study, kernel, splits, grid, search.rows, _metrics(training, search))
 
-    # The caller's folds test examples, and leave-one-out tests the rows that stand for them.
-    scores = np.full((len(rows.group) if holdout.folds else len(points), len(units.scale)), np.nan)
-    scores[choice.ids.numpy()] = choice.predictions.cpu().numpy() * units.scale + units.offset
-    if not holdout.folds:
-        scores = scores[stand_ins]
-
     best = choice.candidate
     root = None if best.kernel.root is None else best.kernel.root.cpu()
     has_ridge_each = search.per_target and rows.examples.target.score_shape
@@ -194,33 +211,20 @@ def _select(training: Training, search: Search, holdout: Holdout, context: Conte
         metric = _metric(root, rows.x.shape[1], full=search.learn_features == "full")
         tuning = replace(tuning, metric=metric, importances=choice.importances.cpu().numpy())
     coef = None if choice.coef is None else choice.coef * choice.coef.new_tensor(units.scale)
+    scores = _scores(choice, training, holdout, units)
     return _Selection(best.kernel.bandwidth, root, best.ridges, grid, scores, tuning), coef
 
 
-def _stand_ins(training: Training, holdout: Holdout, units: _TargetUnits) -> Array:
-    """Give each example the row that stands for it, and for all its copies and near copies, in the search."""
+def _splits(training: Training, holdout: Holdout, rank: Array, units: _TargetUnits) -> list[Split]:
     rows = training.rows
-    has_few_centres = _ROWS_EACH_CENTRE * (training.count or np.inf) < len(rows.weights)
-    if holdout.folds or training.gram or has_few_centres:
-        return rows.group
-    first = first_relatives(training, units(rows.targets))
-    n_copies = np.count_nonzero(first != np.arange(len(first)))
-    if n_copies:
-        warn(
-            f"{n_copies:,} row(s) are near copies of others, so the search leaves them out together with those. "
-            "If new rows will be as close to these, give cv=5 to search on the rows as they are."
-        )
-    return first[rows.group]
-
-
-def _splits(training: Training, holdout: Holdout, stand_ins: Array, rank: Array, units: _TargetUnits) -> list[Split]:
-    examples = training.rows.examples
+    examples = rows.examples
     device = training.settings.context.device
+    stand_ins = holdout.stand_ins(rows)
 
     def sample(ids: Array, index: Array, targets: Array, weights: Array) -> Sample:
         values = (torch.tensor(part, device=device) for part in (units(targets), weights, weights))
         unordered = Sample(torch.from_numpy(index), torch.from_numpy(ids), *values)
-        return unordered[torch.from_numpy(rank[index].argsort(kind="stable"))]
+        return unordered[torch.from_numpy(random_order(rank[index], targets))]
 
     def distinct(places: Array) -> Sample:
         index, targets, weights = pool(stand_ins[places], examples.targets[places], examples.weights[places])
@@ -229,9 +233,16 @@ def _splits(training: Training, holdout: Holdout, stand_ins: Array, rank: Array,
     def each(places: Array) -> Sample:
         return sample(places, stand_ins[places], examples.targets[places], examples.weights[places])
 
-    if not holdout.folds:
-        return [Split(distinct(np.arange(len(stand_ins))))]
-    return [Split(distinct(train), each(test)) for train, test in holdout.folds]
+    if holdout.folds:
+        return [Split(distinct(train), each(test)) for train, test in holdout.folds]
+    return [Split(sample(*holdout.observations(rows)))]
+
+
+def _scores(choice: Choice, training: Training, holdout: Holdout, units: _TargetUnits) -> Array:
+    """Folds test the examples, and leave-one-out tests their units."""
+    scores = np.full(training.rows.examples.targets.shape, np.nan)
+    scores[choice.ids.numpy()] = choice.predictions.cpu().numpy() * units.scale + units.offset
+    return scores if holdout.folds else scores[holdout.units_of(training.rows)]
 
 
 def _metric(root: Tensor | None, width: int, full: bool) -> Array:

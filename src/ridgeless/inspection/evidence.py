@@ -12,12 +12,14 @@ from ridgeless.inspection.refits import features_of, left_out_outputs
 from ridgeless.model.expansion import Array
 from ridgeless.model.model import Model
 from ridgeless.model.score import Score
+from ridgeless.model.training_rows import TrainingRows
 
 COVERAGE = 0.9
 # The report judges a sample of the given rows. A large model gets fewer, so that their pairs with its own stay few.
 _FEWEST_GIVEN = 3000
 _MOST_GIVEN = 20_000
 _PAIRS = 6 * 10**7
+_ENOUGH_RARE_ROWS = 100
 
 Batches = Iterable[tuple[Any, Array]]  # Each has features and their y.
 
@@ -77,7 +79,7 @@ def left_out_evidence(model: Model) -> Evidence:
             "This model's file holds no training rows with their targets: it has centres, was compressed, or is an "
             "unfinished fit from an earlier release. To judge it, give the report rows that it has not seen, as DATA."
         )
-    if validation is not None and data.tested.any() and not data.renumbered:
+    if validation is not None and data.tested.any() and not data.renumbered and not _held_out_too_few(model, data):
         by = validation.by
         scores = validation.scores[data.positions]
         examples = np.flatnonzero(~np.isnan(scores[:, 0]))
@@ -91,10 +93,17 @@ def left_out_evidence(model: Model) -> Evidence:
     return Evidence(by, truth, outputs, data.weights[examples], data.units[examples], len(examples), x, examples)
 
 
+def _held_out_too_few(model: Model, data: TrainingRows) -> bool:
+    """A verdict on a rare class needs all of its rows, unless groups or times forbid that."""
+    is_rare = model.target.rare_rows(model.target.truth(data.targets))
+    n_tested = (is_rare & data.tested).sum()
+    return data.fold is None and n_tested < min(_ENOUGH_RARE_ROWS, is_rare.sum() / 2)
+
+
 def share_seen(model: Model, evidence: Evidence) -> float:
     """Return the share of the given rows that are among the model's own, going by a random projection of each."""
     rows = model.function.rows
-    direction: Array = np.random.default_rng(0).normal(size=rows.shape[1])
+    direction = np.random.default_rng(0).normal(size=(rows.shape[1],))
     encoding = model.inputs.encoding
     if encoding is not None:  # A training row's features that use targets were made from the other rows.
         direction *= [not suffix.startswith((":mean_target_", ":score_")) for _, suffix in encoding.features]

@@ -119,7 +119,9 @@ def _refit_average(model: Model, average: Average, examples: Examples) -> Predic
     part = Part.whole(rows)
     if mixture.transform is not None:
         part = part.under(mixture.transform)
-    fitter = MemberFitter(rows.x, replace(Settings.of({}), context=context), model.target, [])
+    fitter = MemberFitter(
+        rows.x, replace(Settings.of({}), context=context, linear=average.equations.linear), model.target, []
+    )
     functions = []
     for place, member in enumerate(average.members):
         link = mixture.links[place] if mixture.links else None

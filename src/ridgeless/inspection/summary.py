@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ridgeless.inspection.importances import column_shares
 from ridgeless.model.average import Average
 from ridgeless.model.blend import Blend
 from ridgeless.model.model import Model
@@ -53,6 +54,8 @@ def of_fit(model: Model) -> Summary:
         summary["members"] = {one.name: share for one, share in zip(function.members, function.shares, strict=True)}
         if function.mixture.transform is not None:
             summary["transform"] = function.mixture.transform.name
+    if isinstance(equations.linear, tuple):
+        summary["carries_trend"] = True
     return summary | _of_metric(model)
 
 
@@ -62,7 +65,7 @@ def of_validation(model: Model) -> Summary:
         return {}
     score = model.validation.score
     error = "error" if model.target.classifies else "rmse"
-    summary = {
+    summary: Summary = {
         "n_left_out": score.n_rows,
         "left_out_score": score.skill,
         f"left_out_{error}": score.error,
@@ -70,11 +73,38 @@ def of_validation(model: Model) -> Summary:
         "left_out_by": model.validation.by,
         "left_out_standard_error": score.standard_error,
     }
+    for name in ("log_loss", "baseline_log_loss", "auc", "average_precision"):
+        if np.isfinite(getattr(score, name)):
+            summary[name if name.startswith("baseline") else f"left_out_{name}"] = getattr(score, name)
+    summary["speaks_for"] = list(model.validation.notes)
+    if model.validation.ahead:
+        summary["left_out_ahead"] = model.validation.ahead
+        summary["speaks_for"].append(f"forecasts up to {list(model.validation.ahead)[-1]} ahead")
     if model.validation.by in ("group", "both"):
         summary["n_left_out_groups"] = score.n_units
     if model.tuning is not None and model.tuning.compared is not None:
         summary["compared"] = model.tuning.compared
     return summary
+
+
+def of_importances(model: Model) -> Summary:
+    """Return the shares that `explain` gives. A model that cannot measure those has only its metric's slopes."""
+    tuning = model.tuning
+    if tuning is None or tuning.importances is None:
+        return {}
+    inputs = model.inputs
+    shares = column_shares(model)
+    if shares is None and inputs.encoding is not None:
+        shares = inputs.encoding.by_column(tuning.importances)
+    elif shares is None:
+        names = inputs.column_names
+        places = np.argsort(-tuning.importances, kind="stable")[:_MOST_IMPORTANCES].tolist()
+        shares = {place if names is None else names[place]: tuning.importances[place] for place in places}
+
+    def spelled(name: Any) -> str:
+        return name if isinstance(name, str) else f"feature {name + inputs.first_index}"
+
+    return {"importances": {spelled(name): share for name, share in shares.items()}}
 
 
 def _of_metric(model: Model) -> Summary:
@@ -84,12 +114,4 @@ def _of_metric(model: Model) -> Summary:
     is_diagonal = tuning.metric.ndim == 1
     identity = np.ones(len(tuning.metric)) if is_diagonal else np.eye(len(tuning.metric))
     form = "diagonal" if is_diagonal else "full"
-    inputs = model.inputs
-    if inputs.encoding is not None:
-        importances = inputs.encoding.by_column(tuning.importances)
-    else:
-        importances = {}
-        for place in np.argsort(-tuning.importances, kind="stable")[:_MOST_IMPORTANCES]:
-            name = f"feature {place + inputs.first_index}" if inputs.names is None else inputs.names[place]
-            importances[name] = tuning.importances[place]
-    return {"metric": "none" if np.array_equal(tuning.metric, identity) else form, "importances": importances}
+    return {"metric": "none" if np.array_equal(tuning.metric, identity) else form}

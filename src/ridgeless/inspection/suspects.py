@@ -4,17 +4,20 @@ import math
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from ridgeless.inspection.refits import features_of, left_out_outputs
 from ridgeless.inspection.requirements import require_data
 from ridgeless.model.expansion import Array
 from ridgeless.model.intervals import MOST_ROWS, ErrorScale
 from ridgeless.model.model import Model
+from ridgeless.model.spread import Whereabouts
 from ridgeless.model.target import Classes
 from ridgeless.model.training_rows import TrainingRows, at_most
 
 # Where a row's copies disagree, the prediction from the other rows has this many votes beside theirs.
 _VOTES_OF_OTHER_ROWS = 2
+_STEEPNESS_OF_DOUBT = 6
 
 
 def find_suspects(model: Model) -> pd.DataFrame:
@@ -25,11 +28,9 @@ def find_suspects(model: Model) -> pd.DataFrame:
     frame = pd.DataFrame({"row": data.positions})
     if isinstance(model.target, Classes):
         places = truth.argmax(axis=1)
-        margins = np.where(truth > 0, -np.inf, outputs).max(axis=1) - outputs[each, places]
         frame["label"] = model.target.classes[places]
         frame["suggested"] = model.target.classes[outputs.argmax(axis=1)]
-        # An untuned classifier's scores may overshoot 0 and 1.
-        frame["score"] = (1 + margins / max(np.abs(margins).max(), 1)) / 2
+        frame["score"] = _doubts(outputs[each, places], places)
     else:
         scores = np.abs(truth - outputs) / _usual_errors(model, data, truth, outputs)
         worst = scores.argmax(axis=1)
@@ -52,6 +53,13 @@ def as_in_file(frame: pd.DataFrame, model: Model) -> pd.DataFrame:
     return frame
 
 
+def _doubts(own: Array, classes: Array) -> Array:
+    """Set each label's own output against what is usual for its class. At half of that, the doubt is ½."""
+    by_class = pd.Series(own).groupby(classes)
+    usual = np.maximum(by_class.transform("median"), by_class.transform("size") / len(own))
+    return expit(_STEEPNESS_OF_DOUBT * (0.5 - own / np.asarray(usual)))
+
+
 def _with_copies(outputs: Array, truth: Array, rows: Array) -> Array:
     """Let a row's other copies vote if they disagree. Copies that agree may be one mistake, repeated."""
     totals = np.zeros((rows.max() + 1, truth.shape[1]))
@@ -66,12 +74,17 @@ def _with_copies(outputs: Array, truth: Array, rows: Array) -> Array:
 
 def _usual_errors(model: Model, data: TrainingRows, truth: Array, outputs: Array) -> Array:
     """Mix each row's own scale with the mean error, so that a slight miss in a quiet region does not come first."""
-    geometry = model.geometry()
+    surveyor = model.surveyor()
     everyone = np.arange(len(outputs))
     sample = at_most(everyone, MOST_ROWS)
-    distances = geometry.isolation(geometry.rows)[data.rows]
-    x = features_of(model, data, sample)
-    scale = ErrorScale.fit(x, outputs[sample], truth[sample], data.weights[sample], distances[sample], geometry.radius)
+
+    def where(places: Array) -> Whereabouts:
+        return surveyor.of_new(features_of(model, data, places), with_deviations=False)
+
+    radius = surveyor.geometry.radius
+    scale = ErrorScale.fit(
+        where(sample), outputs[sample], truth[sample], data.weights[sample], data.rows[sample], radius
+    )
     parts = np.array_split(everyone, math.ceil(len(everyone) / MOST_ROWS))
-    scales = [scale(features_of(model, data, part), outputs[part], distances[part]) for part in parts]
+    scales = [scale(where(part), outputs[part]) for part in parts]
     return ((np.concatenate(scales) + scale.units) / 2).clip(min=np.finfo(np.float64).tiny)

@@ -51,6 +51,11 @@ class Expansion:
     dtype: str = "float64"
     slopes: Array | None = None
 
+    def column(self, place: int) -> "Expansion":
+        """Return the function of one column of scores."""
+        slopes = None if self.slopes is None else self.slopes[:, [place]]
+        return replace(self, coef=self.coef[:, [place]], intercept=self.intercept[[place]], slopes=slopes)
+
     def trend(self, x: Array) -> Any:
         """Return x·slopes + intercept, or the intercept alone if there are no slopes."""
         return self.intercept if self.slopes is None else _finite(x @ self.slopes + self.intercept)

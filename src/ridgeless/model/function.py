@@ -8,6 +8,7 @@ import numpy as np
 from torch import nn
 
 from ridgeless.engine.context import Context
+from ridgeless.engine.solvers.terms import Sloped
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.model.expansion import Array, Expansion
 from ridgeless.model.resources import Resources
@@ -23,7 +24,7 @@ class Equations:
     ridges: Array  # There is one for each column of scores.
     weights: Array
     fit_intercept: bool
-    linear: bool
+    linear: Sloped
     neighbourhood: int | None = None  # A local fit sees only this many rows around a new one.
 
 

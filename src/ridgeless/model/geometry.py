@@ -1,12 +1,13 @@
 """Distances from rows to those that a model holds, as its kernel measures them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 
 from ridgeless.engine.backends.points import Points, evenly_spaced
 from ridgeless.engine.context import Context
@@ -15,7 +16,7 @@ from ridgeless.kernels.distance import squared_distances
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.kernels.spans import spans
 from ridgeless.model.expansion import Array
-from ridgeless.model.training_rows import Fold, at_most
+from ridgeless.model.training_rows import at_most
 
 # Rows within these shares of the radius are copies, and near copies.
 _COPY = 1e-6
@@ -23,6 +24,9 @@ _NEAR_COPY = 0.01
 # `isolation` looks among a sample of the rows, so that it costs little beside a fit.
 _LANDMARKS = 5000
 _TILE = 512
+# In this many dimensions a tree finds neighbours quickly, so it looks among more rows.
+_TREE_WIDTH = 6
+_TREE_ROWS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,17 +70,20 @@ class Geometry:
         landmarks = at_most(self.places() if among is None else among, _LANDMARKS)
         return self.distances(x, landmarks, _NEAR_COPY)
 
-    def isolation_in_folds(self, x: Array, examples: Array, folds: Sequence[Fold], rows: Array) -> Array:
-        """Measure the `examples`, with features x, from their fold's training part. `rows` is as in `TrainingRows`."""
-        found = np.full(len(examples), np.nan)
-        for train, test in reversed(folds):
-            own = np.flatnonzero(np.isin(examples, test) & np.isnan(found))
-            if len(own):
-                found[own] = self.isolation(x[own], np.unique(rows[train]))
-        rest = np.flatnonzero(np.isnan(found))
-        if len(rest):
-            found[rest] = self.isolation(x[rest])
-        return found
+    def neighbours(self, x: Array, among: Array, count: int) -> Array:
+        """Return for each row the places of its nearest rows, within a sample of the places `among`."""
+        with self.context.computing():
+            if not self.points.stays_sparse and self.points.width <= _TREE_WIDTH:
+                among = at_most(among, _TREE_ROWS)
+                tree = KDTree(self._coordinates(self.points[torch.from_numpy(among)]))
+                _, found = tree.query(self._coordinates(self.points.with_rows(x)), min(count, len(among)))
+                return among[found.reshape(x.shape[0], -1).clip(max=len(among) - 1)]
+            among = at_most(among, _LANDMARKS)
+            parts = []
+            for rows in spans(x.shape[0], self._tile):
+                squared = torch.cat([tile.float() for _, tile in self._tiles(x[rows], among)], dim=1)
+                parts.append(squared.topk(min(count, len(among)), largest=False).indices.cpu().numpy())
+        return among[np.concatenate(parts)]
 
     def nearest(self, row: Array, count: int) -> Array:
         """Return the places of the rows that are nearest to one row, of shape (1, n_features)."""
@@ -91,6 +98,9 @@ class Geometry:
     @cached_property
     def _tile(self) -> int:
         return min(plan_prediction(self.points.width, 1, self.context)[0], _TILE)
+
+    def _coordinates(self, points: Points) -> Array:
+        return np.nan_to_num(points.load(self.kernel).cpu().numpy()).clip(-1e100, 1e100)
 
     def _tiles(self, x: Array, among: Array) -> Iterator[tuple[slice, Any]]:
         for rows in spans(x.shape[0], self._tile):

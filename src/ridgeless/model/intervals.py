@@ -1,10 +1,11 @@
-"""Split-conformal intervals whose width follows the local noise and the distance from the data.
+"""The one interval. It is split-conformal, and its width follows what the model knows and the local noise.
 
-The logarithm of the expected |error| is linear in a few smooth terms of the prediction, the distance and the features.
-Each left-out error is divided by a scale that was fitted without it, and a quantile of those ratios sets the width.
+The error's size is a `Spread` times a noise, whose logarithm is linear in a few smooth terms of the prediction, the
+distance and the features. Each left-out error is divided by a size that was fitted without it, and quantiles of those
+ratios set the two bounds.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import sparse
 
 from ridgeless.errors import InputError, warn
 from ridgeless.model.expansion import Array
+from ridgeless.model.spread import Spread, Whereabouts, beats, interval_losses
 
 MOST_ROWS = 5000
 # With fewer rows or more targets than these, the noise is taken as constant.
@@ -29,6 +31,8 @@ _PENALTIES = ((30.0, 1e9), (30.0, 1000.0), (30.0, 100.0))
 _POWER = 0.8
 # The best candidate must beat a constant by this many standard errors.
 _STANDARD_ERRORS = 2.0
+# The logarithm of the upper tail's reach over the lower's has about this standard error, times √n.
+_LEAN_DEVIATION = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +46,15 @@ class ErrorScale:
     slopes: Array  # They have shape (1 + n_terms, n_targets).
     units: Array  # Each target's mean left-out error.
     steepness: Array  # Beyond the last knot, the error grows by this much for each unit of distance.
-    ratios: Array  # These are the left-out errors over their scales, with shape (n_rows, n_targets).
+    ratios: Array  # These are the left-out errors, with their signs, over their scales: (n_rows, n_targets).
     weights: Array
     quarters: Array  # Each ratio's prediction lay in this quartile, from 0 to 3.
     edges: Array  # The quartiles part at these predictions, of shape (3, n_targets).
+    spread: Spread = field(default_factory=Spread)
 
     @classmethod
     def constant(cls, errors: Array, weights: Array) -> "ErrorScale":
-        """Return the scale that is the same everywhere, for the sizes of left-out errors, of shape (n, n_targets)."""
+        """Return the scale that is the same everywhere, for left-out errors, of shape (n, n_targets)."""
         n_targets = errors.shape[1]
         return cls(
             features=np.arange(0),
@@ -67,78 +72,93 @@ class ErrorScale:
 
     @classmethod
     def fit(
-        cls, x: Array, predictions: Array, targets: Array, weights: Array, distances: Array, radius: float
+        cls, where: Whereabouts, predictions: Array, targets: Array, weights: Array, units: Array, radius: float
     ) -> "ErrorScale":
-        """Take left-out `predictions`, of shape (n, n_targets), with `Geometry`'s `isolation` and `radius`."""
-        errors = np.abs(targets - predictions)
+        """Take left-out `predictions`, of shape (n, n_targets), with their rows' `units`, and `Geometry.radius`."""
+        errors = targets - predictions
         weights = weights / weights.max()
         shares = weights / weights.sum()
         tiny = np.finfo(np.float64).tiny
-        units = shares @ errors
-        relative = errors / units.clip(min=tiny)
-        features = _telling_features(x)
+        _, units = np.unique(units, return_inverse=True)
+        sizes = np.abs(errors)
+        spread = Spread.fit(where, sizes / (shares @ sizes).clip(min=tiny), shares, units)
+        sizes /= spread(where)[:, None]
+        mean_sizes = shares @ sizes
+        features = _telling_features(where.x)
         edges = np.quantile(predictions, (0.25, 0.5, 0.75), axis=0)
         scale = cls(
             features=features,
-            feature_knots=np.quantile(_columns(x, features), (0.02, 0.5, 0.98), axis=0).reshape(3, -1),
+            feature_knots=np.quantile(_columns(where.x, features), (0.02, 0.5, 0.98), axis=0).reshape(3, -1),
             prediction_knots=np.quantile(predictions, _KNOTS, axis=0),
-            distance_knots=np.quantile(distances, _KNOTS),
-            slopes=np.zeros((2 * len(_KNOTS) - 1 + 2 * len(features), len(units))),
-            units=units,
+            distance_knots=np.quantile(where.distances, _KNOTS),
+            slopes=np.zeros((2 * len(_KNOTS) - 1 + 2 * len(features), len(mean_sizes))),
+            units=mean_sizes,
             steepness=shares @ np.abs(targets - shares @ targets) / radius,
             ratios=errors,
             weights=weights,
             quarters=(predictions > edges[:, None]).sum(axis=0, dtype=np.int8),
             edges=edges,
+            spread=spread,
         )
         logs = np.zeros_like(errors)
         slopes = scale.slopes.copy()
-        # Copies of a row have one prediction. They count as one row, and share a fold.
-        distinct = np.unique(predictions, axis=0, return_inverse=True)[1].ravel()
-        if (np.bincount(distinct, shares) ** 2).sum() * _FEWEST_ROWS <= 1 and len(units) <= _MOST_TARGETS:
-            for target in np.flatnonzero(units > 0).tolist():
-                terms = scale._terms(x, predictions, distances, target)
-                slopes[:, target], logs[:, target] = _fit_noise(
-                    terms, relative[:, target], shares * len(shares), distinct
-                )
-        return replace(scale, slopes=slopes, ratios=errors / scale._widened(logs, distances).clip(min=tiny))
+        has_enough_rows = (shares @ shares) * _FEWEST_ROWS <= 1 and units.max() >= _FOLDS
+        if has_enough_rows and len(mean_sizes) <= _MOST_TARGETS:
+            for target in np.flatnonzero(mean_sizes > 0).tolist():
+                terms = scale._terms(where, predictions, target)
+                relative = sizes[:, target] / mean_sizes[target]
+                slopes[:, target], logs[:, target] = _fit_noise(terms, relative, shares * len(shares), units)
+        return replace(scale, slopes=slopes, ratios=errors / scale._widened(logs, where).clip(min=tiny))
 
     @property
     def is_constant(self) -> bool:
         return not (self.slopes.any() or self.steepness.any())
 
-    def __call__(self, x: Array, predictions: Array, distances: Array) -> Array:
+    def __call__(self, where: Whereabouts, predictions: Array) -> Array:
         """Return the scales, in the shape of the predictions, (n_rows, n_targets)."""
         logs = np.zeros_like(predictions)
         for target in np.flatnonzero(self.slopes.any(0)).tolist():
-            logs[:, target] = self._terms(x, predictions, distances, target) @ self.slopes[:, target]
-        return self._widened(logs, distances)
+            logs[:, target] = self._terms(where, predictions, target) @ self.slopes[:, target]
+        return self._widened(logs, where)
 
-    def half_widths(self, x: Array, predictions: Array, distances: Array, coverage: float) -> Array:
+    def bounds(self, where: Whereabouts, predictions: Array, coverage: float) -> Array:
         """Take the ratios' quantile, and correct it in any quartile of the prediction that it clearly does not suit."""
-        factors = np.tile(conformal_quantile(self.ratios, self.weights, coverage), (4, 1))
+        lean = self._lean(coverage)
+        sizes = np.maximum(self.ratios / lean, -self.ratios * lean)
+        factors = np.tile(conformal_quantile(sizes, self.weights, coverage), (4, 1))
         for target in np.flatnonzero(self.slopes.any(0)).tolist():
             for quarter in np.unique(self.quarters[:, target]):
                 own = self.quarters[:, target] == quarter
                 margin = np.sqrt(coverage * (1 - coverage) / own.sum())  # This is one standard error.
                 levels = np.clip([coverage - margin, coverage + margin], 0, 1)
-                ends = np.quantile(self.ratios[own, target], levels, weights=self.weights[own], method="inverted_cdf")
+                ends = np.quantile(sizes[own, target], levels, weights=self.weights[own], method="inverted_cdf")
                 factors[quarter, target] = np.clip(factors[quarter, target], *ends)
         quarters = (predictions > self.edges[:, None]).sum(axis=0)
-        return self(x, predictions, distances) * np.take_along_axis(factors, quarters, axis=0)
+        reach = self(where, predictions) * np.take_along_axis(factors, quarters, axis=0)
+        return np.stack([predictions - reach / lean, predictions + reach * lean], axis=-1)
 
-    def _terms(self, x: Array, predictions: Array, distances: Array, target: int) -> Array:
+    def _lean(self, coverage: float) -> Array:
+        """Return the factor that lengthens the upper side and shortens the lower, so that each misses as often."""
+        tail = (1 - coverage) / 2
+        low, high = np.quantile(self.ratios, (tail, 1 - tail), axis=0, weights=self.weights, method="inverted_cdf")
+        has_both_sides = (low < 0) & (high > 0)
+        logs = np.log(np.where(has_both_sides, high, 1) / np.where(has_both_sides, -low, 1))
+        # What chance could explain, at two standard errors, is taken off.
+        chance = (2 * _LEAN_DEVIATION) ** 2 * (self.weights @ self.weights) / self.weights.sum() ** 2
+        return np.exp(logs * (1 - chance / np.maximum(logs**2, chance)) / 2)
+
+    def _terms(self, where: Whereabouts, predictions: Array, target: int) -> Array:
         ramps = [
             _ramps(predictions[:, [target]], self.prediction_knots[:, [target]]),
-            _ramps(distances[:, None], self.distance_knots[:, None]),
-            _ramps(_columns(x, self.features), self.feature_knots),
+            _ramps(where.distances[:, None], self.distance_knots[:, None]),
+            _ramps(_columns(where.x, self.features), self.feature_knots),
         ]
-        return np.hstack([np.ones((len(distances), 1)), *ramps])
+        return np.hstack([np.ones((len(predictions), 1)), *ramps])
 
-    def _widened(self, logs: Array, distances: Array) -> Array:
+    def _widened(self, logs: Array, where: Whereabouts) -> Array:
         """No left-out row lay much farther out than the last knot, so there the target's own spread is the guide."""
-        beyond = (distances - self.distance_knots[-1]).clip(0)
-        return np.hypot(self.units * np.exp(logs), beyond[:, None] * self.steepness)
+        beyond = (where.distances - self.distance_knots[-1]).clip(0)
+        return np.hypot(self.units * np.exp(logs) * self.spread(where)[:, None], beyond[:, None] * self.steepness)
 
 
 def conformal_quantile(errors: Array, weights: Array, coverage: float) -> Array:
@@ -158,7 +178,7 @@ def check_coverage(coverage: object) -> None:
         raise InputError(f"coverage must be between 0 and 1, such as 0.9; got {coverage!r}.")
 
 
-def _fit_noise(terms: Array, errors: Array, weights: Array, distinct: Array) -> tuple[Array, Array]:
+def _fit_noise(terms: Array, errors: Array, weights: Array, units: Array) -> tuple[Array, Array]:
     """Return the slopes, and each row's log scale from the other folds. All are 0 if a constant does about as well."""
     # A few wild errors must not steer the scale, nor errors of exactly 0 take it to nothing.
     bounded = errors.clip(0.02, max(np.quantile(errors, 0.99), 1))
@@ -166,13 +186,12 @@ def _fit_noise(terms: Array, errors: Array, weights: Array, distinct: Array) -> 
     logs = np.zeros((len(_PENALTIES), len(errors)))
     penalties = np.array([[0, *[first] * main, *[rest] * (terms.shape[1] - 1 - main)] for first, rest in _PENALTIES])
     for fold in range(_FOLDS):
-        out = distinct % _FOLDS == fold
+        out = units % _FOLDS == fold
         logs[:, out] = _gamma_slopes(terms[~out], bounded[~out], weights[~out], penalties) @ terms[out].T
-    losses = np.array([_interval_losses(errors, np.exp(_POWER * one), weights) for one in logs])
+    losses = np.array([interval_losses(errors, np.exp(_POWER * one), weights) for one in logs])
     best = int((losses @ weights).argmin())
-    gains = _interval_losses(errors, np.ones(len(errors)), weights) - losses[best]
-    deviations = np.bincount(distinct, weights * (gains - np.average(gains, weights=weights)))
-    if gains @ weights <= _STANDARD_ERRORS * np.linalg.norm(deviations):
+    gains = interval_losses(errors, np.ones(len(errors)), weights) - losses[best]
+    if not beats(gains, weights, units, _STANDARD_ERRORS):
         return np.zeros(terms.shape[1]), np.zeros(len(errors))
     return _POWER * _gamma_slopes(terms, bounded, weights, penalties[[best]])[0], _POWER * logs[best]
 
@@ -188,12 +207,6 @@ def _gamma_slopes(terms: Array, errors: Array, weights: Array, penalties: Array)
         excess = (errors * np.exp(-slopes @ terms.T) - 1).clip(max=10)
         slopes += 0.7 * np.einsum("pij,pj->pi", inverses, excess @ weighted - ridges * slopes)
     return slopes
-
-
-def _interval_losses(errors: Array, scales: Array, weights: Array) -> Array:
-    """Return each row's interval score at 90%: the half-width, and ten times the distance by which it misses."""
-    half = scales * np.quantile(errors / scales, 0.9, weights=weights, method="inverted_cdf")
-    return half + 10 * (errors - half).clip(0)
 
 
 def _ramps(values: Array, knots: Array) -> Array:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from ridgeless.engine.report import FitReport
 from ridgeless.errors import InputError
@@ -15,8 +16,10 @@ from ridgeless.model.intervals import ErrorScale, check_coverage
 from ridgeless.model.link import averaged_logits
 from ridgeless.model.resources import Resources
 from ridgeless.model.score import Score
+from ridgeless.model.spread import Whereabouts
 from ridgeless.model.target import Target
 from ridgeless.model.training_rows import TrainingRows
+from ridgeless.model.whereabouts import Clock, Surveyor
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +29,15 @@ class Validation:
     by: str  # This is "row", "group", "time", "both", "splitter" or "unknown".
     scores: Array  # There is a row for each of the caller's, with NaN where it was not held out.
     score: Score | None
-    # For numbers, the intervals come from the sizes of the known errors, and their weights.
+    # For numbers, the intervals come from the known errors, and their weights.
     errors: Array | None = None
     weights: Array | None = None
     error_scale: ErrorScale | None = None
+    noise: float = 0.0  # This is a new observation's variance, in the kernel's units.
+    clock: Clock | None = None
+    ahead: dict[str, float] = field(default_factory=dict)  # A forecast has this error up to each distance ahead.
+    notes: list[str] = field(default_factory=list)  # They say which rows the score speaks for.
+    giveaway: str | None = None  # This column alone all but gives the target.
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,10 +140,21 @@ class Model:
         scale = None if self.validation is None else self.validation.error_scale
         if scale is None:
             raise InputError("Intervals come from left-out rows, and X had only one distinct row. Fit more.")
-        scores = self.scores(x)
-        distances = np.zeros(len(scores)) if scale.is_constant else self.geometry().isolation(x)
-        half_widths = scale.half_widths(x, scores, distances, coverage)
-        return np.stack([scores - half_widths, scores + half_widths], axis=-1)
+        if scale.is_constant:
+            where = Whereabouts(x, *np.zeros((3, x.shape[0])))
+        else:
+            where = self.surveyor().of_new(x, scale.spread.follows_deviations)
+        return self.within_bounds(scale.bounds(where, self.outputs(x), coverage))
+
+    def within_bounds(self, intervals: Array) -> Array:
+        return self.target.outputs(intervals.swapaxes(1, 2)).swapaxes(1, 2)
+
+    def to_module(self) -> nn.Sequential:
+        return self.target.bounded(self.function.to_module())
+
+    def surveyor(self) -> Surveyor:
+        validation = self.validation or Validation("row", np.empty(0), None)
+        return Surveyor(self.geometry(), self.function.equations, validation.noise, validation.clock)
 
     def geometry(self) -> Geometry:
         function = self.function

@@ -17,7 +17,7 @@ from ridgeless.engine.problem import Problem, split_by_ridge, standardise
 from ridgeless.engine.solvers.cg import CG
 from ridgeless.engine.solvers.inverse import Inverse
 from ridgeless.engine.solvers.iteration import SOLVE_TOL
-from ridgeless.engine.solvers.terms import Terms
+from ridgeless.engine.solvers.terms import Sloped, Terms, sloped_columns
 from ridgeless.engine.solvers.trend import Trend
 from ridgeless.errors import warn
 from ridgeless.kernels.spans import spans
@@ -53,7 +53,7 @@ class Posterior:
     ridges: Array
     inverse_weights: Array
     fit_intercept: bool
-    linear: bool = False
+    linear: Sloped = False
     _kept: _Kept = field(default_factory=_Kept, init=False, repr=False)
 
     @classmethod
@@ -74,7 +74,7 @@ class Posterior:
     @classmethod
     def of_centres(cls, energy: Array, ridges: Array, rows: int, weights: Array, problem: Problem) -> "Posterior":
         """Count each row at its nearest centre, whose total `weights` are given, so that the rows need not be kept."""
-        terms = problem.fit_intercept + problem.linear * problem.points.width
+        terms = problem.fit_intercept + len(sloped_columns(problem.linear, problem.points.width))
         freedom = np.where(ridges > 0, rows, min(rows, len(weights))) - terms
         least = weights[weights > 0].min() / 10  # A centre that is nearest to no row still has rows around it.
         amplitudes = energy / np.sqrt(freedom.clip(min=1))

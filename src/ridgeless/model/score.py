@@ -1,12 +1,14 @@
 """The one scorer: how far a model's outputs are from the truth, beside a baseline that ignores every column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import r2_score
+from sklearn.metrics import average_precision_score, r2_score, roc_auc_score
 
 from ridgeless.model.expansion import Array
+
+_LEAST_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,11 @@ class Score:
     standard_error: float
     n_rows: int
     n_units: int  # The rows fall into this many sets whose errors are about independent.
+    # Probabilities of classes have these too. The last two are for the rarer of two classes.
+    log_loss: float = np.nan
+    baseline_log_loss: float = np.nan  # The baseline gives every row the classes' shares.
+    auc: float = np.nan
+    average_precision: float = np.nan
 
 
 def score_numbers(truth: Array, outputs: Array, weights: Array, units: Array) -> Score:
@@ -53,6 +60,29 @@ def score_answers(right: Array, baseline_right: Array, weights: Array, units: Ar
         n_rows=len(right),
         n_units=len(np.unique(units)),
     )
+
+
+def with_probabilities(score: Score, truth: Array, chances: Array, weights: Array) -> Score:
+    """Add what the share of right answers cannot show of a rare class."""
+    shares = np.average(truth, axis=0, weights=weights)
+    score = replace(
+        score,
+        log_loss=float(np.average(log_losses(truth, chances), weights=weights)),
+        baseline_log_loss=float(np.average(log_losses(truth, shares), weights=weights)),
+    )
+    if len(shares) > 2 or not shares.all():
+        return score
+    rarer = 1 if shares[1] <= shares[0] else 0
+    return replace(
+        score,
+        auc=float(roc_auc_score(truth[:, rarer], chances[:, rarer], sample_weight=weights)),
+        average_precision=float(average_precision_score(truth[:, rarer], chances[:, rarer], sample_weight=weights)),
+    )
+
+
+def log_losses(truth: Array, chances: Array) -> Array:
+    """Return −log of each row's probability for its own class."""
+    return -np.log((truth * chances).sum(axis=-1).clip(min=_LEAST_PROBABILITY))
 
 
 def standard_error(losses: Array, units: Array, weights: Array) -> float:

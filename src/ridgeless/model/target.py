@@ -12,13 +12,17 @@ import pandas as pd
 import torch
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from torch import nn
 
 from ridgeless.errors import InputError
+from ridgeless.model.bounds import Clamp, natural_bounds
 from ridgeless.model.expansion import Array
 from ridgeless.model.link import Link, class_shares
-from ridgeless.model.score import Score, score_answers, score_numbers
+from ridgeless.model.score import Score, score_answers, score_numbers, with_probabilities
 from ridgeless.tables.labels import spell
 from ridgeless.tables.schema import ColumnType
+
+_RARE_SHARE_OF_COMMONEST = 0.1
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -60,6 +64,18 @@ class Target(ABC):
         """Learn from left-out scores how they become probabilities, if they do."""
         return self
 
+    def rare_rows(self, truth: Array) -> Array:
+        """Say which rows have a target so rare that no sample should pass over them."""
+        return np.zeros(len(truth), dtype=bool)
+
+    def bounded_as(self, columns: Array, weights: Array) -> Self:
+        """Learn from the training targets which values they cannot pass, if there are such."""
+        return self
+
+    def bounded(self, network: nn.Sequential) -> nn.Sequential:
+        """Make a network of the scores keep to those values."""
+        return network
+
     def truth_of(self, y: Array) -> Array:
         """Return the truth for targets that come after the fit, as a file or a caller gives them."""
         if y.dtype.kind not in "biuf" or y.size != len(y) * self.n_columns:
@@ -98,6 +114,7 @@ class Numbers(Target):
 
     count: int | None  # It is None for a y of one axis.
     unit: str = ""  # The training file wrote this beside each number.
+    bounds: Array | None = None  # These are each column's lowest and highest possible values.
 
     @classmethod
     def of(cls, y: Array) -> "Numbers":
@@ -115,7 +132,13 @@ class Numbers(Target):
         return values.reshape(len(values), -1)
 
     def decode(self, scores: Array) -> Array:
-        return self.shaped(scores)
+        return self.shaped(self.outputs(scores))
+
+    def bounded_as(self, columns: Array, weights: Array) -> Self:
+        return replace(self, bounds=natural_bounds(columns, weights))
+
+    def bounded(self, network: nn.Sequential) -> nn.Sequential:
+        return network if self.bounds is None else network.append(Clamp(self.bounds))
 
     def column_type(self, decimal: str | None) -> ColumnType:
         return ColumnType("number", decimal, self.unit, self.gaps)
@@ -124,7 +147,7 @@ class Numbers(Target):
         return columns
 
     def outputs(self, scores: Array) -> Array:
-        return scores
+        return scores if self.bounds is None else scores.clip(*self.bounds)
 
     def score(self, truth: Array, outputs: Array, weights: Array, units: Array) -> Score:
         return score_numbers(truth, outputs, weights, units)
@@ -172,10 +195,17 @@ class Classes(Target):
     def score(self, truth: Array, outputs: Array, weights: Array, units: Array) -> Score:
         right = truth[np.arange(len(truth)), outputs.argmax(axis=1)] > 0
         commonest = (weights @ truth).argmax()
-        return score_answers(right, truth[:, commonest] > 0, weights, units)
+        score = score_answers(right, truth[:, commonest] > 0, weights, units)
+        gives_every_chance = self.calibrated and truth.any(axis=1).all()
+        return with_probabilities(score, truth, outputs, weights) if gives_every_chance else score
 
     def calibrated_on(self, scores: Array, columns: Array, weights: Array, n_distinct: int) -> Self:
         return replace(self, link=_fit_link(scores, columns, weights, n_distinct), calibrated=True)
+
+    def rare_rows(self, truth: Array) -> Array:
+        places = truth.argmax(axis=1)
+        counts = np.bincount(places)
+        return counts[places] < _RARE_SHARE_OF_COMMONEST * counts.max()
 
     def truth_of(self, y: Array) -> Array:
         """Labels match however they are spelled. A row of a class that the model lacks is all 0."""

@@ -68,12 +68,19 @@ class Transform:
         return gradient.numpy() * self.factor
 
     def unbiased(self, scores: Tensor, targets: Tensor, weights: Tensor) -> Self:
-        """Set the factor so that these left-out scores predict the right total."""
+        """Set the factor from these left-out scores, so that the model predicts the right total.
+
+        Only the inverse's curvature counts. The errors' own sum is chance, which the fit of all rows will not share.
+        """
         if self.name == "none":
             return self
-        found = replace(self, factor=1.0).inverse(scores) + self.shift
-        factor = (weights @ (targets + self.shift) / (weights @ found)).item()
-        return replace(self, factor=factor if factor > 0 else 1.0)
+        plain = replace(self, factor=1.0)
+        transformed = torch.from_numpy(self(targets.numpy()))
+        scores = (scores + weights @ (transformed - scores) / weights.sum()).clamp(self.low, self.high)
+        found = plain.inverse(scores)
+        tangents = found + torch.from_numpy(plain.slope(found.numpy())) * (transformed - scores)
+        shortfall = (weights @ (targets - tangents) / (weights @ (found + self.shift))).item()
+        return replace(self, factor=1 + shortfall if shortfall > 0 else 1.0)
 
 
 def standardised(values: Array, weights: Array) -> Array:

@@ -120,6 +120,8 @@ def _model(model: Model) -> bool:
     validation = model.validation
     if validation and validation.error_scale and not _are_places(validation.error_scale.features, n_features):
         return False
+    if validation and validation.clock and not 0 <= validation.clock.place < n_features:
+        return False
     data = model.data
     if data is None:
         return True

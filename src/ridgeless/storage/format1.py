@@ -377,4 +377,4 @@ class _RecoveredRows(TrainingRows):
         posterior = machine.posterior
         scores = expansion.predict(machine.rows, Resources().context())
         scores += expansion.coef * posterior.ridges * posterior.inverse_weights[:, None]
-        return target.encode(target.decode(scores))
+        return target.encode(target.decode(scores.round(9) if target.classifies else scores))  # Ties go to the first.

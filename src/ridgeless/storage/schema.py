@@ -33,9 +33,11 @@ from ridgeless.model.pairwise import Pairwise, PairwiseKernel
 from ridgeless.model.partition import Partition
 from ridgeless.model.posterior import Posterior
 from ridgeless.model.score import Score
+from ridgeless.model.spread import Spread
 from ridgeless.model.target import Classes, Labels, Numbers, Target
 from ridgeless.model.training_rows import TrainingRows
 from ridgeless.model.transform import Transform
+from ridgeless.model.whereabouts import Clock
 from ridgeless.storage.saved import PipelineStep, Recipe, Saved
 from ridgeless.tables.columns import Column, Encoder
 from ridgeless.tables.encoders import Cycle, Missing, Number, OneHot, TargetMean
@@ -69,6 +71,7 @@ _REAL = int | float | np.number
 _WHOLE = int | np.integer
 _FLAG = bool | np.bool_
 _TARGET = {"name": str | None, "gaps": tuple, "link": Link | None, "calibrated": _FLAG}
+_BOUNDS = Shaped("2 C", optional=True, finite=False)
 _EACH_FEATURE = Shaped("d", optional=True, finite=False)
 _SCALER = {"n_features_in_": _WHOLE, "feature_names_in_": Shaped("d", _ANY_TYPE, optional=True, finite=False)}
 _COUNTING_SCALER = _SCALER | {"n_samples_seen_": Shaped("|d")}
@@ -134,7 +137,7 @@ VALUES: dict[str, tuple[type, Fields]] = {
     "target_mean": (TargetMean, {"levels": list[str], "means": list}),
     "text": (Text, {"vocabulary": Vocabulary, "weights": Shaped("t d"), "offsets": Shaped("d"), "components": _WHOLE}),
     "vocabulary": (Vocabulary, {"words": list[str], "pieces": list[str], "idf": Shaped("t"), "counts": _places("t")}),
-    "numbers": (Numbers, _TARGET | {"count": _WHOLE | None, "unit": str}),
+    "numbers": (Numbers, _TARGET | {"count": _WHOLE | None, "unit": str, "bounds": _BOUNDS}),
     "classes": (Classes, _TARGET | {"classes": Shaped("k", _ANY_TYPE, finite=False), "spellings": list[str]}),
     "labels": (Labels, _TARGET | {"count": _WHOLE, "values": Shaped("2")}),
     "link": (Link, {"slopes": Shaped("3", optional=True), "averaged": _FLAG}),
@@ -161,7 +164,7 @@ VALUES: dict[str, tuple[type, Fields]] = {
             "ridges": Shaped("C"),
             "inverse_weights": Shaped("n", finite=False),
             "fit_intercept": _FLAG,
-            "linear": _FLAG,
+            "linear": _FLAG | tuple,
         },
     ),
     "average": (Average, {"members": list[Member], "mixture": Mixture}),
@@ -244,11 +247,17 @@ VALUES: dict[str, tuple[type, Fields]] = {
             "errors": Shaped("known C", optional=True),
             "weights": Shaped("known", optional=True),
             "error_scale": ErrorScale | None,
+            "noise": _REAL,
+            "clock": Clock | None,
+            "ahead": dict,
+            "notes": list[str],
+            "giveaway": str | None,
         },
     ),
     "score": (
         Score,
         dict.fromkeys(["skill", "error", "baseline_error", "standard_error"], _REAL)
+        | dict.fromkeys(["log_loss", "baseline_log_loss", "auc", "average_precision"], _REAL)
         | {"n_rows": _WHOLE, "n_units": _WHOLE},
     ),
     "error_scale": (
@@ -265,8 +274,11 @@ VALUES: dict[str, tuple[type, Fields]] = {
             "weights": Shaped("n"),
             "quarters": _places("n C"),
             "edges": Shaped("3 C"),
+            "spread": Spread,
         },
     ),
+    "spread": (Spread, dict.fromkeys(["least", "most", "power", "rate"], _REAL)),
+    "clock": (Clock, {"place": _WHOLE, "end": _REAL}),
     "tuning": (
         Tuning,
         {

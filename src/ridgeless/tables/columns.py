@@ -30,6 +30,8 @@ _UNNAMED = re.compile(r"(Unnamed: [\d.]+)?")
 _FEWEST_TELLING_ROWS = 20  # With fewer, distinct values and runs of whole numbers come about by chance.
 IN_VECTOR = "columns that keep their common scale"
 _ROUNDING_ULPS = 8  # Numbers that differ by no more are one number, worked out in several ways.
+# A row's mean target leaves its own out. Beside a small level's own feature, that would give its target away.
+_FEWEST_ROWS_BESIDE_A_MEAN = 100
 _NEARLY_UNIQUE_SHARE = 0.95
 ROW_NUMBERS = "row numbers"
 
@@ -180,12 +182,16 @@ def plan_column(name: str, column: TypedColumn, targets: Array | None) -> Column
     by_target = ""
     if kind == "category":
         cased = column.type.cased
-        one_hot = OneHot.fit(values, cased)
+        count = len(set(levels_of(values, cased)))
+        words = f"{count:,} categories{', told apart by letter case too' if cased else ''}"
+        if count <= MOST_LEVELS or targets is None:
+            parts.append((words, OneHot.fit(values, cased)))
+        else:
+            by_target = f"{words}, each"
+            common = OneHot.fit(values, cased, _FEWEST_ROWS_BESIDE_A_MEAN)
+            if common.levels:
+                parts.append((f"its {len(common.levels)} commonest categories apart", common))
         values = levels_of(values, cased)
-        count = len(set(values))
-        parts.append((f"{count:,} categories{', told apart by letter case too' if cased else ''}", one_hot))
-        if count > MOST_LEVELS:
-            by_target = f"the {MOST_LEVELS} commonest apart, and each"
     elif _count_distinct(column) > 1:
         number = Number.fit(values)
         tails = "" if number.knee is None else ", with its heavy tails compressed"

@@ -18,7 +18,8 @@ MOST_LEVELS = 32  # Only a column's commonest categories get a feature each.
 FEWEST_COMMON_ROWS = 5  # A level or a word in fewer rows may point to a person.
 _HEAVY_KURTOSIS = 6  # This is a Laplace distribution's.
 _KNEE_IN_DEVIATIONS = 2
-_PRIOR_ROWS = 2.0  # A level's mean target is shrunk as if it had these further rows, of the overall mean.
+# A level's mean target is shrunk as if it had further rows, of the overall mean. Their number has these bounds.
+_PRIOR_ROWS = (0.01, 20.0)
 _FOLDS = 10
 _CYCLE_SECONDS = {"year": 365.2425 * 86400, "week": 7 * 86400.0, "day": 86400.0}
 
@@ -103,10 +104,11 @@ class OneHot:
     blanks: list[int] = field(default_factory=list)  # These features have lost their levels, and are always 0.
 
     @classmethod
-    def fit(cls, values: Array, cased: bool) -> Self:
+    def fit(cls, values: Array, cased: bool, fewest_rows: int = 1) -> Self:
         codes, levels = pd.factorize(levels_of(values, cased), sort=True)
-        commonest = np.argsort(-np.bincount(codes), kind="stable")
-        kept = np.sort(commonest[:MOST_LEVELS])
+        counts = np.bincount(codes)
+        commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
+        kept = np.sort(commonest[counts[commonest] >= fewest_rows])
         _, first_rows = np.unique(codes, return_index=True)
         spellings = ["" if pd.isna(value) else str(value) for value in values[first_rows[kept]]]
         return cls(levels[kept].tolist(), spellings)
@@ -139,9 +141,10 @@ class TargetMean:
     @classmethod
     def fit(cls, values: Array, targets: Array) -> Self:
         codes, levels = pd.factorize(_as_levels(values), sort=True)
-        sums = np.column_stack([np.bincount(codes, target) + _PRIOR_ROWS * target.mean() for target in targets.T])
-        counts = np.bincount(codes) + _PRIOR_ROWS
-        means = sums / counts[:, None]
+        counts = np.bincount(codes)[:, None]
+        sums = np.column_stack([np.bincount(codes, target) for target in targets.T])
+        prior_rows = _prior_rows(targets, sums, counts)
+        means = (sums + prior_rows * targets.mean(axis=0)) / (counts + prior_rows)
         return cls(levels.tolist(), means.tolist())
 
     @classmethod
@@ -163,6 +166,19 @@ class TargetMean:
         for_unseen = np.zeros(len(self.means[0]))
         means = np.vstack([self.means, for_unseen])
         return means[_places(values, self.levels)]
+
+
+def _prior_rows(targets: Array, sums: Array, counts: Array) -> float:
+    """Return the targets' variance within a level over that between the levels, by the analysis of variance."""
+    n = len(targets)
+    n_levels = len(counts)
+    if not 1 < n_levels < n:
+        return _PRIOR_ROWS[1]
+    total = n * targets.var(axis=0).sum()
+    explained = (counts * (sums / counts - targets.mean(axis=0)) ** 2).sum()
+    within = (total - explained) / (n - n_levels)
+    between = (explained - (n_levels - 1) * within) / (n - (counts**2).sum() / n)
+    return float(np.clip(within / between, *_PRIOR_ROWS)) if between > 0 else _PRIOR_ROWS[1]
 
 
 def levels_of(values: Array, cased: bool = False) -> Array:

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
-import numpy as np
+import pandas as pd
 
 from ridgeless.errors import InputError
-from ridgeless.tables.cells import Array, locate, quote
+from ridgeless.tables.cells import locate, quote
 from ridgeless.tables.encoders import levels_of
 from ridgeless.tables.large import LargeTable
 from ridgeless.tables.names import find_name
@@ -81,12 +81,12 @@ class Roles:
             columns[name] = replace(columns[name], cells=columns[name].cells.astype("category"))
         return columns
 
-    def groups_of(self, table: Table | LargeTable, where: str) -> Array:
+    def groups_of(self, table: Table | LargeTable, where: str) -> pd.DataFrame:
         """Return each row's group, its time, or those two as columns, for the `splitter`."""
         parts = []
         codes: dict[str, int] = {}
         for batch in self._complete_batches(table, where):
-            columns = []
+            columns: list[Any] = []
             if self.group is not None:
                 columns.append([codes.setdefault(level, len(codes)) for level in levels_of(batch[self.group].values)])
             if self.time is not None:
@@ -94,10 +94,9 @@ class Roles:
                 if times.type.kind == "category":
                     found = f"{quote(self.time)} is text, such as {quote(times.cells.iloc[0])}"
                     raise InputError(f"`time` needs dates or numbers, and {found}. Write dates as in 2025-12-31.")
-                columns.append(times.values.astype(np.float64).tolist())
-            parts.append(np.column_stack(columns))
-        groups = np.concatenate(parts)
-        return groups if groups.shape[1] == 2 else groups[:, 0]
+                columns.append(times.values)
+            parts.append(pd.DataFrame(dict(enumerate(columns))))
+        return pd.concat(parts, ignore_index=True)
 
     @property
     def _options(self) -> dict[str, str]:

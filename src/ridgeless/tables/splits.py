@@ -63,6 +63,15 @@ class HonestSplit(BaseCrossValidator):
         units[scored] = _stretches(np.asarray(time)[scored], _INNER_FOLDS) + 1
         return units
 
+    def times(self, groups: Any) -> Array | None:
+        """Return each row's time, as a date or a number, unless the split is by group alone."""
+        if self.by == "group":
+            return None
+        (times,) = Table.of(as_cells(groups).iloc[:, -1:]).values()
+        if times.type.kind == "category":
+            raise InputError("Times must be dates or numbers, so that they have an order.")
+        return times.values
+
     def _read(self, groups: Any, rows: int | None) -> tuple[Array | None, Array | None]:
         """Return each row's group and time as whole numbers."""
         if self.by not in ("group", "time", "both"):
@@ -74,12 +83,8 @@ class HonestSplit(BaseCrossValidator):
         if cells.shape != (rows or len(cells), 1 + (self.by == "both")):
             raise InputError(f"groups must have {wanted} for each of the rows; got shape {cells.shape}.")
         group = None if self.by == "time" else _codes(cells.iloc[:, 0], "group")
-        if self.by == "group":
-            return group, None
-        (times,) = Table.of(cells.iloc[:, -1:]).values()
-        if times.type.kind == "category":
-            raise InputError("Times must be dates or numbers, so that they have an order.")
-        return group, _codes(times.values, "time")
+        times = self.times(groups)
+        return group, None if times is None else _codes(times, "time")
 
     def _masks(self, group: Array | None, time: Array | None) -> Folds:
         if time is None:
@@ -109,6 +114,14 @@ def shuffled_folds(rows: int, count: int) -> Iterator[tuple[Array, Array]]:
     for _, test in KFold(min(count, rows), shuffle=True, random_state=0).split(np.empty((rows, 0))):
         served = _mask(test, rows)
         yield ~served, served
+
+
+def folds_of_units(units: Array) -> Folds | None:
+    """Return the folds for rows that are independent but for those that share a unit, or None if no rows do."""
+    codes, distinct = pd.factorize(units)
+    if not 1 < len(distinct) < len(units):
+        return None
+    return [(source[codes], served[codes]) for source, served in shuffled_folds(len(distinct), _INNER_FOLDS)]
 
 
 @checking_input()

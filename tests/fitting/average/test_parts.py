@@ -106,7 +106,8 @@ def test_transforms_are_undone(shift):
 
 def holdout(x, folds=()):
     training = KernelRegressor()._training(x, x[:, 0], None)
-    return Holdout(folds=list(folds)).single(training, random_rank(training.rows.x, np.random.default_rng(0)))
+    found = Holdout("splitter", list(folds)) if folds else Holdout.found(training)
+    return found.single(training.rows, random_rank(training.rows.x, np.random.default_rng(0)))
 
 
 def test_held_out_rows_have_no_copy_group_or_past_among_the_others():

@@ -1,5 +1,6 @@
 """The functions that a fit does not penalise: none, the constant, or those and the columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -16,6 +17,8 @@ _COLLINEAR = 1e-10
 _LEVERAGE_SLACK = 1e-9
 _ROWS_AT_ONCE = 4096
 
+Sloped = bool | tuple[int, ...]  # A trend has a slope in no column, in every one, or in those at these places.
+
 
 @dataclass(frozen=True)
 class Terms:
@@ -26,16 +29,17 @@ class Terms:
     mixing: Tensor
 
     @classmethod
-    def plain(cls, points: Points, constant: bool, linear: bool) -> "Terms":
+    def plain(cls, points: Points, constant: bool, linear: Sloped) -> "Terms":
         """Take the columns as they are. With a constant they count from the first row, so an offset costs no digits."""
         width = points.width if linear else 0
         zeros = torch.zeros(width, dtype=torch.float64, device=points.device)
         first_row = _shifted_rows(points[:1], zeros)[0]
         identity = torch.eye(1 + width, dtype=torch.float64, device=points.device)
-        return cls(constant, origin=first_row * constant, mixing=identity if constant else identity[:, 1:])
+        terms = [0] * constant + [1 + column for column in sloped_columns(linear, width)]
+        return cls(constant, origin=first_row * constant, mixing=identity[:, terms])
 
     @classmethod
-    def on(cls, points: Points, constant: bool, linear: bool) -> "Terms":
+    def on(cls, points: Points, constant: bool, linear: Sloped) -> "Terms":
         """Return terms that are orthogonal on these rows, and have the mean square 1 there."""
         plain = cls.plain(points, constant, linear)
         return plain.orthogonal(plain.factor(points), points) if linear else plain
@@ -76,7 +80,7 @@ class Terms:
         stored = getattr(like.source, "matrix", like.source)
         precision = torch.float32 if str(stored.dtype).endswith("float32") else torch.float64
         rounding = torch.finfo(precision).eps * ((self.origin + means).abs() + sizes)
-        inverse = sizes.reciprocal().where(sizes > rounding, 0)
+        inverse = sizes.reciprocal().where((sizes > rounding) & self.mixing[1:].any(1), 0)
         _, values, turn = torch.linalg.svd(spread * inverse, full_matrices=False)
         noise = (turn * (rounding * inverse)).norm(dim=1)
         kept = values > noise.clamp(min=least)
@@ -84,6 +88,10 @@ class Terms:
         linear_terms = torch.cat([-(means @ directions)[None], directions])
         constant_term = self.mixing[:, : int(self.constant)]
         return replace(self, mixing=torch.cat([constant_term, linear_terms], dim=1))
+
+
+def sloped_columns(linear: Sloped, width: int) -> Sequence[int]:
+    return linear if isinstance(linear, tuple) else range(width if linear else 0)
 
 
 def linear_part(points: Points, slopes: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from ridgeless.engine import mapped
+from ridgeless.engine.solvers.terms import sloped_columns
 from ridgeless.fitting.average import sites
 from ridgeless.fitting.average.evidence import Observations, learn
 from ridgeless.fitting.average.knots import even_ramps, steep_ramps
@@ -18,6 +19,7 @@ from ridgeless.fitting.rows import Array, Examples
 from ridgeless.fitting.settings import Search, Settings
 from ridgeless.fitting.training import Solution, Training
 from ridgeless.fitting.tuning import fit_tuned
+from ridgeless.fitting.validation import scored
 from ridgeless.kernels import Laplace, Matern32
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.model.expansion import Expansion
@@ -106,7 +108,7 @@ class MemberFitter:
         if classifies:  # Where a row's copies disagree, one of their labels is drawn.
             targets = np.where(_signs(part.targets) > rng.uniform(-1, 1, (len(x), 1)), 1.0, -1.0)
         else:
-            targets = standardised(part.targets, part.weights)
+            targets = standardised(self._without_trend(x, part), part.weights)
         apart = np.setdiff1d(np.arange(x.shape[1]), [place for block in self.blocks for place in block])
         smooth = name == "smooth"
         unit = part.weights.mean()
@@ -146,11 +148,20 @@ class MemberFitter:
         if parts.given:
             tested = places >= len(sample)
             holdout = Holdout("splitter", [(np.flatnonzero(~tested), np.flatnonzero(tested))])
-        settings = replace(self.settings.plain(), tol=TRIAL_TOL)
+        settings = replace(self.settings.plain(), tol=TRIAL_TOL, linear=self.settings.linear)
         search = Search(learn_features=True, rows=rows_factor * SEARCH_ROWS)
-        model = fit_tuned(Training.of(examples, settings), search, holdout)
+        model = fit_tuned(Training.of(examples, settings), search, holdout, scored)
         chosen = model.function.equations
         return MemberSettings("tuned", chosen.kernel, float(chosen.ridges[0]), model.target.link, model.tuning)
+
+    def _without_trend(self, x: Array, part: Part) -> Array:
+        """The fit's own slopes will carry the trend, so the kernel is learned for the rest."""
+        columns = list(sloped_columns(self.settings.linear, x.shape[1]))
+        if not columns:
+            return part.targets
+        terms = np.column_stack([np.ones(len(x)), x[:, columns]])
+        roots = np.sqrt(part.weights)[:, None]
+        return part.targets - terms @ np.linalg.lstsq(roots * terms, roots * part.targets)[0]
 
     def _examples(self, part: Part) -> tuple[Examples, Array]:
         """Return the part as examples, and each one's place in it."""

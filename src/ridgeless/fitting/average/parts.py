@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ridgeless.fitting.holdout import Holdout
 from ridgeless.fitting.rows import Array, Rows, pool
 from ridgeless.model.training_rows import Fold
 from ridgeless.model.transform import Transform
@@ -22,9 +23,9 @@ class Part:
         return cls(np.arange(len(rows.weights)), rows.targets, rows.weights)
 
     @classmethod
-    def pooled(cls, rows: Rows, places: Array, rank: Array) -> "Part":
-        """Take the examples at these places, in the order of their rows' rank."""
-        part = cls(*pool(rows.group[places], rows.examples.targets[places], rows.examples.weights[places]))
+    def pooled(cls, rows: Rows, places: Array, stand_ins: Array, rank: Array) -> "Part":
+        """Take the examples at these places, at the rows that stand in for them, in the order of those rows' rank."""
+        part = cls(*pool(stand_ins[places], rows.examples.targets[places], rows.examples.weights[places]))
         return part[rank[part.index].argsort()]
 
     def __len__(self) -> int:
@@ -50,12 +51,15 @@ class Parts:
 
     train: Part
     test: Part
-    given: bool  # The caller's splitter made the fold.
+    given: bool  # Leaving out the training part's rows in turn would not ask what the fold does.
 
     @classmethod
-    def of(cls, rows: Rows, fold: Fold, rank: Array, given: bool) -> "Parts":
+    def of(cls, rows: Rows, holdout: Holdout, fold: Fold, rank: Array) -> "Parts":
+        """One row stands for its relatives in learning, or else the kernel would learn to look them up."""
         train, test = fold
-        return cls(Part.pooled(rows, train, rank), Part.pooled(rows, test, rank), given)
+        given = bool(holdout.folds) or holdout.has_many_replicates(rows)
+        learned_from = Part.pooled(rows, train, holdout.stand_ins(rows), rank)
+        return cls(learned_from, Part.pooled(rows, test, rows.group, rank), given)
 
     def under(self, transform: Transform) -> "Parts":
         return replace(self, train=self.train.under(transform), test=self.test.under(transform))

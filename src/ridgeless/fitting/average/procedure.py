@@ -57,8 +57,8 @@ def fit_average(training: Training, holdout: Holdout, blocks: list[list[int]], t
     settings = training.settings
     target = rows.examples.target
     rank = random_rank(rows.x, replace(settings.context).rng)
-    fold = holdout.single(training, rank)
-    parts = Parts.of(rows, fold, rank, given=bool(holdout.folds))
+    fold = holdout.single(rows, rank)
+    parts = Parts.of(rows, holdout, fold, rank)
     fitter = MemberFitter(rows.x, replace(settings, centres=training.centres, verbose=False), target, blocks)
     everything = Part.whole(rows)
 
@@ -180,7 +180,7 @@ def _try(
             alone = judge.unbiased(Mixture(np.ones(1), [], transform), [own])
             losses.append(float(judge.loss(alone, [own])))
         best = int(np.argmin(losses))
-        function = replace(function, coef=function.coef[:, [best]], intercept=function.intercept[[best]])
+        function = function.column(best)
         scores = scores[:, [best]]
     return _Trial(member, function, scores, transforms[best], time.perf_counter() - started)
 
@@ -189,7 +189,8 @@ def _most_symmetric(transforms: list[Transform], part: Part) -> Transform:
     """A kernel is learned for this form of the target, in which a few large values cannot steer it."""
 
     def skew(transform: Transform) -> float:
-        return abs(float(np.mean(standardised(transform(part.targets), part.weights) ** 3)))
+        values = standardised(transform(part.targets), part.weights)[:, 0]
+        return abs(float(np.average(values**3, weights=part.weights)))
 
     return min(transforms, key=skew)
 

@@ -19,6 +19,7 @@ from ridgeless.fitting.rows import Array, Examples, Rows
 from ridgeless.fitting.settings import Search, Settings
 from ridgeless.fitting.training import Training
 from ridgeless.fitting.tuning import fit_tuned, plan_tuned
+from ridgeless.fitting.validation import Finish, scored, validated
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.model.blend import Cells
 from ridgeless.model.expansion import Expansion
@@ -46,12 +47,14 @@ class CellFitter:
         training = self._training(rows, members)
         return plan_machine(training) if self.search is None else plan_tuned(training, self.search, Holdout())
 
-    def model(self, rows: Rows, members: Array, holdout: Holdout | None = None) -> Model:
+    def model(self, rows: Rows, members: Array, holdout: Holdout | None = None, finish: Finish = validated) -> Model:
         training = self._training(rows, members)
-        return fit_machine(training) if self.search is None else fit_tuned(training, self.search, holdout or Holdout())
+        if self.search is None:
+            return fit_machine(training)
+        return fit_tuned(training, self.search, holdout or Holdout.found(training), finish)
 
     def by_engine(self, rows: Rows, members: Array) -> FittedCell:
-        model = self.model(rows, members)
+        model = self.model(rows, members, finish=scored)
         machine = model.function
         assert isinstance(machine, Machine)
         assert model.report is not None

@@ -17,7 +17,7 @@ from ridgeless.engine.solvers.direct import Direct
 from ridgeless.engine.workers import cell_bytes, share, thread_count, warning_once
 from ridgeless.errors import InputError
 from ridgeless.fitting.geometry import canonical_order
-from ridgeless.fitting.holdout import Holdout
+from ridgeless.fitting.holdout import Holdout, random_rank
 from ridgeless.fitting.local import search as patches
 from ridgeless.fitting.local.cell_fit import CellFitter, FittedCell, stacked
 from ridgeless.fitting.machine import model_of
@@ -105,15 +105,17 @@ def fit_local(training: Training, options: CellOptions, holdout: Holdout) -> Mod
     if options.prescribed and options.search is None:
         training.warn_of_settings(interpolates=settings.ridge == 0, has_given_scale=False)
     seed = context.group.agree(int(context.rng.integers(2**31)))
-    fold = holdout.joined(len(rows.group)) if holdout.folds else None
+    fold = None
+    if holdout.folds or holdout.relatives or holdout.has_many_replicates(rows):  # Cells leave out only single rows.
+        fold = holdout.single(rows, random_rank(rows.x, np.random.default_rng(seed)))
 
     with status_line(settings.verbose and context.group.leads) as announce, warning_once(context.group):
         announce("choosing the settings")
         if options.prescribed:
             fitter = _prescribed(training, options, seed)
         else:  # This advice would be about settings that the user did not give.
-            warnings.filterwarnings("ignore", ".*(scored best|edge of the search|near copies|nearly the identity)")
-            fitter = _chosen(training, size, fold, seed)
+            warnings.filterwarnings("ignore", ".*(scored best|edge of the search|nearly the identity)")
+            fitter = _chosen(training, size, holdout, fold, seed)
         blender = _Blender(training, fitter, options.prescribed, size, plan, seed, announce)
         far_fitter = blender.far_fitter(fold)
         blend, report, left_out = blender.fit(rows, far_fitter)
@@ -213,15 +215,22 @@ def _prescribed(training: Training, options: CellOptions, seed: int) -> CellFitt
     return CellFitter(replace(training.settings, centres=None, verbose=False, context=context), options.search)
 
 
-def _chosen(training: Training, size: int, fold: Fold | None, seed: int) -> CellFitter:
+def _chosen(training: Training, size: int, holdout: Holdout, fold: Fold | None, seed: int) -> CellFitter:
     rows = training.rows
     context = training.settings.context
-    order = canonical_order(rows.x)
-    targets = rows.targets[order]
+    split = None
+    if holdout.folds:
+        index = canonical_order(rows.x)
+        targets = rows.targets[index]
+        weights = rows.weights[index]
+        split = None if fold is None else _distinct_fold(rows, fold, index)
+    else:
+        _, index, targets, weights = holdout.observations(rows)
+        order = canonical_order(rows.x).argsort()[index].argsort(kind="stable")
+        index, targets, weights = (part[order] for part in (index, targets, weights))
     if not rows.examples.target.classifies:
         targets = patches.standardised(targets)
-    split = None if fold is None else _distinct_fold(rows, fold, order)
-    choice = patches.choose(rows.x[order], targets, rows.weights[order], size, split, context, seed)
+    choice = patches.choose(rows.x[index], targets, weights, size, split, context, seed)
     choice = context.group.agree(choice)
     # The bandwidth is the geometric mean of the scales, so that it is in the columns' units.
     bandwidth = float(np.exp(np.log(choice.scales).mean()))

@@ -85,13 +85,25 @@ def select(
         if n > rows or not study.results:
             best = best_ridges(study, best, splits, grid, spectrum).candidate
         shuffled_coef, residuals = spectrum.solve(best.ridges)
-        if n == len(study.points):
+        if n == len(study.points) == len(train.index.unique()):
             coef = shuffled_coef[train.index.argsort()]
     else:
         best, splits, residuals = _validate(study, best, splits, grid, rows)
 
     ids, predictions = _left_out_predictions(study, splits, residuals)
     return Choice(best, ids, predictions, importances, coef)
+
+
+def judge(study: Study, candidate: Candidate, splits: list[Split]) -> Choice:
+    """Return the left-out predictions of a candidate that was chosen in some other way."""
+    residuals = None
+    if splits[0].test is None and study.centres is None:
+        residuals = exact_residuals(study, candidate, splits[0].train, searched=0)
+    if residuals is None:
+        splits = [split.held_out(HELD_OUT_SHARE, _MAX_HELD_OUT_ROWS) for split in splits]
+        errors, _ = held_out_errors(study, candidate, splits)
+        residuals = errors.residuals
+    return Choice(candidate, *_left_out_predictions(study, splits, residuals), importances=None)
 
 
 def shares_one_spectrum(room: int, rows: int, targets: int) -> bool:

@@ -37,7 +37,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Split:
-    train: Sample  # Its points are distinct.
+    train: Sample  # Its points are distinct, unless they are replicates that are left out in turn.
     test: Sample | None = None  # None leaves out each training row in turn.
 
     @property

@@ -12,7 +12,7 @@ from ridgeless.engine.backends.points import Points
 from ridgeless.engine.context import Context
 from ridgeless.engine.operators.base import Operator
 from ridgeless.engine.solvers.base import Solver
-from ridgeless.engine.solvers.terms import Terms
+from ridgeless.engine.solvers.terms import Sloped, Terms
 from ridgeless.fitting.selection.samples import Sample
 from ridgeless.fitting.selection.spectrum import Spectrum
 from ridgeless.kernels.scaled import ScaledKernel
@@ -52,7 +52,7 @@ class Study:
     announce: Callable[[str], None]
     place: Callable[[ScaledKernel], Points] | None = None  # If the fit is to have centres, this places them.
     centres: Points | None = None
-    linear: bool = False
+    linear: Sloped = False
     results: list[dict[str, Any]] = field(default_factory=list)
 
     def record(self, stage: str, candidate: Candidate, rows: int, loss: float) -> None:

@@ -6,17 +6,14 @@ import numpy as np
 
 from ridgeless.inspection import summary
 from ridgeless.inspection.evidence import Evidence
-from ridgeless.inspection.importances import PREDICTIONS, on_given_rows, on_left_out_rows
+from ridgeless.inspection.importances import on_given_rows, on_left_out_rows
 from ridgeless.inspection.page.axes import Axis
 from ridgeless.inspection.page.scores import Section
-from ridgeless.inspection.refits import MOST_REFITTED_ROWS
 from ridgeless.inspection.suspects import as_in_file, find_suspects
 from ridgeless.model.model import Model
 
 _MOST_BARS = 15
 _MOST_SUSPECTS = 10
-# All shuffled rows together make about this many pairs with the model's own, which keeps a large model's report quick.
-_PAIRS = 15 * 10**7
 # A suspect stands out above this score.
 _NUMBER_SCORE_BAR = 5
 _CLASS_SCORE_BAR = 0.9
@@ -24,14 +21,13 @@ _CLASS_SCORE_BAR = 0.9
 
 def importances(model: Model, given: Evidence | None) -> Section:
     """Near duplicates get one bar between them."""
-    n_rows = model.function.rows.shape[0]
     if given is None:
-        found = on_left_out_rows(model, min(_PAIRS // min(n_rows, MOST_REFITTED_ROWS), PREDICTIONS))
+        found = on_left_out_rows(model)
     else:
         known = np.arange(len(given.truth))
         if model.target.kind == "classes":
             known = np.flatnonzero(given.truth.any(axis=1))
-        found = on_given_rows(model, given.x[known], given.truth[known], min(_PAIRS // n_rows, PREDICTIONS))
+        found = on_given_rows(model, given.x[known], given.truth[known])
     bars: list[Section] = []
     met: set[object] = set()
     for name, value, error, share, others in found.table.astype(object).itertuples(index=False):
@@ -56,6 +52,8 @@ def suspects(model: Model) -> Section:
     if model.target.kind == "labels":
         found["suggested"] = found["suggested"].round().clip(0, 1)
     differing = found[found["label"] != found["suggested"]]
+    if model.target.kind == "classes":  # Every row of a rare class may differ, and yet be as usual.
+        differing = differing[differing["score"] > 0.5]
     bar = _CLASS_SCORE_BAR if model.target.kind == "classes" else _NUMBER_SCORE_BAR
     return {
         "rows": as_in_file(differing[:_MOST_SUSPECTS], model).to_dict("records"),

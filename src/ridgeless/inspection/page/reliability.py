@@ -1,5 +1,7 @@
 """Whether the model knows how sure it is: the calibration of probabilities, and the coverage of intervals."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ridgeless.errors import InputError
@@ -27,10 +29,9 @@ def reliability(model: Model, evidence: Evidence) -> Section:
             "This model gives no intervals to check. One that is tuned on left-out rows does, as from ridgeless "
             "fit without both --bandwidth and --ridge."
         )
-    if evidence.bounds is not None:
-        return _coverage(evidence, evidence.covered, (evidence.bounds[..., 1] - evidence.bounds[..., 0]) / 2)
-    half_widths = _crossed_half_widths(model, evidence)
-    return _coverage(evidence, np.abs(evidence.truth - evidence.outputs) <= half_widths, half_widths)
+    if evidence.bounds is None:
+        evidence = replace(evidence, bounds=_crossed_bounds(model, evidence))
+    return _coverage(evidence)
 
 
 def _calibration(model: Model, evidence: Evidence) -> Section:
@@ -58,8 +59,10 @@ def _calibration(model: Model, evidence: Evidence) -> Section:
     return {"bins": bins, "gap": gap, "off": off, "smallest": _SMALLEST_BIN}
 
 
-def _coverage(evidence: Evidence, covered: Array, half_widths: Array) -> Section:
+def _coverage(evidence: Evidence) -> Section:
     """Take the intervals of the rows that have one, overall and by quartile of each target's prediction."""
+    assert evidence.bounds is not None
+    half_widths = (evidence.bounds[..., 1] - evidence.bounds[..., 0]) / 2
     known = ~np.isnan(half_widths[:, 0])
     outputs = evidence.outputs[known]
     weights = evidence.weights[known].repeat(half_widths.shape[1])
@@ -68,36 +71,37 @@ def _coverage(evidence: Evidence, covered: Array, half_widths: Array) -> Section
     parts = {"all": quartiles >= 0}
     if len(outputs) >= _FEWEST_ROWS:
         parts |= {name: quartiles == place for place, name in enumerate(_QUARTILES)}
-    hits = covered[known].ravel()
+    hits = evidence.covered[known].ravel()
     rates = {name: _rate(hits, weights, half_widths[known].ravel(), part) for name, part in parts.items()}
     return {"rates": rates, "n": len(outputs), "short": [name for name in rates if rates[name]["high"] < COVERAGE]}
 
 
-def _crossed_half_widths(model: Model, evidence: Evidence) -> Array:
+def _crossed_bounds(model: Model, evidence: Evidence) -> Array:
     """Give each left-out row the interval that the other folds' errors would set."""
     data = model.data
     assert data is not None
     assert evidence.examples is not None
     assert model.validation is not None
     sample = at_most(np.flatnonzero(data.tested[evidence.examples]), MOST_ROWS)  # Their fold is known.
-    x, outputs, truth, weights = (a[sample] for a in (evidence.x, evidence.outputs, evidence.truth, evidence.weights))
+    outputs, truth, weights = (part[sample] for part in (evidence.outputs, evidence.truth, evidence.weights))
     _, units = np.unique(evidence.units[sample], return_inverse=True)
     if len(sample) < _FEWEST_ROWS or not units.any():
         raise InputError("Too few rows or groups were left out to check the intervals. Give more rows, as DATA.")
     folds = np.random.default_rng(0).permutation(units.max() + 1)[units] % _FOLDS
-    geometry = model.geometry()
-    distances = geometry.isolation_in_folds(x, evidence.examples[sample], [data.fold] if data.fold else [], data.rows)
+    surveyor = model.surveyor()
+    where = surveyor.of_left_out(data, evidence.examples[sample], [data.fold] if data.fold else [])
     own_scale = model.validation.error_scale
-    half_widths = np.full(evidence.truth.shape, np.nan)
+    bounds = np.full((*evidence.truth.shape, 2), np.nan)
     for fold in np.unique(folds):
         own = folds == fold
         rest = ~own
         if own_scale is None or own_scale.is_constant:
-            scale = ErrorScale.constant(np.abs(truth - outputs)[rest], weights[rest])
+            scale = ErrorScale.constant((truth - outputs)[rest], weights[rest])
         else:
-            scale = ErrorScale.fit(x[rest], outputs[rest], truth[rest], weights[rest], distances[rest], geometry.radius)
-        half_widths[sample[own]] = scale.half_widths(x[own], outputs[own], distances[own], COVERAGE)
-    return half_widths
+            radius = surveyor.geometry.radius
+            scale = ErrorScale.fit(where[rest], outputs[rest], truth[rest], weights[rest], units[rest], radius)
+        bounds[sample[own]] = model.within_bounds(scale.bounds(where[own], outputs[own], COVERAGE))
+    return bounds
 
 
 def _rate(hits: Array, weights: Array, values: Array, part: Array) -> Section:

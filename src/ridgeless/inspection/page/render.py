@@ -11,6 +11,7 @@ import numpy as np
 from markupsafe import Markup
 
 from ridgeless.errors import InputError
+from ridgeless.inspection import summary
 from ridgeless.inspection.evidence import COVERAGE, Evidence, left_out_evidence, share_seen
 from ridgeless.inspection.page import findings, scores
 from ridgeless.inspection.page.axes import SHARES, number, percent, roughly
@@ -67,6 +68,8 @@ def sections(model: Model, given: Evidence | None) -> dict[str, Any]:
         "making": findings.making(model),
         "missing": missing,
         "seen": 0,
+        "scope": summary.of_validation(model).get("speaks_for", []),
+        "giveaway": model.validation and model.validation.giveaway,
         "kept_score": np.nan if own_score is None else own_score.skill,
     }
 

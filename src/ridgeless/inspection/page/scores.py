@@ -9,7 +9,7 @@ from ridgeless.inspection.evidence import Evidence
 from ridgeless.inspection.page.axes import Axis
 from ridgeless.model.expansion import Array
 from ridgeless.model.model import Model
-from ridgeless.model.score import Tally, confusion_matrix, score_numbers, standard_error
+from ridgeless.model.score import Tally, confusion_matrix, log_losses, score_numbers, standard_error
 from ridgeless.model.training_rows import at_most
 
 Section = dict[str, Any]
@@ -68,6 +68,12 @@ def of_classes(model: Model, evidence: Evidence, names: list[str]) -> Section:
         "classes": classes,
         "n_unknown": int(with_unknown[-1].sum()),
     }
+    if np.isfinite(score.log_loss):  # Always answering "no" is hard to beat by accuracy, if "yes" is rare.
+        shares = np.average(truth, axis=0, weights=evidence.weights)
+        section["beats"] = _beats(evidence, log_losses(truth, shares) - log_losses(truth, evidence.outputs))
+        section |= {"log_loss": score.log_loss, "baseline_log_loss": score.baseline_log_loss}
+        if np.isfinite(score.average_precision):
+            section |= {"average_precision": score.average_precision, "rarer_share": shares.min()}
     if len(names) == 2 and not section["n_unknown"] and len(recalls) == 2:
         section["auc"] = roc_auc_score(truth[:, 1], evidence.outputs[:, 1], sample_weight=evidence.weights)
     if len(names) <= _WIDEST_MATRIX:

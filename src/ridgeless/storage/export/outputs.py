@@ -5,7 +5,7 @@ import numpy as np
 from ridgeless.errors import InputError
 from ridgeless.model.expansion import Array
 from ridgeless.model.link import KNEES, Link
-from ridgeless.model.target import Classes, Labels, Target
+from ridgeless.model.target import Classes, Labels, Numbers, Target
 from ridgeless.storage.export.graph import Value
 
 _SIGNS = np.array([-1.0, 1.0])
@@ -15,6 +15,9 @@ def add_outputs(target: Target, scores: Value) -> None:
     """Add `prediction`, and any `scores` and `probabilities`, from scores of shape (n_rows, n_columns)."""
     graph = scores.graph
     shape: tuple[int | str, ...] = ("rows", *target.score_shape)
+    if isinstance(target, Numbers) and target.bounds is not None:
+        low, high = target.bounds
+        scores = scores.then("Max", low).then("Min", high)
     shaped = scores if target.score_shape else scores.then("Squeeze", [1])
     if isinstance(target, Labels):
         values = as_tensor(target.values)
