@@ -66,7 +66,8 @@ def test_the_commands_keep_no_rare_level_and_say_what_they_hold(cli, monkeypatch
 
 def test_no_extreme_value_and_no_row_order_is_left():
     frame, pay = staff()
-    model = TableRegressor().fit(frame, pay)
+    model = TableRegressor().fit(frame, (pay / 30_000) ** 4)
+    assert model.transform_ != "none"
     save(model, "model")
     save(small := compress(model, 20), "small")
     years = model.features_.transform(frame)[:, -1]
