@@ -133,6 +133,9 @@ def test_a_process_saves_compresses_and_exports(kind, y, tmp_path):
 @pytest.mark.parametrize("estimator", [GPRegressor(), GPClassifier()], ids=repr)
 def test_every_check_passes(estimator, monkeypatch):
     monkeypatch.setattr(optimisers, "_MOST_ITERATIONS", 1)  # The checks make a hundred fits.
+    monkeypatch.setattr("ridgeless.fitting.learning.starts._MOST_RUNGS", 1)
+    monkeypatch.setattr("ridgeless.fitting.learning.starts._MOST_LADDERS", 0)
+    monkeypatch.setattr("ridgeless.fitting.gp.search._CHEAP_RESTARTS", ())
     monkeypatch.setattr("ridgeless.engine.context.free_memory", lambda _: 2**30)
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     assert len(results) > 50
@@ -154,7 +157,9 @@ def test_wide_sparse_rows_suit_a_linear_kernel_but_no_process():
         GPRegressor().fit(wide, Y)
 
 
-@pytest.mark.parametrize("options", [{"noise": -1}, {"noise": "some"}, {"optimize": "yes"}])
+@pytest.mark.parametrize(
+    "options", [{"noise": -1}, {"noise": [1, 2]}, {"n_restarts": 0.5}, {"noise": "some"}, {"optimize": "yes"}]
+)
 def test_mistakes_are_named(options):
     with pytest.raises(InputError, match=f"{next(iter(options))} must be"):
         GPRegressor(**options).fit(X, Y)

@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy.special import expit
 
-from ridgeless.fitting.learning.gaussian import factor, gaussian_loss, inverse_of
+from ridgeless.fitting.learning.gaussian import factor, gaussian_loss, inverse_of, separate_gaussian_loss
 from ridgeless.fitting.learning.laplace import Outcomes, laplace_loss
 from ridgeless.fitting.learning.optimisers import adam
 from ridgeless.fitting.learning.parameters import Parameters
@@ -18,6 +18,7 @@ KERNEL = (
 CLASSES = torch.eye(3, dtype=torch.float64)[torch.arange(25) % 3]
 LOSSES = {
     "gaussian": lambda gram: gaussian_loss(gram, WEIGHTS, X.sin(), torch.ones_like(X[:, :1])),
+    "separate": lambda gram: separate_gaussian_loss(gram, WEIGHTS, WEIGHTS[:2], WEIGHTS[-2:], X.sin(), X + 1),
     "logistic": lambda gram: laplace_loss(gram, Outcomes(CLASSES[:, :1], WEIGHTS[:, None]))[0],
     "softmax": lambda gram: laplace_loss(gram, Outcomes(CLASSES, WEIGHTS[:, None]))[0],
 }
@@ -36,6 +37,13 @@ def test_the_gradient_is_that_of_the_frozen_kernels_likelihood(name, monkeypatch
     single = gaussian_loss(parameters.matrix(logs, X.float()), WEIGHTS.float(), X.sin().float(), torch.ones(25, 1))
     if name == "gaussian":
         np.testing.assert_allclose(torch.autograd.grad(single, logs)[0], found, atol=1e-3)
+
+
+def test_targets_with_their_own_noise_have_the_sum_of_their_likelihoods():
+    gram, targets, basis = Laplace()(X, X), X.sin(), X + 1
+    amplitudes, noises = X.new_tensor([1, 50]), X.new_tensor([0.3, 0.01])
+    apart = [gaussian_loss(amplitudes[t] * gram, noises[t] * WEIGHTS, targets[:, [t]], basis) for t in range(2)]
+    assert separate_gaussian_loss(gram, WEIGHTS, amplitudes, noises, targets, basis) == pytest.approx(sum(apart))
 
 
 def test_a_singular_matrix_gets_a_finite_likelihood_and_stays_as_it_was():

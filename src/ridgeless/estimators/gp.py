@@ -21,6 +21,8 @@ from ridgeless.fitting.rows import Array
 from ridgeless.fitting.settings import Parameters, is_precomputed, refuse_precomputed
 from ridgeless.kernels import Kernel
 from ridgeless.model.machine import Machine
+from ridgeless.model.model import Model
+from ridgeless.model.posterior import Posterior
 from ridgeless.model.target import Target, classes_or_labels
 
 _SHARED_DOCS = """kernel : str or Kernel
@@ -28,6 +30,9 @@ _SHARED_DOCS = """kernel : str or Kernel
         A kernel given by name gets a scale for each column.
     optimize : bool
         Whether to learn them. If not, the kernel is taken as it is, and a scale that was not given is 1.
+    n_restarts : int or "auto"
+        Further starts, at other scales and periods, of which the best maximum is kept. "auto" takes as many as are
+        cheap, and then any that begins above the best maximum so far. With 0, learning finds a nearby maximum.
     centers : None, int, "auto" or array
         As for `KernelRegressor`, but the default is "auto".
     fit_intercept, solver, tol, device, memory, random_state, verbose
@@ -44,9 +49,21 @@ _SHARED_DOCS = """kernel : str or Kernel
 """
 
 
+def _posterior(model: Model) -> Posterior:
+    assert isinstance(model.function, Machine)
+    return model.function.posterior
+
+
+def _noise(model: Model) -> Array | float:
+    posterior = _posterior(model)
+    noises = posterior.ridges * posterior.amplitudes**2
+    return float(noises[0]) if len(noises) == 1 else noises
+
+
 class _GaussianProcess(OnArrays):
     kernel: str | Kernel
     optimize: bool
+    n_restarts: int | str
 
     def plan(self, X: Any, y: Any, sample_weight: Any = None) -> Plan:
         """Return the `Plan` of one fit with the kernel as it is given, without the time to learn it."""
@@ -59,17 +76,19 @@ class _GaussianProcess(OnArrays):
         """
         if not isinstance(n_samples, Integral) or n_samples < 1:
             raise InputError(f"n_samples must be a whole number from 1 up; got {n_samples!r}.")
-        mean, covariance = self._mean_and_covariance(X)
+        mean, covariances = self._mean_and_covariances(X)
         with checking_input():
-            draws = check_random_state(random_state).standard_normal((*mean.shape, n_samples))
-        values, vectors = np.linalg.eigh(covariance)
-        return mean[..., None] + np.tensordot(vectors * np.sqrt(values.clip(min=0)), draws, 1)
+            normals = check_random_state(random_state).standard_normal((*mean.shape, n_samples))
+        values, vectors = np.linalg.eigh(covariances.transpose(2, 0, 1))
+        roots = vectors * np.sqrt(values.clip(min=0))[:, None]
+        draws = roots @ normals.reshape(len(mean), -1, n_samples).transpose(1, 0, 2)
+        return mean[..., None] + draws.transpose(1, 0, 2).reshape(normals.shape)
 
-    def _mean_and_covariance(self, X: Any) -> tuple[Array, Array]:
+    def _mean_and_covariances(self, X: Any) -> tuple[Array, Array]:
         model = self._model()
         x = self._features(X)
         assert isinstance(model.function, Machine)
-        return model.target.shaped(model.scores(x)), model.function.covariance(x, model.resources)
+        return model.target.shaped(model.scores(x)), model.function.covariances(x, model.resources)
 
     def _parameters(self) -> Parameters:
         if is_precomputed(self.kernel):
@@ -77,28 +96,34 @@ class _GaussianProcess(OnArrays):
         return {**super()._parameters(), "bandwidth": 1.0}  # The kernel has its own scales.
 
     def _learning(self) -> Learning:
-        return Learning(bool(self.optimize), scale_each_column=isinstance(self.kernel, str))
+        n_restarts = None if isinstance(self.n_restarts, str) else int(self.n_restarts)
+        return Learning(bool(self.optimize), isinstance(self.kernel, str), n_restarts)
 
 
 class GPRegressor(base.Regressor, _GaussianProcess):
-    __doc__ = f"""Gaussian process regression. Several targets share the kernel and the noise.
+    __doc__ = f"""Gaussian process regression. Several targets share the kernel's shape.
 
     Parameters
     ----------
-    noise : float or "auto"
-        The noise's variance at a row of weight 1, or where its learning starts. The fitted value is `noise_`.
+    noise : float, array of shape (n_targets,) or "auto"
+        The noise's variance at a row of weight 1, or where its learning starts.
     trend : None or "linear"
         The slopes have a flat prior, as the intercept has.
-    {_SHARED_DOCS}"""
+    {_SHARED_DOCS}    noise_ : float, or ndarray of shape (n_targets,) for several
+    amplitudes_ : ndarray of shape (n_targets,)
+        Each target's covariance as a multiple of `kernel_`, which is that of the first target that varies.
+    """
 
-    noise_ = View(lambda model: float(model.function.equations.ridges[0]))
+    noise_ = View(_noise)
+    amplitudes_ = View(lambda model: _posterior(model).amplitudes ** 2)
 
     def __init__(
         self,
         kernel: str | Kernel = "matern52",
         *,
-        noise: float | str = "auto",
+        noise: Any = "auto",
         optimize: bool = True,
+        n_restarts: int | str = "auto",
         centers: Any = "auto",
         fit_intercept: bool = True,
         trend: str | None = None,
@@ -112,6 +137,7 @@ class GPRegressor(base.Regressor, _GaussianProcess):
         self.kernel = kernel
         self.noise = noise
         self.optimize = optimize
+        self.n_restarts = n_restarts
         self.centers = centers
         self.fit_intercept = fit_intercept
         self.trend = trend
@@ -125,7 +151,7 @@ class GPRegressor(base.Regressor, _GaussianProcess):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the kernel's parameters, and then fit all rows. The arguments are as for `KernelRegressor.fit`."""
         training = self._training(X, y, sample_weight)
-        noise = None if isinstance(self.noise, str) else float(self.noise)
+        noise = None if isinstance(self.noise, str) else np.asarray(self.noise, dtype=np.float64)
         return self.wrap(fit_gp_regression(training, self._learning(), noise))
 
     def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
@@ -142,10 +168,8 @@ class GPRegressor(base.Regressor, _GaussianProcess):
             raise InputError("Ask for return_std or return_cov, not both. The covariance's diagonal is std².")
         if not return_cov:
             return super().predict(X, return_std)
-        mean, covariance = self._mean_and_covariance(X)
-        if mean.ndim == 2:
-            covariance = np.repeat(covariance[..., None], mean.shape[1], axis=2)
-        return mean, covariance
+        mean, covariances = self._mean_and_covariances(X)
+        return mean, covariances if mean.ndim == 2 else covariances[..., 0]
 
 
 class GPClassifier(base.Classifier, _GaussianProcess):
@@ -163,6 +187,7 @@ class GPClassifier(base.Classifier, _GaussianProcess):
         kernel: str | Kernel = "matern52",
         *,
         optimize: bool = True,
+        n_restarts: int | str = "auto",
         centers: Any = "auto",
         fit_intercept: bool = True,
         solver: str | Solver = "auto",
@@ -174,6 +199,7 @@ class GPClassifier(base.Classifier, _GaussianProcess):
     ) -> None:
         self.kernel = kernel
         self.optimize = optimize
+        self.n_restarts = n_restarts
         self.centers = centers
         self.fit_intercept = fit_intercept
         self.solver = solver

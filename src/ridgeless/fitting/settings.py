@@ -238,7 +238,11 @@ _RULES = {
     "callback": (lambda v: v is None or callable(v), "None or a function"),
     "warm_start": _FLAG,
     "optimize": _FLAG,
-    "noise": (lambda v: is_auto(v) or _is_not_negative(v), "'auto' or a variance: a finite number from 0 up"),
+    "n_restarts": (lambda v: is_auto(v) or _is_not_negative(v, Integral), "'auto' or a whole number from 0 up"),
+    "noise": (
+        lambda v: _is_grid(v, _is_not_negative),
+        "'auto' or a variance: a finite number from 0 up, or one for each target",
+    ),
     "cell_size": (
         lambda v: is_auto(v) or (_is_positive(v, Integral) and v >= 10),
         "'auto' or a whole number from 10 up",

@@ -50,10 +50,9 @@ class Machine(Function):
     def std(self, x: Array, resources: Resources) -> Array:
         return self.posterior.predictive_std(self.expansion, x, resources.context())
 
-    def covariance(self, x: Array, resources: Resources) -> Array:
-        """Return the first column's posterior covariance at x, for an amplitude of 1."""
-        ridge = float(self.posterior.ridges[0])
-        return self.posterior.predictive_cov(self.expansion, x, ridge, resources.context())
+    def covariances(self, x: Array, resources: Resources) -> Array:
+        """Return the posterior covariance of each column at x, with shape (len(x), len(x), n_columns)."""
+        return self.posterior.predictive_cov(self.expansion, x, resources.context())
 
     def to_module(self) -> nn.Sequential:
         return self.expansion.to_module()

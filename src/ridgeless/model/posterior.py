@@ -1,5 +1,6 @@
 """A fit as the mean of a Gaussian process, and that process's standard deviation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -96,37 +97,30 @@ class Posterior:
 
     def predictive_std(self, expansion: Expansion, x: Array, context: Context) -> Array:
         """Return amplitude·√(k(x, x) − kᵀA⁻¹k + the trend's variance), of shape (len(x), n_targets)."""
+
+        def variances(process: _Conditioned) -> Array:
+            return np.concatenate([self._variance(process, x[rows]) for rows in spans(x.shape[0], process.batch)])
+
+        return np.sqrt(self._for_each_target(variances, expansion, context)) * self.amplitudes
+
+    def predictive_cov(self, expansion: Expansion, x: Array, context: Context) -> Array:
+        """Return the covariance of the function's values at x, of shape (len(x), len(x), n_targets)."""
+        found = self._for_each_target(lambda process: self._covariance(process, x), expansion, context)
+        return np.multiply(found, self.amplitudes**2, out=found)
+
+    def _for_each_target(self, ask: Callable[[_Conditioned], Array], expansion: Expansion, context: Context) -> Array:
+        """Ask the process of each distinct ridge, and give the answers a last axis for the targets."""
         self.remaining(expansion, context)
-        variances = np.empty((x.shape[0], len(self.ridges)))
-        ridges = np.unique(self.ridges).tolist()
+        ridges, places = np.unique(self.ridges, return_inverse=True)
+        answers = []
         with context.computing():
-            for ridge in ridges:
+            for ridge in ridges.tolist():
                 process = self._kept.get(ridge) or self._condition(expansion, ridge, context)
                 if len(ridges) == 1 or 2 * len(ridges) * process.bytes <= context.memory:
                     self._kept[ridge] = process
-                for rows in spans(x.shape[0], process.batch):
-                    variances[rows, self.ridges == ridge] = self._variance(process, x[rows])[:, None]
+                answers.append(ask(process))
                 del process  # Unless it is kept, one factor must go before the next comes.
-        return np.sqrt(variances) * self.amplitudes
-
-    def predictive_cov(self, expansion: Expansion, x: Array, ridge: float, context: Context) -> Array:
-        """Return the covariance of the function's values at x, for this ridge and an amplitude of 1."""
-        self.remaining(expansion, context)
-        with context.computing():
-            process = self._kept.get(ridge) or self._condition(expansion, ridge, context)
-            self._kept[ridge] = process
-            kernel = process.problem.kernel
-            centres = process.problem.points
-            trend = process.trend
-            queries = centres.with_rows(x)
-            k = Operator(kernel, centres, queries, process.tile).dense()
-            unexplained = process.terms.at(queries) - k.T @ trend.solved
-            covariance = Operator(kernel, queries, queries, process.tile).dense()
-            covariance += unexplained @ torch.linalg.pinv(trend.basis.T @ trend.solved) @ unexplained.T
-            for rows in spans(len(queries), process.batch):
-                covariance[:, rows] -= k.T @ process.inverse.solve(k[:, rows])
-                _warn_if_short(process.inverse)
-        return ((covariance + covariance.T) / 2).cpu().numpy()
+        return np.stack([answers[place] for place in places], axis=-1)
 
     def _condition(self, expansion: Expansion, ridge: float, context: Context) -> _Conditioned:
         """Factor A if that fits, and otherwise prepare to iterate."""
@@ -163,6 +157,20 @@ class Posterior:
         variance = prior - process.inverse.quadratic_form(k) + process.trend.quadratic_form(unexplained)
         _warn_if_short(process.inverse)
         return variance.clamp(min=0).cpu().numpy()
+
+    def _covariance(self, process: _Conditioned, x: Array) -> Array:
+        kernel = process.problem.kernel
+        centres = process.problem.points
+        trend = process.trend
+        queries = centres.with_rows(x)
+        k = Operator(kernel, centres, queries, process.tile).dense()
+        unexplained = process.terms.at(queries) - k.T @ trend.solved
+        covariance = Operator(kernel, queries, queries, process.tile).dense()
+        covariance += unexplained @ torch.linalg.pinv(trend.basis.T @ trend.solved) @ unexplained.T
+        for rows in spans(len(queries), process.batch):
+            covariance[:, rows] -= k.T @ process.inverse.solve(k[:, rows])
+            _warn_if_short(process.inverse)
+        return ((covariance + covariance.T) / 2).cpu().numpy()
 
 
 def _warn_if_short(inverse: Inverse) -> None:

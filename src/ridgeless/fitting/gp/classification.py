@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
 import torch
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
@@ -10,10 +11,14 @@ from torch import Tensor
 from ridgeless.engine.report import Plan
 from ridgeless.errors import warn
 from ridgeless.fitting.gp.common import Learning, learning_status, solve_process, with_covariance
+from ridgeless.fitting.gp.copies import as_counts
 from ridgeless.fitting.gp.priors import prior_of
 from ridgeless.fitting.gp.rows import LikelihoodRows
+from ridgeless.fitting.gp.search import Search
 from ridgeless.fitting.learning.laplace import Outcomes, find_mode, laplace_loss
+from ridgeless.fitting.learning.optimisers import REACH
 from ridgeless.fitting.learning.parameters import Parameters
+from ridgeless.fitting.learning.starts import Starts
 from ridgeless.fitting.machine import model_of
 from ridgeless.fitting.progress import status_line
 from ridgeless.fitting.rows import Array
@@ -34,7 +39,8 @@ _USUAL_NEWTON_STEPS = 10
 def fit_gp_classification(training: Training, learning: Learning) -> Model:
     """The intercept's prior is a constant term of the kernel until the fit is made."""
     settings = training.settings
-    distinct = training.rows
+    distinct = as_counts(training.rows)
+    training = replace(training, rows=distinct)
     target = distinct.examples.target
     constant = _INTERCEPT_VARIANCE * settings.fit_intercept
     n_columns = distinct.targets.shape[1]
@@ -48,20 +54,19 @@ def fit_gp_classification(training: Training, learning: Learning) -> Model:
 
         kernel = learning.first_kernel(training, rows)
         if learning.optimize:
-            kernel = _learn(kernel, constant, rows, outcomes, show)
+            kernel = _learn(kernel, constant, rows, outcomes, learning.n_restarts, show)
 
         def loss(index: Array) -> Tensor:
-            x = rows.x(index)
-            value, _ = laplace_loss(kernel(x, x) + constant, outcomes(index))
+            value, _ = laplace_loss(rows.gram(kernel, index) + constant, outcomes(index))
             return value
 
         show("finding the mode")
         likelihood = learning.likelihood(-rows.total(loss), rows.is_whole and n_columns == 1, rows)
         training = replace(training, problem=replace(training.problem, fit_intercept=False))
-        training = with_covariance(training, kernel + constant, 1.0, _plan).placed()
+        training = with_covariance(training, kernel + constant, torch.ones_like(training.ridges), _plan).placed()
         training = _at_mode(training, rows, outcomes(slice(None)))
 
-    machine, report = solve_process(training, rows)
+    machine, report = solve_process(training, rows, np.ones(n_columns))
     intercept = constant * machine.expansion.coef.sum(0)
     machine = Machine(
         replace(machine.expansion, kernel=ScaledKernel(kernel), intercept=intercept),
@@ -76,6 +81,7 @@ def _learn(
     constant: float,
     rows: LikelihoodRows,
     outcomes: Callable[[Array], Outcomes],
+    n_restarts: int | None,
     show: Callable[[str], None],
 ) -> Kernel:
     parameters = Parameters(kernel, rows.sample, _FIRST_SCORE_VARIANCE, constant > 0)
@@ -88,7 +94,16 @@ def _learn(
         show(learning_status(value, len(index)))
         return value
 
-    return parameters.kernel(rows.minimise(step, parameters.start, parameters.steps))
+    # A regression on the classes' shares is far quicker than Newton's method, and tells good scales as well.
+    index = rows.trial()
+    trial = outcomes(index)
+    basis = trial.weights.new_ones(len(index), int(constant > 0))
+    shares = trial.shares - trial.shares.mean(0) if constant else trial.shares - 1 / (trial.freedom + 1)
+    starts = Starts(parameters, rows.x(index), shares, trial.weights[:, 0].reciprocal(), basis, rows.rng)
+    search = Search(step, rows, parameters.steps, torch.full_like(parameters.steps, REACH))
+    best = search.best(parameters.start, starts, lambda start: start.logs, n_restarts)
+    search.warn_of_bounds(best, parameters.names)
+    return parameters.kernel(best.logs)
 
 
 def _at_mode(training: Training, rows: LikelihoodRows, outcomes: Outcomes) -> Training:

@@ -10,6 +10,7 @@ from ridgeless.engine.solvers.direct import Direct
 from ridgeless.errors import InputError
 from ridgeless.fitting.budget import Planner, affordable, warn_if_long
 from ridgeless.fitting.gp.rows import LikelihoodRows
+from ridgeless.fitting.rows import Array
 from ridgeless.fitting.training import Solution, Training
 from ridgeless.kernels import Kernel, Linear
 from ridgeless.kernels.radial import ScalableKernel
@@ -23,12 +24,12 @@ class Learning:
 
     optimize: bool
     scale_each_column: bool
+    n_restarts: int | None = None  # None stands for as many as are cheap.
 
     def first_kernel(self, training: Training, rows: LikelihoodRows) -> Kernel:
         kernel = training.settings.kernel
         if self.optimize and self.scale_each_column and isinstance(kernel, ScalableKernel | Linear):
-            spreads = rows.spreads()
-            return kernel.with_arguments(scale=(spreads * math.sqrt(len(spreads))).tolist())
+            return kernel.with_arguments(scale=rows.scales.tolist())
         return kernel
 
     def likelihood(self, log_marginal: float, is_exact: bool, rows: LikelihoodRows) -> Likelihood:
@@ -39,21 +40,21 @@ class Learning:
         return Likelihood(log_marginal, is_exact, "all rows" if rows.learns_exactly else "batches")
 
 
-def with_covariance(training: Training, kernel: Kernel, noise: float, plan_of: Planner) -> Training:
-    """Return the fit with this kernel and noise, and with as many centres as it can afford."""
-    training = replace(training.with_kernel(ScaledKernel(kernel)), ridges=torch.full_like(training.ridges, noise))
+def with_covariance(training: Training, kernel: Kernel, ridges: torch.Tensor, plan_of: Planner) -> Training:
+    """Return the fit with this kernel and a ridge for each target, and with as many centres as it can afford."""
+    training = replace(training.with_kernel(ScaledKernel(kernel)), ridges=ridges.cpu())
     training = affordable(training, plan_of)
     warn_if_long(training, plan_of)
     return training
 
 
-def solve_process(training: Training, rows: LikelihoodRows) -> Solution:
-    """The kernel has its own amplitude, so the posterior's is 1."""
+def solve_process(training: Training, rows: LikelihoodRows, amplitudes: Array) -> Solution:
+    """Each target's covariance is its multiple, among the `amplitudes`, of the kernel and its ridge."""
     if rows.is_whole and not training.count and training.settings.solver is None:
         training = training.with_settings(solver=Direct(), dtype=torch.float64)
     machine, report = training.solve()
     report.warn_of_shortfalls(training.settings.tol)
-    posterior = replace(machine.posterior, amplitudes=np.ones_like(machine.posterior.amplitudes))
+    posterior = replace(machine.posterior, amplitudes=np.sqrt(amplitudes))
     return replace(machine, posterior=posterior), report
 
 

@@ -1,4 +1,4 @@
-"""Minimise a loss of a vector of logarithms. Both methods move in units of `steps`, at most `REACH` from the start."""
+"""Minimise a loss of a vector of logarithms. Both methods move in units of `steps`, and not far from the start."""
 
 import math
 import time
@@ -15,13 +15,14 @@ _MOST_ITERATIONS = 200
 # L-BFGS also stops once its last _PATIENCE iterations together have gained less log likelihood than _MIN_GAIN.
 _PATIENCE = 3
 _MIN_GAIN = 1e-3
+_MIN_SHARE_OF_LAG = 0.03
 _FAILED_LOSS = 1e10
 # Adam has few steps, so its running means forget quickly. These are the weights of the latest gradient.
 _MEAN_WEIGHT = 0.2
 _SQUARE_WEIGHT = 0.05
 
 
-def _value_and_gradient(loss: Callable[..., Tensor], logs: Tensor, *batch: Any) -> tuple[float, Tensor | None]:
+def value_and_gradient(loss: Callable[..., Tensor], logs: Tensor, *batch: Any) -> tuple[float, Tensor | None]:
     """The gradient is None if it, or the value, is not finite."""
     logs = logs.detach().requires_grad_()
     with torch.enable_grad():
@@ -32,8 +33,11 @@ def _value_and_gradient(loss: Callable[..., Tensor], logs: Tensor, *batch: Any) 
     return value.item(), gradient if gradient.isfinite().all() else None
 
 
-def lbfgs(loss: Callable[[Tensor], Tensor], start: Tensor, steps: Tensor) -> Tensor:
-    """Return a local minimum of a loss that is the same at every call."""
+def lbfgs(loss: Callable[[Tensor], Tensor], start: Tensor, steps: Tensor, reaches: Tensor, rival: float) -> Tensor:
+    """Return a local minimum, within `reaches` of the start, of a loss that is the same at every call.
+
+    It gives up early if it is too slow to get below the `rival` loss.
+    """
     # The loss is measured from its first value, in units of its first gradient's norm. The first step is then
     # at most 1 long, and the end does not depend on the loss's units.
     origin: float | None = None
@@ -42,7 +46,7 @@ def lbfgs(loss: Callable[[Tensor], Tensor], start: Tensor, steps: Tensor) -> Ten
 
     def evaluate(moves: Any) -> tuple[float, Any]:
         nonlocal origin, unit
-        value, gradient = _value_and_gradient(loss, start + steps * start.new_tensor(moves))
+        value, gradient = value_and_gradient(loss, start + steps * start.new_tensor(moves))
         if gradient is None:
             return _FAILED_LOSS, np.zeros_like(moves)
         by_move = (gradient * steps).cpu().numpy()
@@ -52,12 +56,13 @@ def lbfgs(loss: Callable[[Tensor], Tensor], start: Tensor, steps: Tensor) -> Ten
         return (value - origin) / unit, by_move / unit
 
     def watch(intermediate_result: Any) -> None:
-        losses.append(intermediate_result.fun * unit)
-        if len(losses) > _PATIENCE and losses[-1 - _PATIENCE] - losses[-1] < _MIN_GAIN:
+        losses.append(intermediate_result.fun * unit + origin)
+        needed = max(_MIN_GAIN, _MIN_SHARE_OF_LAG * (losses[-1] - rival))
+        if len(losses) > _PATIENCE and losses[-1 - _PATIENCE] - losses[-1] < needed:
             raise StopIteration
 
     options = {"maxiter": _MOST_ITERATIONS, "maxcor": 30, "ftol": 1e-8, "gtol": 1e-7}
-    bounds = [(-REACH, REACH)] * len(start)
+    bounds = [(-reach, reach) for reach in (reaches / steps).tolist()]
     found = minimize(
         evaluate, np.zeros(len(start)), jac=True, method="L-BFGS-B", bounds=bounds, callback=watch, options=options
     )
@@ -87,7 +92,7 @@ def adam(
         now = time.perf_counter()
         if now >= deadline:
             break
-        _, gradient = _value_and_gradient(loss, start + steps * moves, batch)
+        _, gradient = value_and_gradient(loss, start + steps * moves, batch)
         if gradient is None:
             continue
         by_move = (gradient + precision * steps * moves) * steps

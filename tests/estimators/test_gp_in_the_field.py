@@ -1,0 +1,130 @@
+"""Gaussian processes on data as people have it. What they claim is set beside what they get."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import multivariate_normal
+from sklearn.exceptions import ConvergenceWarning
+
+import ridgeless
+from ridgeless import GPClassifier, GPRegressor, InputError
+from ridgeless.fitting.gp import regression
+from ridgeless.fitting.gp import rows as likelihood_rows
+from ridgeless.kernels import Gaussian, Linear, Matern52, Periodic
+
+RNG = np.random.default_rng(0)
+X, NEW = RNG.uniform(-2, 2, (100, 1)), np.linspace(-1.9, 1.9, 400)[:, None]
+NOISE = RNG.standard_normal((100, 12))
+
+
+def rmse(found, expected):
+    return np.sqrt(np.mean((found - expected) ** 2, axis=0))
+
+
+def test_each_target_has_its_own_amplitude_and_noise(tmp_path):
+    def truth(x):
+        return np.c_[np.full(len(x), 5.0), 3000 * np.sin(2 * x), np.cos(2 * x)]
+
+    y = truth(X) + [0, 900, 0.05] * NOISE[:, :3]
+    ridgeless.save(GPRegressor().fit(X, y), tmp_path / "model")
+    model = ridgeless.load(tmp_path / "model")
+    mean, std = model.predict(NEW, return_std=True)
+    np.testing.assert_allclose(np.sqrt(model.noise_), [0, 900, 0.05], rtol=0.2)
+    assert (rmse(mean, truth(NEW)) <= [0, 400, 0.025]).all()
+    np.testing.assert_allclose(rmse(std, 0), rmse(mean, truth(NEW)), rtol=1)
+    rescaled = GPRegressor().fit(X, y * [1, 1e-9, 1e20]).predict(NEW, return_std=True)
+    np.testing.assert_allclose(
+        np.divide(rescaled, [3000, 3e-6, 1e20]), np.divide([mean, std], [3000, 3000, 1]), atol=1e-3
+    )
+
+    alone = GPRegressor(model.kernel_ * model.amplitudes_[2], noise=model.noise_[2], optimize=False).fit(X, y[:, 2])
+    covariance = alone.predict(NEW[::80], return_cov=True)[1]
+    np.testing.assert_allclose(model.predict(NEW[::80], return_cov=True)[1][..., 2], covariance, atol=1e-9)
+    np.testing.assert_allclose(model.sample_y(NEW[::80], 5000).std(2), std[::80], rtol=0.05)
+
+
+def test_many_targets_share_solves_and_have_their_stated_likelihood():
+    sizes = np.geomspace(0.1, 0.2, 12)
+    y = np.sin(2 * X) + sizes * NOISE
+    weights = np.linspace(0.8, 1.2, 100)
+    model = GPRegressor(fit_intercept=False, n_restarts=0).fit(X, y, weights)
+    np.testing.assert_allclose(np.sqrt(model.noise_), sizes, rtol=0.25)
+    assert len(set(model.model_.function.equations.ridges)) <= 4
+    gram = model.kernel_(X, X).numpy()
+    parts = zip(y.T, model.amplitudes_, model.noise_, strict=True)
+    expected = sum(multivariate_normal.logpdf(one, cov=a * gram + np.diag(s / weights)) for one, a, s in parts)
+    assert model.log_marginal_likelihood_ == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("n_columns", "in_batches"), [(1, False), (3, False), (1, True)])
+def test_twelve_waves_are_not_taken_for_noise(n_columns, in_batches, monkeypatch):
+    if in_batches:
+        monkeypatch.setattr(regression, "MOST_ROWS_IN_A_STEP", 10)
+        monkeypatch.setattr(likelihood_rows, "_BATCH_ROWS", 64)
+        monkeypatch.setattr(likelihood_rows, "_ADAM_STEPS", 50)
+    rng = np.random.default_rng(1)
+    x = rng.random((300, n_columns))
+    truth = np.sin(24 * np.pi * x[:, -1])
+    model = GPRegressor().fit(x[:120], truth[:120] + 0.1 * rng.standard_normal(120))
+    assert rmse(model.predict(x[120:]), truth[120:]) < 0.25
+
+
+def test_the_classifier_finds_stripes():
+    def labels(x):
+        return np.sin(9 * x[:, 0]) > 0
+
+    assert GPClassifier().fit(X, labels(X)).score(NEW, labels(NEW)) > 0.85
+
+
+@pytest.mark.parametrize("period", [0.95, 1.3])
+def test_a_rough_period_finds_the_season(period):
+    t = 10 * (X + 2)
+    y = t[:, 0] / 5 + np.sin(2 * np.pi * t[:, 0]) + 0.1 * NOISE[:, 0]
+    model = GPRegressor(Linear() + Periodic(period)).fit(t, y)
+    assert model.kernel_.right.left.period == pytest.approx(1, abs=0.002)
+
+
+def test_a_refit_leaves_a_kernel_that_had_found_nothing():
+    y = np.sin(5 * X[:, 0]) + 0.1 * NOISE[:, 0]
+    model = GPRegressor(1e-9 * Matern52(scale=[1e6])).fit(X, y)
+    assert model.score(NEW, np.sin(5 * NEW[:, 0])) > 0.98
+
+
+def test_months_of_co2_are_filled_in(real_data):
+    table = pd.read_parquet(real_data / "large/mauna_loa_co2.parquet").astype(float)[:400]
+    held = np.arange(400) % 5 == 2
+    model = GPRegressor().fit(table[["year"]][~held], table.target[~held])
+    assert rmse(model.predict(table[["year"]][held]), table.target[held]) < 0.45
+
+
+def test_a_bound_that_holds_a_parameter_back_is_reported():
+    y = np.sin(2 * X[:, 0]) + 0.1 * NOISE[:, 0]
+    with pytest.warns(ConvergenceWarning, match="an amplitude at its bound"):
+        GPRegressor(1e9 * Linear() + Gaussian(), n_restarts=0).fit(X, y - 0.1 * X[:, 0])
+
+
+@pytest.mark.parametrize("slope", [0, 1])
+def test_exact_targets_and_useless_columns_raise_no_warning(slope):
+    x = NOISE[:, :2]
+    model = GPRegressor().fit(x[:25], 3 + slope * x[:25, 0])
+    np.testing.assert_allclose(model.predict(x), 3 + slope * x[:, 0], atol=0.01)
+
+
+@pytest.mark.parametrize("value", [99999, 1e170])
+def test_a_wild_cell_costs_only_its_row(value):
+    y = np.sin(2 * X[:, 0]) + 0.1 * NOISE[:, 0]
+    model = GPRegressor(n_restarts=0).fit(np.r_[[[value]], X[1:]], y)
+    assert model.score(NEW, np.sin(2 * NEW[:, 0])) > 0.99
+
+
+@pytest.mark.parametrize("kind", [GPRegressor, GPClassifier])
+def test_weights_that_sum_to_one_change_nothing(kind):
+    y = np.sin(2 * X[:, 0]) + 0.3 * NOISE[:, 0] > 0
+    plain, weighted = (kind(n_restarts=0).fit(X, y, weights) for weights in (None, np.full(100, 0.01)))
+    answer = "predict" if kind is GPRegressor else "predict_proba"
+    np.testing.assert_allclose(getattr(weighted, answer)(NEW), getattr(plain, answer)(NEW), atol=1e-3)
+
+
+def test_a_variance_beyond_float64_is_refused():
+    with pytest.raises(InputError, match="Rescale"):
+        GPRegressor().fit(X, 1e-170 * X[:, 0])
