@@ -128,3 +128,53 @@ def test_weights_that_sum_to_one_change_nothing(kind):
 def test_a_variance_beyond_float64_is_refused():
     with pytest.raises(InputError, match="Rescale"):
         GPRegressor().fit(X, 1e-170 * X[:, 0])
+
+
+Y = np.sin(2 * X[:, 0]) + 0.2 * NOISE[:, 0]
+TRUTH = np.sin(2 * NEW[:, 0])
+
+
+@pytest.mark.parametrize("kind", [GPRegressor, GPClassifier])
+def test_records_written_three_times_count_once(kind):
+    y = Y if kind is GPRegressor else Y + NOISE[:, 1] > 0
+    once, thrice = (kind(n_restarts=0).fit(np.tile(X, (k, 1)), np.tile(y, k)) for k in (1, 3))
+    if kind is GPRegressor:
+        assert thrice.noise_ == pytest.approx(once.noise_, rel=0.01)
+    else:
+        np.testing.assert_allclose(thrice.predict_proba(NEW), once.predict_proba(NEW), atol=1e-3)
+
+
+@pytest.mark.parametrize(("x_change", "y_change"), [(1e-6, 0), (0, 0.005)])
+def test_rows_listed_again_do_not_pass_their_noise_for_the_function(x_change, y_change):
+    x = np.r_[X[:60], X[:60] + x_change * NOISE[:60, 1:2]]
+    model = GPRegressor().fit(x, np.r_[Y[:60], Y[:60] + y_change * NOISE[:60, 2]])
+    mean, std = model.predict(NEW, return_std=True)
+    assert rmse(mean, TRUTH) < 0.12
+    assert np.sqrt(np.mean(std**2) + model.noise_) == pytest.approx(np.hypot(0.2, rmse(mean, TRUTH)), rel=0.25)
+
+
+@pytest.mark.parametrize("noise", [0, 0.5])
+def test_categories_get_their_means(noise):
+    levels = np.arange(100) % 4
+    y = levels**2 + noise * NOISE[:, 0]
+    model = GPRegressor(n_restarts=0).fit(np.eye(4)[levels], y)
+    np.testing.assert_allclose(model.predict(np.eye(4)), y.reshape(-1, 4).mean(0), atol=0.03)
+    assert np.sqrt(model.noise_) == pytest.approx(noise, abs=0.07)
+
+
+def test_slips_in_y_are_left_out_and_a_far_row_on_the_trend_is_not():
+    with pytest.warns(UserWarning, match=r"2 row\(s\) were left out, the first at \[3, 4\]"):
+        model = GPRegressor().fit(X, np.r_[Y[:3], 50, -999, Y[5:]])
+    assert rmse(model.predict(NEW), TRUTH) < 0.08
+    x = np.r_[X[1:], [[30]]]
+    assert GPRegressor(n_restarts=0).fit(x, x[:, 0] + 0.2 * NOISE[:, 0]).predict([[30]]) == pytest.approx(30, abs=1)
+
+
+def test_intervals_hold_with_few_rows_for_each_column():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, (525, 8))
+    y = np.sin(2 * x[:, 0]) + x[:, 1] / 2 + 0.3 * rng.standard_normal(525)
+    model = GPRegressor(n_restarts=0).fit(x[:25], y[:25])
+    mean, std = model.predict(x[25:], return_std=True)
+    assert model.amplitudes_ > 1.5
+    assert 0.8 < np.mean(np.abs(mean - y[25:]) < 1.645 * np.sqrt(std**2 + model.noise_)) < 0.99

@@ -111,7 +111,8 @@ class GPRegressor(base.Regressor, _GaussianProcess):
         The slopes have a flat prior, as the intercept has.
     {_SHARED_DOCS}    noise_ : float, or ndarray of shape (n_targets,) for several
     amplitudes_ : ndarray of shape (n_targets,)
-        Each target's covariance as a multiple of `kernel_`, which is that of the first target that varies.
+        Each target's covariance as a multiple of `kernel_`. The first is 1, unless that target is a constant, or
+        held-out rows have shown that a wider covariance is needed.
     """
 
     noise_ = View(_noise)

@@ -11,7 +11,7 @@ from torch import Tensor
 from ridgeless.engine.report import Plan
 from ridgeless.errors import warn
 from ridgeless.fitting.gp.common import Learning, learning_status, solve_process, with_covariance
-from ridgeless.fitting.gp.copies import as_counts
+from ridgeless.fitting.gp.copies import class_observations, with_weights_times
 from ridgeless.fitting.gp.priors import prior_of
 from ridgeless.fitting.gp.rows import LikelihoodRows
 from ridgeless.fitting.gp.search import Search
@@ -39,8 +39,7 @@ _USUAL_NEWTON_STEPS = 10
 def fit_gp_classification(training: Training, learning: Learning) -> Model:
     """The intercept's prior is a constant term of the kernel until the fit is made."""
     settings = training.settings
-    distinct = as_counts(training.rows)
-    training = replace(training, rows=distinct)
+    distinct = training.rows
     target = distinct.examples.target
     constant = _INTERCEPT_VARIANCE * settings.fit_intercept
     n_columns = distinct.targets.shape[1]
@@ -48,9 +47,12 @@ def fit_gp_classification(training: Training, learning: Learning) -> Model:
 
     with settings.context.computing(), status_line(settings.verbose) as show:
         rows = LikelihoodRows(training, MOST_ROWS_IN_A_STEP)
+        total = class_observations(distinct, rows.sample, counts_records_once=learning.optimize)
+        training = with_weights_times(training, total / distinct.weights.sum())
+        weights = training.rows.weights[:, None]
 
         def outcomes(index: Array | slice) -> Outcomes:
-            return Outcomes(rows.tensor(shares[index]), rows.tensor(distinct.weights[index, None]))
+            return Outcomes(rows.tensor(shares[index]), rows.tensor(weights[index]))
 
         kernel = learning.first_kernel(training, rows)
         if learning.optimize:

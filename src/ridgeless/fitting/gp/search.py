@@ -20,6 +20,7 @@ _CHEAP_RESTARTS = ((1 / 8, 5), (1 / 4, 3), (1 / 2, 1))
 _MOST_STARTS_JUDGED = 8
 # A later maximum must be better by more than the optimiser's own precision.
 _LEAST_GAIN = 0.01
+_MOST_ERROR_RATIO = 1.1
 # A bound holds a parameter back if the log likelihood still has this slope in its logarithm.
 _LEAST_PULL = 0.25
 
@@ -38,6 +39,7 @@ class Search:
     rows: LikelihoodRows
     steps: Tensor
     reaches: Tensor
+    error: Callable[[Tensor], float] | None = None  # It gives the size of the left-out errors.
 
     def best(self, first: Tensor, starts: Starts, logs_of: Callable[[Start], Tensor], count: int | None) -> Maximum:
         """Learn from `first` and from `count` further starts.
@@ -57,7 +59,7 @@ class Search:
             logs = logs_of(start)
             if number < n_sure or self._judged(logs) < best.loss:
                 found = self._from(logs, best.loss - _LEAST_GAIN)
-                if found.loss < best.loss - _LEAST_GAIN:
+                if found.loss < best.loss - _LEAST_GAIN and (count or self._predicts_as_well(found, best)):
                     best = found
         return best
 
@@ -77,6 +79,10 @@ class Search:
                 "where the likelihood was still rising. Start it nearer, or leave n_restarts at 'auto'.",
                 ConvergenceWarning,
             )
+
+    def _predicts_as_well(self, found: Maximum, best: Maximum) -> bool:
+        """Noise with long tails is likeliest as a spike at each outlier, which predicts badly."""
+        return self.error is None or not self.error(found.logs) > _MOST_ERROR_RATIO * self.error(best.logs)
 
     def _from(self, start: Tensor, rival: float = math.inf) -> Maximum:
         logs = self.rows.minimise(self.loss, start, self.steps, self.reaches, rival)

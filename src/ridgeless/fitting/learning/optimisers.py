@@ -33,7 +33,9 @@ def value_and_gradient(loss: Callable[..., Tensor], logs: Tensor, *batch: Any) -
     return value.item(), gradient if gradient.isfinite().all() else None
 
 
-def lbfgs(loss: Callable[[Tensor], Tensor], start: Tensor, steps: Tensor, reaches: Tensor, rival: float) -> Tensor:
+def lbfgs(
+    loss: Callable[[Tensor], Tensor], start: Tensor, steps: Tensor, reaches: Tensor, rival: float = math.inf
+) -> Tensor:
     """Return a local minimum, within `reaches` of the start, of a loss that is the same at every call.
 
     It gives up early if it is too slow to get below the `rival` loss.
