@@ -21,6 +21,10 @@ _MIN_RAMP_WIDTH = 1e-4
 _MIN_GAIN = 0.01
 
 
+def most_ramps(n_columns: int) -> int:
+    return min(_RAMPS_PER_COLUMN * n_columns, _MAX_RAMPS) + 2 * _STEEP_RAMPS
+
+
 def even_ramps(x: Array, targets: Array, columns: Array) -> tuple[Ramps, Array]:
     """Return ramps in these columns, and their first weights, which give each column the same reach."""
     columns = _most_telling(x, targets, columns)

@@ -12,6 +12,7 @@ from ridgeless.engine.solvers.terms import sloped_columns
 from ridgeless.fitting.average import sites
 from ridgeless.fitting.average.evidence import Observations, learn
 from ridgeless.fitting.average.knots import even_ramps, steep_ramps
+from ridgeless.fitting.average.memory import learning_row_bytes
 from ridgeless.fitting.average.parts import Part, Parts
 from ridgeless.fitting.average.table_kernel import TableKernel
 from ridgeless.fitting.holdout import Holdout
@@ -100,7 +101,9 @@ class MemberFitter:
         self, name: str, part: Part, rng: np.random.Generator, deadline: float, show: Callable[[float], None]
     ) -> tuple[MemberSettings, Expansion | None]:
         """Learn a "smooth" or a "steep" kernel. For classes, also return a first fit of a sample."""
-        n_rows = max(min(_MOST_LEARNING_ROWS, _MOST_LEARNING_ENTRIES // self.x.shape[1]), SEARCH_ROWS)
+        width = self.x.shape[1]
+        room = self.settings.context.memory // (2 * learning_row_bytes(width))
+        n_rows = max(min(_MOST_LEARNING_ROWS, _MOST_LEARNING_ENTRIES // width, room), SEARCH_ROWS)
         part = part[:n_rows]
         x = self.rows(part).astype(np.float32)
         context = self.settings.context

@@ -14,6 +14,7 @@ from torch import Tensor
 from ridgeless.errors import warn
 from ridgeless.fitting.average.cost import MEMBER_NAMES, affordable_average, plan_members
 from ridgeless.fitting.average.members import MemberFitter, MemberSettings
+from ridgeless.fitting.average.memory import members_context
 from ridgeless.fitting.average.parts import Part, Parts
 from ridgeless.fitting.average.weights import Judge
 from ridgeless.fitting.budget import warn_if_long
@@ -59,7 +60,9 @@ def fit_average(training: Training, holdout: Holdout, blocks: list[list[int]], t
     rank = random_rank(rows.x, replace(settings.context).rng)
     fold = holdout.single(rows, rank)
     parts = Parts.of(rows, holdout, fold, rank)
-    fitter = MemberFitter(rows.x, replace(settings, centres=training.centres, verbose=False), target, blocks)
+    context = members_context(settings.context, *rows.x.shape, len(blocks))
+    for_members = replace(settings, context=context, centres=training.centres, verbose=False)
+    fitter = MemberFitter(rows.x, for_members, target, blocks)
     everything = Part.whole(rows)
 
     with status_line(settings.verbose) as announce:
