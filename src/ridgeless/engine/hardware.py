@@ -19,6 +19,8 @@ _MEMORY_FILES = {
     "": ("memory.max", "memory.current", "inactive_file"),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 }
+# cgroups 1 write a number near 2⁶³ for no limit.
+_NO_LIMIT_ABOVE = 2**62
 # Where they keep its quota of processor time, followed by the period that the quota is for.
 _QUOTA_FILES = {"": ["cpu.max"], "cpu": ["cpu.cfs_quota_us", "cpu.cfs_period_us"]}
 # The CPU's allocator, the driver, cuBLAS and cuSOLVER each raise a plain RuntimeError when memory runs out.
@@ -113,9 +115,11 @@ def cgroup_headrooms(root: Path = Path("/")) -> list[int]:
     for controller, (limit, usage, reclaimable) in _MEMORY_FILES.items():
         for folder in _cgroups(root, controller):
             with suppress(OSError, ValueError):  # The folder is not mounted here, or the limit is "max".
+                allowed = int((folder / limit).read_text())
+                if allowed > _NO_LIMIT_ABOVE:
+                    continue
                 lines = (folder / "memory.stat").read_text().splitlines()
                 stats = dict(line.split() for line in lines)
-                allowed = int((folder / limit).read_text())
                 used = int((folder / usage).read_text()) - int(stats.get(reclaimable, 0))
                 headrooms.append(max(allowed - used, 0))
     return headrooms
