@@ -8,7 +8,7 @@ demo: $(READY)
 	$(BIN)/ridgeless demo
 
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,11 +1,9 @@
-"""One process of a group, for `scale/test_processes.py`. Arguments: its rank, the group's size, and a folder."""
+"""One process of a group, for `scale/test_processes.py`."""
 
 import os
 import pickle
 import signal
-import sys
 from dataclasses import dataclass, field
-from pathlib import Path
 from unittest.mock import patch
 
 import reference
@@ -42,6 +40,7 @@ def entries_computed(distributed):
 
 
 def main(rank, size, folder):
+    torch.set_num_threads(1)
     torch.distributed.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=size)
     (x, y, _), seen = WIDE, {}
 
@@ -76,7 +75,3 @@ def main(rank, size, folder):
 
     attempt("death", solver="cg", checkpoint=folder / "from-three", callback=die)
     finish()
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]))

@@ -8,13 +8,18 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._device import _device_constructors
-from torch.utils._pytree import tree_leaves
 
 GPU = torch.device("cuda", 0)
 
 
 def tensors_in(*values):
-    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
+    found = []
+    for value in values:
+        if isinstance(value, Tensor):
+            found.append(value)
+        elif isinstance(value, list | tuple | dict) and value:
+            found += tensors_in(*(value.values() if isinstance(value, dict) else value))
+    return found
 
 
 class PretendGpu(TorchFunctionMode):

@@ -32,7 +32,7 @@ def test_demo_fits_noise_and_generalises(cli):
     assert max(clean[2], noisy[2]) < 5
 
 
-def test_help_has_examples_and_imports_nothing_heavy(python):
+def test_help_has_examples_and_imports_nothing_heavy(fresh_python):
     code = """
     import contextlib, runpy, sys
     for command in "", "demo", "fit", "predict", "evaluate", "inspect", "lab list", "lab run", "lab paper":
@@ -41,7 +41,7 @@ def test_help_has_examples_and_imports_nothing_heavy(python):
             runpy.run_module("ridgeless", run_name="__main__")
     print("heavy:", {"torch", "sklearn", "numpy", "pandas"} & set(sys.modules))
     """
-    out = python(code)
+    out = fresh_python(code)
     assert out.count("Example") == 9
     assert "--dry-run" in out
     assert "heavy: set()" in out

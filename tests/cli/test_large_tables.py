@@ -210,7 +210,7 @@ def test_a_full_disk_is_named(in_batches, monkeypatch, cli):
 
 
 @peak.linux_only
-def test_memory_does_not_follow_the_rows(python):
+def test_memory_does_not_follow_the_rows(fresh_python):
     rng = np.random.default_rng(0)
     for rows in (3000, 33_000):
         frame = pd.DataFrame(rng.random((rows, 12)), columns=[*"abcdefghijk", "y"])
@@ -232,7 +232,7 @@ def test_memory_does_not_follow_the_rows(python):
     """
     # Freed blocks go straight back to the system, and no page is huge, so the peak does not vary with the heap's luck.
     steady = {"ARROW_DEFAULT_MEMORY_POOL": "system", "MALLOC_MMAP_THRESHOLD_": "16384", "NUMPY_MADVISE_HUGEPAGE": "0"}
-    more = list(map(int, python(peak.GROWTH + code, **steady).split()))
+    more = list(map(int, fresh_python(peak.GROWTH + code, **steady).split()))
     assert max(more) < 5e6  # The features of the further rows alone take 17 MB.
 
 

@@ -45,6 +45,7 @@ def listings():
         ("--local --group agent", TableClassifier(local=True, group="agent")),
     ],
 )
+@pytest.mark.usefixtures("brief_searches")
 def test_the_same_predictions_and_score_with_repeats_and_many_categories(ok, options, model):
     target, other = ("band", "price") if isinstance(model, TableClassifier) else ("price", "band")
     (table := listings().drop(columns=other)).to_csv("houses.csv", index=False)

@@ -173,6 +173,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.usefixtures("brief_searches")
 def test_each_kind_of_model_gets_what_its_file_allows(name, report):
     model, y, alone, with_data = MODELS[name]
     model.fit(X[:200], y[:200])

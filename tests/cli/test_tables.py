@@ -20,6 +20,7 @@ def parsed(text):
     return pd.read_csv(io.StringIO(text))
 
 
+@pytest.mark.usefixtures("brief_searches")
 def test_no_options_is_the_librarys_tuned_fit(ok, houses):
     result = json.loads(ok("fit houses.csv --target price -o m --json"))
     features, x, y = TableFeatures(classes=False), houses.drop(columns="price"), houses["price"].to_numpy()

@@ -11,16 +11,17 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 
 from ridgeless import KernelRegressor
+from ridgeless.engine import planner
 from ridgeless.engine.linalg import tiles
 from ridgeless.engine.linalg.tile_products import PlacedTile, add_products
 from ridgeless.kernels import Laplace
 
 
 def test_any_budget_gives_the_same_predictions():
-    x, y, new = reference.problem(5000, 20)
+    x, y, new = reference.problem(2500, 20)
     expected = KernelRegressor().fit(x, y)
     assert expected.plan_.storage == "stored"
-    for memory, solver, storage in [("70MB", "cg", "partly stored"), ("20MB", "auto", "streamed")]:
+    for memory, solver, storage in [("30MB", "cg", "partly stored"), ("20MB", "auto", "streamed")]:
         model = KernelRegressor(memory=memory, solver=solver).fit(x, y)
         assert (model.solver_, model.plan_.storage, model.converged_) == ("cg", storage, True)
         np.testing.assert_allclose(model.predict(new), expected.predict(new), atol=1e-3)
@@ -41,7 +42,8 @@ def test_a_fit_stays_inside_its_budget(python, problem, settings, budget):
     code = f"""
     x, y, _ = reference.problem({problem})
     model = KernelRegressor(memory={budget}, {settings})
-    KernelRegressor(**model.get_params()).fit(x, y)  # load and compile the libraries' code, which is not counted
+    # A few passes load and compile the libraries' code, which is not counted.
+    KernelRegressor(**model.get_params() | dict(max_iter=2)).fit(x, y)
     print(growth(lambda: model.fit(x, y)) - model.X_fit_.nbytes)
     """
     assert int(python(peak.GROWTH + code)) < budget
@@ -137,9 +139,10 @@ def test_float32_stalls_visibly(solver):
     assert model.residual_ < 1e-5
 
 
-def test_predictions_agree_across_each_change_of_plan():
-    x, y, new = reference.problem(5000, 20)
-    model = KernelRegressor(bandwidth=6, memory="70MB")
+def test_predictions_agree_across_each_change_of_plan(monkeypatch):
+    monkeypatch.setattr(planner, "SMALL_FLOPS", planner.SMALL_FLOPS / 15)
+    x, y, new = reference.problem(2000, 20)
+    model = KernelRegressor(bandwidth=6, memory="12MB")
 
     def choice(n):
         plan = model.plan(x[:n], y[:n])
@@ -151,7 +154,7 @@ def test_predictions_agree_across_each_change_of_plan():
         middle = (low + high) // 2
         return [low] if middle == low else changes(low, middle) + changes(middle, high)
 
-    sizes = changes(10, 5000)
+    sizes = changes(10, 2000)
     assert len(sizes) >= 2
     for n in sizes:
         # The added row has next to no weight, so both sides have the same answer.
@@ -275,6 +278,6 @@ def test_ctrl_c_stops_a_fit_within_one_tile(solver):
     assert not hasattr(model, "n_features_in_")
 
 
-def test_runs_with_no_compiler_and_no_warning(python):
+def test_runs_with_no_compiler_and_no_warning(fresh_python):
     code = "from ridgeless.cli import main; main(['fit', 'digits', '--solver', 'cg', '--device', 'cpu'])"
-    assert "test error" in python(code, PATH="", CC="missing", PYTHONWARNINGS="error")
+    assert "test error" in fresh_python(code, PATH="", CC="missing", PYTHONWARNINGS="error")

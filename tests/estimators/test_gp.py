@@ -13,7 +13,6 @@ import ridgeless
 from ridgeless import GPClassifier, GPRegressor, InputError, KernelRegressor
 from ridgeless.fitting.gp import priors, regression
 from ridgeless.fitting.gp import rows as likelihood_rows
-from ridgeless.fitting.learning import optimisers
 from ridgeless.kernels import Gaussian, Linear, Periodic
 from ridgeless.kernels.spans import by_spans
 
@@ -115,6 +114,7 @@ def test_batches_learn_nearly_what_all_rows_do_and_say_so(monkeypatch):
 
 
 @pytest.mark.parametrize(("kind", "y"), [(GPRegressor, Y), (GPClassifier, Y > 0)])
+@pytest.mark.usefixtures("brief_searches")
 def test_a_process_saves_compresses_and_exports(kind, y, tmp_path):
     model = kind().fit(X, y)
     answer = (lambda m: m.predict(NEW)) if kind is GPRegressor else (lambda m: m.predict_proba(NEW))
@@ -131,12 +131,7 @@ def test_a_process_saves_compresses_and_exports(kind, y, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
 @pytest.mark.parametrize("estimator", [GPRegressor(), GPClassifier()], ids=repr)
-def test_every_check_passes(estimator, monkeypatch):
-    monkeypatch.setattr(optimisers, "_MOST_ITERATIONS", 1)  # The checks make a hundred fits.
-    monkeypatch.setattr("ridgeless.fitting.learning.starts._MOST_RUNGS", 1)
-    monkeypatch.setattr("ridgeless.fitting.learning.starts._MOST_LADDERS", 0)
-    monkeypatch.setattr("ridgeless.fitting.gp.search._CHEAP_RESTARTS", ())
-    monkeypatch.setattr("ridgeless.engine.context.free_memory", lambda _: 2**30)
+def test_every_check_passes(estimator, brief_searches):
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     assert len(results) > 50
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] != "passed"}

@@ -25,7 +25,7 @@ from ridgeless import KernelClassifier, KernelClassifierCV, KernelRegressor, Ker
     [KernelRegressor(), KernelClassifier(), KernelRegressorCV(), KernelClassifierCV(), ridgeless.KernelRidge()],
     ids=repr,
 )
-def test_every_check_passes(estimator):
+def test_every_check_passes(estimator, brief_searches):
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     others = {r["check_name"]: r["exception"] for r in results if r["status"] != "passed"}
     if not hasattr(estimator, "predict_proba"):  # this one then skips itself

@@ -26,7 +26,7 @@ def problem(n):
 @pytest.mark.parametrize("solver", ["direct", "cg"])
 @pytest.mark.parametrize("width", [20, 1000])
 def test_sparse_rows_give_the_dense_fit(kernel, solver, width):
-    x, y, new = problem(300)
+    x, y, new = problem(150)
     x[0] = 0
     coef, bias = reference.solve(reference.gram(kernel, x, x, 3), y, True)
     expected = reference.gram(kernel, new, x, 3) @ coef + bias
@@ -50,6 +50,7 @@ def test_sparse_rows_give_the_dense_fit(kernel, solver, width):
     ],
     ids=repr,
 )
+@pytest.mark.usefixtures("brief_searches")
 def test_a_million_columns_are_never_made_dense(model, index_type):
     x, y, new = problem(200)
     expected = model.fit(x, y > 0).predict(new)

@@ -1,8 +1,7 @@
-import os
 import pickle
-import subprocess
 import sys
 
+import forks
 import numpy as np
 import pandas as pd
 import pytest
@@ -192,7 +191,7 @@ def test_probabilities_follow_the_truth():
     assert np.abs(model.predict_proba(NEW[:, :1])[:, 1] - NEW[:, 0]).mean() < 0.04
 
 
-def test_the_result_does_not_depend_on_the_threads():
+def test_the_result_does_not_depend_on_the_threads(brief_searches):
     before, found = torch.get_num_threads(), []
     try:
         for threads in (1, 3):
@@ -205,9 +204,8 @@ def test_the_result_does_not_depend_on_the_threads():
 
 
 MEMBER = """
-import sys, numpy as np, torch
+import numpy as np, torch
 from ridgeless import LocalRegressor
-rank, folder = int(sys.argv[1]), sys.argv[2]
 torch.distributed.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
 x, y, new = np.load(f"{folder}/data.npz").values()
 np.save(f"{folder}/{rank}.npy", LocalRegressor(cell_size=50, distributed=True).fit(x, y).predict(new))
@@ -218,14 +216,9 @@ torch.distributed.destroy_process_group()
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 def test_processes_share_the_cells(tmp_path):
     np.savez(tmp_path / "data.npz", X[:200], Y[:200], 2 * NEW)
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
-    group = [subprocess.Popen([sys.executable, "-c", MEMBER, rank, tmp_path], env=environment) for rank in "01"]
-    try:
-        expected = LocalRegressor(cell_size=50).fit(X[:200], Y[:200]).predict(2 * NEW)
-        assert [process.wait(600) for process in group] == [0, 0]
-    finally:
-        for process in group:
-            process.kill()
+    group = [forks.start(f"rank, folder = {rank}, {str(tmp_path)!r}{MEMBER}", GLOO_SOCKET_IFNAME="lo") for rank in "01"]
+    assert forks.exit_codes(group) == [0, 0]
+    expected = LocalRegressor(cell_size=50).fit(X[:200], Y[:200]).predict(2 * NEW)
     for rank in "01":
         np.testing.assert_allclose(np.load(tmp_path / f"{rank}.npy"), expected, atol=1e-10)
 
@@ -261,7 +254,7 @@ def test_bad_input_is_refused(model, x, message):
 
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
 @pytest.mark.parametrize("estimator", [LocalRegressor(), LocalClassifier()], ids=repr)
-def test_scikit_learns_checks_pass(estimator):
+def test_scikit_learns_checks_pass(estimator, brief_searches):
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     assert len(results) > 50
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] != "passed"}
@@ -276,6 +269,7 @@ def test_scikit_learns_checks_pass(estimator):
         (TableClassifier(local=True, bandwidth=2.0, ridge=0.01), Y.round(), "predict_proba"),
     ],
 )
+@pytest.mark.usefixtures("brief_searches")
 def test_files_and_pickles_predict_the_same(model, y, method, tmp_path):
     x, new = (pd.DataFrame(part, columns=[*"abc"]) for part in (X, 3 * NEW - 1))
     save(model.fit(x, y), tmp_path / "model")

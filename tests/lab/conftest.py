@@ -17,5 +17,9 @@ def offline(tmp_path, monkeypatch):
 
 @pytest.fixture
 def small(monkeypatch):
-    scale = replace(runner.SCALES["quick"], rows=100, sizes=(25, 50, 75, 100), max_epochs=10, network_epochs=10)
-    monkeypatch.setitem(runner.SCALES, "quick", scale)
+    sizes = {"rows": 100, "sizes": (25, 50, 75, 100), "test_rows": 300, "max_epochs": 10, "network_epochs": 10}
+    monkeypatch.setitem(runner.SCALES, "quick", replace(runner.SCALES["quick"], **sizes))
+    monkeypatch.setattr("ridgeless.lab.experiments.bounds.GROWTH_SIZES", (25, 50, 100, 200))
+    monkeypatch.setattr("ridgeless.lab.experiments.overfitting.SPECTRUM_ROWS", 100)
+    monkeypatch.setattr("ridgeless.lab.experiments.ridge.TREES", (1, 4, 16, 48, 64))
+    monkeypatch.setattr("ridgeless.lab.relu.WIDTH", 64)

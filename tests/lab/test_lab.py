@@ -11,11 +11,12 @@ import pytest
 import reference
 
 from ridgeless import datasets, lab
-from ridgeless.lab import fits, published, relu
+from ridgeless.lab import fits, published, relu, runner
 from ridgeless.lab.experiments import EXPERIMENTS
 from ridgeless.lab.task import Task
 
 X, Y, _ = reference.problem(150, 6)
+QUICK = runner.SCALES["quick"]
 FOLLOW_FROM_MATHEMATICS = {"interpolation.training", "losses.same", "network.export"}
 NEED_THE_PAPERS_DATA = {
     "interpolation.paper", "noise.bayes", "noise.timit", "norm.separable", "norm.tenfold", "norm.already-noisy",
@@ -29,7 +30,7 @@ def verdicts(folder):
     return {claim["id"]: claim["verdict"] for claim in json.loads((folder / "claims.json").read_text())}
 
 
-def test_the_whole_paper_runs_offline_and_gives_verdicts(cli, tmp_path):
+def test_the_whole_paper_runs_offline_and_gives_verdicts(small, cli, tmp_path):
     status, out, err = cli("lab", "paper", "-o", "out")
     assert status == 0, err
     found = verdicts(tmp_path / "out")
@@ -40,12 +41,20 @@ def test_the_whole_paper_runs_offline_and_gives_verdicts(cli, tmp_path):
     assert "RIDGELESS_DATA/mnist/train-images" in err
     assert "report.html" in out
 
+    assert min(QUICK.rows, QUICK.sizes[-1]) >= 1000
     for name in EXPERIMENTS:
-        assert pd.read_csv(tmp_path / f"out/{name}.csv")["n"].max() >= 1000
+        assert pd.read_csv(tmp_path / f"out/{name}.csv")["n"].max() >= runner.SCALES["quick"].rows
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert page.count('src="data:image/png;base64,iVBOR') == len(list((tmp_path / "out/figures").iterdir())) >= 26
     assert not re.search(r'src="(?!data:)|<script|<link', page)
     assert "digits stand in for MNIST" in page
+
+
+def test_what_follows_from_mathematics_holds_at_the_quick_scales_size():
+    tables = lab.interpolation("digits"), lab.losses(), lab.network("digits", sizes=QUICK.rows, noise=0, max_epochs=1)
+    found = pd.concat(map(lab.verdicts, tables)).query("id in @FOLLOW_FROM_MATHEMATICS")
+    assert (set(found["id"]), set(found["outcome"])) == (FOLLOW_FROM_MATHEMATICS, {"holds"})
+    assert found["n"].min() >= 1000
 
 
 @pytest.mark.parametrize(

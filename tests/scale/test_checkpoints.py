@@ -1,8 +1,7 @@
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
+import forks
 import numpy as np
 import pytest
 import reference
@@ -36,10 +35,7 @@ writes = itertools.count(1)
 os.fsync = lambda file: next(writes) < 12 or (os.ftruncate(file, 100), os.kill(os.getpid(), signal.SIGKILL))
 KernelRegressor(**{SETTINGS}, checkpoint={str(path)!r}).fit(*reference.problem(400, 20, targets=2)[:2])
 """
-    assert (
-        subprocess.run([sys.executable, "-c", script], cwd=Path(reference.__file__).parent).returncode
-        == -signal.SIGKILL
-    )
+    assert forks.exit_codes([forks.start(script)]) == [-signal.SIGKILL]
     whole, resumed = (KernelRegressor(**SETTINGS, checkpoint=file).fit(X, Y) for file in (None, path))
     assert 0 < resumed.n_iter_ <= whole.n_iter_ - 9
     np.testing.assert_allclose(resumed.predict(NEW), exact(), atol=1e-7)
@@ -70,7 +66,7 @@ def test_each_ridge_of_a_tuned_fit_resumes_and_the_model_forgets_the_path(path, 
     assert load(tmp_path / "model").checkpoint is None
 
 
-def test_a_tuned_fit_accepts_its_checkpoint_when_the_search_ends_differently(path):
+def test_a_tuned_fit_accepts_its_checkpoint_when_the_search_ends_differently(path, brief_searches):
     model = KernelRegressorCV(search_rows=100, learn_features=True, solver="cg", checkpoint=path).fit(X, Y)
     first, settings = model.metric_, {"random_state": 1, "memory": "5MB"}
     resumed = model.set_params(**settings).fit(X, Y).predict(NEW)

@@ -22,7 +22,7 @@ def test_many_classes_are_predicted_inside_the_budget(python):
     model.predict(new[:2000])  # This loads the libraries' code.
     print(growth(lambda: model.predict(new)))
     """
-    assert int(python(peak.GROWTH + code, PYTHONWARNINGS="ignore")) < 50e6  # The scores alone would be 160 MB.
+    assert int(python(peak.GROWTH + code)) < 50e6  # The scores alone would be 160 MB.
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -1,10 +1,12 @@
+import re
+
 import numpy as np
 import peak
 import pytest
 import reference
 import torch
 
-from ridgeless import KernelRegressor, load, save
+from ridgeless import KernelRegressor, TableRegressor, load, save
 from ridgeless.engine.linalg import tiles
 from ridgeless.engine.mapped import is_mapped
 
@@ -37,9 +39,10 @@ def test_mapped_rows_are_never_copied_into_memory(python, tmp_path):
     x[-1] = x[0]
     mapped(tmp_path, x)
     code = f"""
-    import resource
+    import resource, warnings
     from ridgeless import save
 
+    warnings.simplefilter("error", UserWarning)
     x, y = np.load({str(tmp_path / "x.npy")!r}, mmap_mode="r"), np.arange(1500.0) % 7
     model = KernelRegressor(ridge=100, memory="50MB", solver="cg", tol=0.1)
     save(model.fit(x[:100], y[:100]), {str(tmp_path / "model")!r})  # Imports and threads take memory too.
@@ -47,7 +50,7 @@ def test_mapped_rows_are_never_copied_into_memory(python, tmp_path):
     save(model.fit(x, y), {str(tmp_path / "model")!r})
     print(model.n_merged_)
     """
-    assert python(peak.GROWTH + code, PYTHONWARNINGS="error::UserWarning") == "1\n"
+    assert python(peak.GROWTH + code) == "1\n"
 
 
 @pytest.mark.parametrize(
@@ -78,3 +81,26 @@ def test_a_fit_goes_on_when_its_memory_is_taken_after_planning(monkeypatch, erro
         model.fit(x, y)
     assert model.plan_.memory < planned.memory / 2
     assert reference.residual(model, y) <= model.tol
+
+
+@peak.linux_only
+def test_a_tables_average_stays_inside_its_budget(python):
+    code = """
+    from ridgeless import TableRegressor
+    from ridgeless.fitting.average import evidence
+
+    evidence.STEPS, evidence._STEPS_PER_METRIC = 3, 1  # Every step takes the same memory.
+    x, y, _ = reference.problem(1000, 8)
+    TableRegressor(memory="42MB", tol=0.01).fit(x, y)  # This loads the libraries' code.
+    print(growth(lambda: TableRegressor(memory="42MB", tol=0.01).fit(x, y)))
+    """
+    assert int(python(peak.GROWTH + code)) < 42e6
+
+
+def test_a_budget_too_small_to_learn_a_kernel_is_refused_with_one_that_would_do(monkeypatch):
+    monkeypatch.setattr("ridgeless.fitting.average.evidence.STEPS", 5)
+    x, y, _ = reference.problem(160, 3)
+    with pytest.raises(ValueError, match=r"average of machines needs \S+ MB") as refusal:
+        TableRegressor(memory="1MB").fit(x, y)
+    enough = re.search(r"needs (\S+ MB)", str(refusal.value))[1]
+    assert TableRegressor(memory=enough).fit(x, y).score(x, y) > 0.9

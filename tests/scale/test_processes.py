@@ -1,4 +1,4 @@
-"""Real processes on loopback. One group of three goes through all the cases, because each start takes seconds."""
+"""Real processes on loopback. One group of three goes through all the cases."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 
+import forks
 import group_member as member
 import numpy as np
 import pytest
@@ -37,14 +38,9 @@ def folder(tmp_path_factory):
 def ranks(folder):
     alone(checkpoint=folder / "from-one", callback=lambda state: state.n_iter == 8)
 
-    group = [
-        subprocess.Popen([sys.executable, member.__file__, f"{k}", "3", folder], env=ENVIRONMENT) for k in range(3)
-    ]
-    try:
-        assert [process.wait(600) for process in group] == [0, 0, -signal.SIGKILL]
-    finally:
-        for process in group:
-            process.kill()
+    code = "import group_member, pathlib; group_member.main({}, 3, pathlib.Path({!r}))"
+    group = [forks.start(code.format(rank, str(folder)), GLOO_SOCKET_IFNAME="lo") for rank in range(3)]
+    assert forks.exit_codes(group) == [0, 0, -signal.SIGKILL]
     return [pickle.loads((folder / f"{rank}.pickle").read_bytes()) for rank in range(3)]
 
 

@@ -215,7 +215,7 @@ def test_a_column_of_lists_is_refused_by_name():
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # The checks' toy targets are noise, of which a fit rightly warns.
 @pytest.mark.parametrize("estimator", [TableRegressor(), TableClassifier()], ids=repr)
-def test_scikit_learns_checks_pass(estimator):
+def test_scikit_learns_checks_pass(estimator, brief_searches):
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     assert len(results) > 50
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] != "passed"}

@@ -51,13 +51,13 @@ def test_a_model_past_2_gb_is_refused_before_its_rows_are_expanded(tmp_path):
         to_onnx(model, tmp_path / "model.onnx")
 
 
-def test_a_table_model_runs_with_neither_torch_nor_ridgeless(cli, python, tmp_path):
+def test_a_table_model_runs_with_neither_torch_nor_ridgeless(cli, fresh_python, tmp_path):
     saved, path = tmp_path / "model.safetensors", tmp_path / "model.onnx"
     assert cli("fit", PENGUINS, "--target", "species", "-o", saved)[0] == 0
     status, out, _ = cli("export", saved, "-o", path)
     assert status == 0
     assert all(words in out for words in ("island", "probabilities", "Adelie, Chinstrap", "all the training rows"))
-    printed = python(f"""
+    printed = fresh_python(f"""
         import csv, json, sys
         sys.modules.update(dict.fromkeys(["torch", "ridgeless", "onnx", "sklearn", "pandas"]))
         import onnxruntime
@@ -90,8 +90,8 @@ def test_the_command_keeps_its_input(cli, tmp_path):
     assert "also an input" in err
 
 
-def test_onnx_is_optional(python, tmp_path):
-    printed = python(f"""
+def test_onnx_is_optional(fresh_python, tmp_path):
+    printed = fresh_python(f"""
         import sys
         sys.modules["onnx"], sys.stderr = None, sys.stdout
         from ridgeless.cli import main
