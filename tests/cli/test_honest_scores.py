@@ -28,16 +28,17 @@ def folder(tmp_path, monkeypatch):
     orders().to_csv("orders.csv", index=False)
 
 
+@pytest.mark.filterwarnings("ignore:.*near copies")
 def test_the_score_by_group_is_that_on_new_customers(ok):
     orders(1500, 1, seed=1).to_csv("new.csv", index=False)
     line = "fit orders.csv --test new.csv --json --no-learn-features"
-    honest, flattering = json.loads(ok(f"{line} --group customer")), json.loads(ok(line))
-    gaps = [abs(result["left_out_rmse"] - result["test_rmse"]) for result in (honest, flattering)]
-    assert gaps[0] < 2 * honest["left_out_standard_error"] < gaps[1]
-    assert flattering["left_out_rmse"] < 0.7 * flattering["test_rmse"]
-    assert (honest["left_out_by"], honest["n_left_out_groups"], flattering["left_out_by"]) == ("group", 80, "row")
+    honest, unasked = json.loads(ok(f"{line} --group customer")), json.loads(ok(line))
+    for result in (honest, unasked):
+        assert abs(result["left_out_rmse"] - result["test_rmse"]) < 2 * result["left_out_standard_error"]
+    assert "near copies of others, with the same 'customer'" in unasked["speaks_for"][0]
+    assert (honest["left_out_by"], honest["n_left_out_groups"], unasked["left_out_by"]) == ("group", 80, "row")
     assert honest["dropped"] == {"customer": "named in --group"}
-    assert ["--group" in " ".join(result["notes"]) for result in (honest, flattering)] == [False, True]
+    assert ["--group" in " ".join(result["notes"]) for result in (honest, unasked)] == [False, True]
     assert "There are dates in 'day'" in honest["notes"][-1]
 
 

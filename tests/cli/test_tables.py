@@ -59,6 +59,7 @@ def test_fit_tells_each_decision(ok, houses):
     assert not Path("m").exists()
 
 
+@pytest.mark.filterwarnings("ignore:.*all but gives the target")
 def test_options_reach_the_model(ok, houses):
     houses.assign(code=houses["id"] % 4, y=houses["price"] > 550).to_csv("t.csv", index=False)
     out = ok("fit t.csv --categorical code --keep id --ridge 0.5 --class-weight balanced --seed 7 --kernel ntk -o m")

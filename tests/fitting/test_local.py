@@ -270,6 +270,7 @@ def test_scikit_learns_checks_pass(estimator, brief_searches):
     ],
 )
 @pytest.mark.usefixtures("brief_searches")
+@pytest.mark.filterwarnings("ignore:.*far outside")
 def test_files_and_pickles_predict_the_same(model, y, method, tmp_path):
     x, new = (pd.DataFrame(part, columns=[*"abc"]) for part in (X, 3 * NEW - 1))
     save(model.fit(x, y), tmp_path / "model")

@@ -45,7 +45,7 @@ def test_intervals_follow_the_noise_and_the_distance():
     inside = (low <= y[800:]) & (y[800:] <= high)
     assert 0.87 < inside.mean() < 0.93
     assert pd.Series(inside).groupby(x[800:, 0] // 0.25).mean().min() > 0.84
-    assert np.mean(high - low) < 2 * np.quantile(model.model_.validation.errors, 0.9)
+    assert np.mean(high - low) < 2 * np.quantile(np.abs(model.model_.validation.errors), 0.9)
     assert np.ptp(model.predict_interval([[0.5, 4]])) > 3 * np.ptp(model.predict_interval([[0.5, 0.5]]))
 
 

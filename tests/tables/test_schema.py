@@ -203,6 +203,7 @@ def test_features_have_names(output, tmp_path):
     ],
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore:.*all but gives the target")
 def test_global_settings_change_no_prediction(setting):
     folder = Path(__file__).parent.parent / "storage/format-1"
     table = pd.DataFrame({"c": [f"street {row % 40}" for row in range(120)], "x": np.arange(120) ** 2 % 17})

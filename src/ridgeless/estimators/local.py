@@ -106,6 +106,10 @@ class _Local(OnArrays):
                 raise InputError(f"The estimator of a cell cannot have {name}. {remedy}.")
         return {**of_cells, **own}
 
+    def _tunes_itself(self) -> bool:
+        plain, _ = self._CELL_KINDS
+        return type(self.estimator) is not plain
+
     def _cell_options(self) -> CellOptions:
         _, tuned = self._CELL_KINDS
         search = Search.of(self._parameters()) if type(self.estimator) is tuned else None

@@ -112,7 +112,7 @@ def table_job(
         options = replace(options, time_limit=max(time_left, _LEAST_TIME_LIMIT))
     job = job_for(examples, given or survey.holdout(examples), options, encoding.blocks)
     giveaway = next((name for name in survey.giveaways if name not in (*roles.kept, *encoding.dropped)), None)
-    if giveaway is not None:
+    if giveaway is not None and options.is_tuned:
         warn(
             f"Column {quote(giveaway)} all but gives the target. If it is worked out from the target, or known only "
             "afterwards, the score is false: name it in `ignore`. If it is rightly there, name it in `keep`."

@@ -19,7 +19,7 @@ FEWEST_COMMON_ROWS = 5  # A level or a word in fewer rows may point to a person.
 _HEAVY_KURTOSIS = 6  # This is a Laplace distribution's.
 _KNEE_IN_DEVIATIONS = 2
 # A level's mean target is shrunk as if it had further rows, of the overall mean. Their number has these bounds.
-_PRIOR_ROWS = (0.01, 20.0)
+_PRIOR_ROWS = (0.1, 20.0)
 _FOLDS = 10
 _CYCLE_SECONDS = {"year": 365.2425 * 86400, "week": 7 * 86400.0, "day": 86400.0}
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 from pretend_gpu import PretendGpu
 from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -138,7 +139,8 @@ def test_a_weight_is_as_many_copies(monkeypatch):
 def test_groups_give_the_score_on_new_groups():
     customers, noise = np.repeat(np.arange(60), 6), np.random.default_rng(0).standard_normal(60)
     frame = TRAIN.iloc[customers].assign(visit=np.random.default_rng(1).standard_normal(360))
-    assert TableRegressor().fit(frame, noise[customers] + 0.01 * Y[:360]).left_out_score_ > 0.9
+    by_row = TableRegressor(cv=KFold(5, shuffle=True, random_state=0))
+    assert by_row.fit(frame, noise[customers] + 0.01 * Y[:360]).left_out_score_ > 0.9
     with pytest.warns(UserWarning, match="says little"):
         assert TableRegressor().fit(frame, noise[customers], groups=customers).left_out_score_ < 0.2
 
