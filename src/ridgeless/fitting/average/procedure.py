@@ -60,7 +60,7 @@ def fit_average(training: Training, holdout: Holdout, blocks: list[list[int]], t
     rank = random_rank(rows.x, replace(settings.context).rng)
     fold = holdout.single(rows, rank)
     parts = Parts.of(rows, holdout, fold, rank)
-    context = members_context(settings.context, *rows.x.shape, len(blocks))
+    context = members_context(settings.context, rows.x.shape[0], rows.x.shape[1], len(blocks))
     for_members = replace(settings, context=context, centres=training.centres, verbose=False)
     fitter = MemberFitter(rows.x, for_members, target, blocks)
     everything = Part.whole(rows)
