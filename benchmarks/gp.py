@@ -23,7 +23,7 @@ THEIRS += 0.25 * Matern(1, nu=1.5) + 0.01 * RBF(0.1) + WhiteKernel(0.01)
 if __name__ == "__main__":
     table = pd.read_parquet(Path(os.environ["RIDGELESS_DATA"]) / "large/mauna_loa_co2.parquet").astype(float)
     x, y = table[["year"]].to_numpy(), (table.target - table.target.mean()).to_numpy()
-    for model in (GPRegressor(OURS, noise=0.01, fit_intercept=False), GaussianProcessRegressor(THEIRS)):
+    for model in (GPRegressor(OURS, noise=0.01, n_restarts=0, fit_intercept=False), GaussianProcessRegressor(THEIRS)):
         wall, cpu = time.perf_counter(), time.process_time()
         model.fit(x, y)
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu

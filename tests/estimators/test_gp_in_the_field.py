@@ -166,8 +166,15 @@ def test_slips_in_y_are_left_out_and_a_far_row_on_the_trend_is_not():
     with pytest.warns(UserWarning, match=r"2 row\(s\) were left out, the first at \[3, 4\]"):
         model = GPRegressor().fit(X, np.r_[Y[:3], 50, -999, Y[5:]])
     assert rmse(model.predict(NEW), TRUTH) < 0.08
+    assert GPRegressor(n_restarts=0).fit(X, np.r_[50, Y[1:]], sample_weight=1).n_centers_ == 100
     x = np.r_[X[1:], [[30]]]
     assert GPRegressor(n_restarts=0).fit(x, x[:, 0] + 0.2 * NOISE[:, 0]).predict([[30]]) == pytest.approx(30, abs=1)
+
+
+def test_a_row_of_almost_no_weight_has_almost_no_say():
+    weighted = GPRegressor(n_restarts=0).fit(X, np.r_[1e6, Y[1:]], np.r_[1e-14, np.ones(99)])
+    without = GPRegressor(n_restarts=0).fit(X[1:], Y[1:])
+    np.testing.assert_allclose(weighted.predict(NEW), without.predict(NEW), atol=0.01)
 
 
 def test_intervals_hold_with_few_rows_for_each_column():

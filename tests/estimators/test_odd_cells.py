@@ -76,6 +76,14 @@ def test_dates_are_refused_by_name(name):
             model.predict(times)
 
 
+def test_dates_may_be_classes_but_not_numeric_targets():
+    days = DAYS.to_numpy()[np.arange(20) % 2]
+    assert (KernelClassifier().fit(X[:20], days).predict(X[:20]) == days).all()
+    for model in (KernelRegressor(), KernelRidge()):
+        with pytest.raises(InputError, match="y has dates or durations"):
+            model.fit(X[:20], pd.Series(days - days[0]))
+
+
 @pytest.mark.parametrize("library", ["polars", "pyarrow"])
 def test_dates_are_found_in_any_librarys_frame(library):
     module = pytest.importorskip(library)

@@ -37,6 +37,8 @@ def corrected(case):
     answers = case["answers"]
     if "log_marginal_likelihood_" in answers:  # `inspect` gave a Gaussian process's ridge as 0.
         case["inspect"]["ridge"] = answers.get("noise_", 1.0)
+    if "noise_" in answers and np.ndim(case["targets"]) == 2:  # One number stood for the noise of every target.
+        answers["noise_"] = [answers["noise_"]] * np.shape(case["targets"])[1]
     if np.ndim(case["targets"]) == 2 and set(np.ravel(case["targets"])) == {-1, 1}:  # -1 was not taken for "absent".
         answers.pop("explain(X, y)")
     if "classes_" in answers and np.ndim(case["targets"]) == 1:  # Every label of a rare class was doubted.

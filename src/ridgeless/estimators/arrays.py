@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import Tags, check_X_y
 from sklearn.utils.validation import validate_data
 
@@ -15,7 +15,7 @@ from ridgeless.errors import InputError, checking_input
 from ridgeless.estimators.base import Estimator
 from ridgeless.estimators.nested import nested_parameters, with_parameters
 from ridgeless.fitting.holdout import Holdout
-from ridgeless.fitting.rows import Array, Examples, check_weights, plain_rows, plain_targets
+from ridgeless.fitting.rows import Array, Examples, check_weights, plain_rows, plain_targets, refuse_times
 from ridgeless.fitting.settings import Parameters, Settings, is_precomputed
 from ridgeless.fitting.slips import without_slips
 from ridgeless.fitting.training import Training
@@ -79,6 +79,8 @@ class OnArrays(Estimator):
     @checking_input()
     def _examples(self, X: Any, y: Any, sample_weight: Any, target_of: Callable[[Array], Target]) -> Examples:
         X = plain_rows(X)
+        if is_regressor(self):
+            refuse_times(y, "y")
         dtypes = mapped.DTYPES if mapped.is_mapped(X) else [np.float64, np.float32]
         x, y = check_X_y(X, plain_targets(y), accept_sparse="csr", dtype=dtypes, multi_output=True, estimator=self)
         x = sparse.csr_array(x) if sparse.issparse(x) else x

@@ -1,5 +1,6 @@
 """Gaussian processes: kernel machines whose kernel and noise are learned by marginal likelihood."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -17,7 +18,7 @@ from ridgeless.fitting.gp.classification import fit_gp_classification
 from ridgeless.fitting.gp.common import Learning
 from ridgeless.fitting.gp.regression import fit_gp_regression
 from ridgeless.fitting.machine import plan_machine
-from ridgeless.fitting.rows import Array
+from ridgeless.fitting.rows import Array, plain_array
 from ridgeless.fitting.settings import Parameters, is_precomputed, refuse_precomputed
 from ridgeless.kernels import Kernel
 from ridgeless.model.machine import Machine
@@ -153,7 +154,9 @@ class GPRegressor(base.Regressor, _GaussianProcess):
         """Learn the kernel's parameters, and then fit all rows. The arguments are as for `KernelRegressor.fit`."""
         training = self._training(X, y, sample_weight)
         noise = None if isinstance(self.noise, str) else np.asarray(self.noise, dtype=np.float64)
-        return self.wrap(fit_gp_regression(training, self._learning(), noise))
+        counts_every_row = sample_weight is not None and not np.ptp(np.asarray(plain_array(sample_weight)))
+        learning = replace(self._learning(), seeks_outliers=not counts_every_row)
+        return self.wrap(fit_gp_regression(training, learning, noise))
 
     def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
         """Return the posterior mean, of shape (n_rows,) or (n_rows, n_targets).

@@ -12,7 +12,7 @@ from ridgeless.errors import InputError, checking_input
 from ridgeless.estimators.arrays import feature_names
 from ridgeless.estimators.views import View, Views
 from ridgeless.fitting.pairwise import solve_pairwise
-from ridgeless.fitting.rows import Array, check_weights, plain_array, plain_rows
+from ridgeless.fitting.rows import Array, check_weights, plain_array, plain_rows, refuse_times
 from ridgeless.model.inputs import Inputs
 from ridgeless.model.model import Model
 from ridgeless.model.pairwise import Pairwise, PairwiseKernel
@@ -40,6 +40,7 @@ class KernelRidge(kernel_ridge.KernelRidge):
         """Fit X of shape (n_rows, n_features) to y of shape (n_rows,) or (n_rows, n_targets)."""
         self._validate_params()
         X = plain_rows(X)
+        refuse_times(y, "y")
         with checking_input():
             formats = ("csr", "csc")
             x, y = check_X_y(X, plain_array(y), formats, multi_output=True, y_numeric=True, estimator=self)

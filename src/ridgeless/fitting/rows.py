@@ -122,14 +122,18 @@ def plain_array(data: Any) -> Any:
 
 
 def plain_rows(X: Any, name: str = "X") -> Any:
-    """Return `plain_array(X)`, but refuse dates, which NumPy would count in whatever unit they happen to have."""
     X = plain_array(X)
-    if has_times(X):
+    refuse_times(X, name)
+    return X
+
+
+def refuse_times(data: Any, name: str) -> None:
+    """NumPy would count dates in whatever unit they happen to have."""
+    if has_times(data):
         raise InputError(
             f"{name} has dates or durations, which have no unit as numbers. Convert them, as with "
-            "(dates - first_date) / np.timedelta64(1, 'D') for days, or use a table estimator, which reads dates."
+            "(dates - first_date) / np.timedelta64(1, 'D') for days. The table estimators read columns of dates."
         )
-    return X
 
 
 def plain_targets(y: Any) -> Any:

@@ -77,7 +77,7 @@ class Slips:
 def may_have_slips(target: Target, given_weights: Any) -> bool:
     """Weights that are given, and all alike, say that every row is to count in full."""
     is_one_number = not target.classifies and target.n_columns == 1
-    return is_one_number and (given_weights is None or bool(np.ptp(plain_array(given_weights))))
+    return is_one_number and (given_weights is None or bool(np.ptp(np.asarray(plain_array(given_weights)))))
 
 
 def without_slips(examples: Examples, given_weights: Any = None) -> Examples:

@@ -39,7 +39,7 @@ class Learner:
         self._show = show
         self._parameters = Parameters(kernel, loss.rows.sample, float(variances[0]), loss.fit_intercept)
         self._sizes = [len(self._parameters.start), len(noises), len(noises) - 1]
-        self._floor = _LEAST_NOISE / loss.mean_inverse_weight
+        self._floor = _LEAST_NOISE * loss.mean_weight
         # A start far below the noise would explain it by the kernel's fine detail, and stay there.
         noises = noises.maximum(1e6 * self._floor * variances)
         self._start = torch.cat([self._parameters.start, noises.log(), (variances[1:] / variances[0]).log()])

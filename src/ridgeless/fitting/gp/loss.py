@@ -34,11 +34,16 @@ class RegressionLoss:
     def __init__(self, training: Training, rows: LikelihoodRows, skips_constants: bool) -> None:
         distinct = training.rows
         problem = training.problem
-        offsets, norms = standardise(problem.targets, problem.fit_intercept)
+        weights = rows.tensor(distinct.weights)
+        shares = weights / weights.sum()
+        # Differences from one row leave a constant exactly 0. The heaviest row is the least likely to be wild.
+        targets = problem.targets - problem.targets[weights.argmax()] * problem.fit_intercept
+        targets = targets - shares @ targets * problem.fit_intercept
+        _, norms = standardise(targets * shares.sqrt()[:, None], fit_intercept=False)
         scatters = rows.tensor(distinct.scatter)
-        self._inverse_weights = rows.tensor(1 / distinct.weights)
-        self.mean_inverse_weight = float(self._inverse_weights.mean())
-        deviations = torch.hypot(norms, scatters * self.mean_inverse_weight**0.5) / math.sqrt(len(rows.order))
+        deviations = torch.hypot(norms, scatters / weights.sum().sqrt())
+        self._inverse_weights = weights.reciprocal()
+        self.mean_weight = float(weights.mean())
         varies = deviations > 0
         if (deviations[varies].log().abs() > math.log(_LARGEST_DEVIATION)).any():
             raise InputError("y must have a standard deviation between 1e-60 and 1e60. Rescale it.")
@@ -47,11 +52,11 @@ class RegressionLoss:
         self._distinct = distinct
         self.rows = rows
         self.fit_intercept = problem.fit_intercept
-        self._targets = (problem.targets - offsets)[:, self.columns]
+        self._targets = targets[:, self.columns]
         self._scatters = scatters[self.columns].square()
         self.variances = deviations.where(varies, 1)[self.columns].square()
         self._basis = problem.terms.at(problem.points)
-        self.first_noises = _FIRST_NOISE_SHARE_OF_VARIANCE * self.variances / self.mean_inverse_weight
+        self.first_noises = _FIRST_NOISE_SHARE_OF_VARIANCE * self.variances * self.mean_weight
 
     def __call__(self, gram: Tensor, amplitudes: Tensor, noises: Tensor, index: Array, n_copies: float) -> Tensor:
         targets, inverse_weights, basis = self.at(index)
@@ -78,7 +83,7 @@ class RegressionLoss:
 
     def noise_shares(self, covariance: Covariance) -> Tensor:
         """Return a usual row's noise as a share of its target's variance."""
-        return covariance.amplitudes * covariance.ridges * self.mean_inverse_weight / self.variances
+        return covariance.amplitudes * covariance.ridges / self.mean_weight / self.variances
 
     def left_out(self, covariance: Covariance, index: Array) -> tuple[Tensor, Tensor]:
         """Return each row's left-out errors, αᵢ/Pᵢᵢ, and the deviations that are claimed for them, 1/√Pᵢᵢ."""

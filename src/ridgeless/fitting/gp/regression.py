@@ -51,7 +51,7 @@ def fit_gp_regression(training: Training, learning: Learning, noise: Array | Non
         raise InputError(f"noise must be one number, or one for each of the {n_targets} target(s); got {noise.size}.")
     with training.settings.context.computing(), status_line(training.settings.verbose) as show:
         process = _process(training, learning, noise, show)
-        if learning.optimize:
+        if learning.optimize and learning.seeks_outliers:
             process = _without_outliers(process, lambda far: _process(without(training, far), learning, noise, show))
         training, loss, covariance, factors = process
         likelihood = learning.likelihood(loss.log_marginal(covariance), loss.rows.is_whole, loss.rows)
@@ -92,7 +92,7 @@ def _without_outliers(process: _Process, learn_without: Callable[[Array], _Proce
     places = np.flatnonzero(rows.examples.kept & ~rest.training.rows.examples.kept)
     warn(
         f"{len(far):,} row(s) were left out, the first at {places[:5].tolist()}, since their targets are far from all "
-        "others and nothing in X explains that. If they are right, transform y, or give a kernel and optimize=False."
+        "others and nothing in X explains that. If they are right, give sample_weight=1."
     )
     return rest
 

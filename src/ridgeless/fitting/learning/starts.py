@@ -133,7 +133,7 @@ class Starts:
         """At a given ratio of noise to function, the likeliest amplitude is yᵀPy over the degrees of freedom."""
         n, p = self.basis.shape
         freedom = max(n - p, 1)
-        ridges = self.x.new_tensor(_NOISE_RATIOS) * self.parameters.variance / self.inverse_weights.mean()
+        ridges = self.x.new_tensor(_NOISE_RATIOS) * self.parameters.variance * self.inverse_weights.reciprocal().mean()
         gram = self.parameters.matrix(logs, self.x)
         fits = [solve_gaussian(gram, ridge * self.inverse_weights, self.targets, self.basis) for ridge in ridges]
         coefs = torch.stack([fit.coef for fit in fits])
