@@ -308,3 +308,10 @@ def test_a_column_of_vectors_is_its_entries(ok, rng, form):
     np.testing.assert_allclose(load("model").predict(frame), expected, atol=1e-4)
     with pytest.raises(InputError, match=r"row 0, column 'emb'.*not a vector of 20"):
         load("model").predict(pd.DataFrame({"emb": [form(np.zeros(21))]}))
+
+
+@pytest.mark.usefixtures("either_size")
+def test_categories_that_recur_only_outside_the_sample_are_no_identifier(rng):
+    frame = readings(rng, 6000).assign(street=[f"s{row % 3000}" for row in range(6000)])
+    encoding, _ = features_of(frame.assign(ticket=[f"t{row}" for row in range(6000)]))
+    assert list(encoding.dropped) == ["ticket"]

@@ -309,5 +309,5 @@ def test_real_tables_agree_with_pandas(name, real_data):
     path = real_data / "tables" / name
     expected = pd.read_csv(path, sep=";" if "wine" in name else ",", skipinitialspace=True, na_values="?")
     for column, values in read_table(path).frame.reset_index(drop=True).items():
-        pd.testing.assert_series_equal(values, expected.pop(column).astype(values.dtype))
+        pd.testing.assert_series_equal(values.where(values.notna()), expected.pop(column).astype(values.dtype))
     assert expected.shape[1] == 0

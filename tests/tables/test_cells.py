@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ridgeless import InputError
+from ridgeless import InputError, TableFeatures
 from ridgeless.tables.cells import key
 from ridgeless.tables.schema import AmbiguousError, ColumnType, observe
 
@@ -90,11 +90,21 @@ def test_a_known_kind_holds():
     [
         *["2025-04-23", "2025/4/23", "23/04/2025", "4/23/25", "23.04.2025", "23-Apr-25", "23rd April 2025"],
         *["Wednesday, April 23, 2025", "4/23/2025 12:00 AM", "2025-04-23T02:00:00+02:00", "2025-04-23 00:00 UTC"],
+        *["23. April 2025", "23 avr. 2025", "23 de abril de 2025", "20250423:0000"],
         *[datetime.date(2025, 4, 23), pd.Timestamp("2025-04-23 09:00", tz="Asia/Tokyo")],
     ],
 )
 def test_dates(cell):
     assert read([cell, "NA"]) == read(pd.Series([cell, None])) == [pd.Timestamp("2025-04-23"), None]
+
+
+@pytest.mark.parametrize("form", ["{:%Y-%m-%d}".format, "{:%d %b %Y} 00:00".format, lambda day: day, pd.Timestamp])
+def test_dates_lie_in_any_century(form):
+    days = [datetime.date(9999, 12, 31), datetime.date(1600, 2, 29), datetime.date(2262, 4, 12)]
+    assert [moment.date() for moment in read(list(map(form, days)))] == days
+    frame = pd.DataFrame({"c": list(map(form, days))})
+    for cells in (frame, pd.DataFrame({"c": np.array(days, "datetime64[s]")})):
+        assert TableFeatures().fit(cells).transform(frame)[:, 0].argsort().tolist() == [1, 2, 0]
 
 
 @pytest.mark.parametrize("dtype", [str, int, float, object])
@@ -103,6 +113,22 @@ def test_eight_digits_are_dates_if_all_can_be(dtype):
     digits = pd.Series(days.strftime("%Y%m%d").astype(int))
     assert read(digits.astype(dtype)) == list(days)
     assert read((digits + 1).astype(dtype)) == list(digits + 1)
+
+
+def test_birthdays_with_two_digits_lie_in_the_past():
+    days = pd.date_range("1938-03-15", "2006-01-01", periods=50).normalize()
+    features = TableFeatures().fit(pd.DataFrame({"c": days.strftime("%d/%m/%y")}))
+    assert read(list(days.strftime("%d/%m/%y"))) == list(days)
+    later = [pd.DataFrame({"c": cells}) for cells in (["15/03/36", "15/03/09"], ["1936-03-15", "2009-03-15"])]
+    np.testing.assert_array_equal(*map(features.transform, later))
+    assert read(["15/03/99", "15/03/01", "15/03/40"])[2] == pd.Timestamp("2040-03-15")
+
+
+def test_serial_numbers_are_dates_among_dates_or_with_whole_minutes():
+    assert read(["2024-01-12", "2024-01-14", "45304"])[2] == pd.Timestamp("2024-01-13")
+    minutes = np.array([7, 611, 1294, 2000])
+    assert read(list(45304 + minutes / 1440)) == list(pd.Timestamp("2024-01-13") + pd.to_timedelta(minutes, "min"))
+    assert read(list(45304 + minutes / 3)) == list(45304 + minutes / 3)
 
 
 def test_other_cells_or_an_option_settle_the_order():

@@ -77,6 +77,7 @@ def run(
     sheet: options.Sheet = None,
     header_row: options.HeaderRow = None,
     last_row: options.LastRow = None,
+    missing: options.Missing = None,
 ) -> None:
     """Run experiments, on the paper's data or yours, and write report.html.
 
@@ -113,7 +114,7 @@ def run(
     )
     source: str | Dataset | None = data and data.lower()
     if data and (source not in LOADERS or Path(data).is_file()):
-        style = options.read_options(decimal, date_order, encoding, separator, sheet, header_row, last_row)
+        style = options.read_options(decimal, date_order, encoding, separator, sheet, header_row, last_row, missing)
         roles = Roles(ignore or (), keep or (), categorical or ())
         source = _as_arrays(read_training(data, TargetOptions(target), roles, style))
     elif target:
@@ -123,7 +124,7 @@ def run(
 
     arguments = _as_arguments(data=data, target=target)
     arguments += _as_arguments(decimal=decimal, date_order=date_order, encoding=encoding, separator=separator)
-    arguments += _as_arguments(sheet=sheet, header_row=header_row, last_row=last_row)
+    arguments += _as_arguments(sheet=sheet, header_row=header_row, last_row=last_row, missing=missing)
     arguments += _as_arguments(scale=scale, seed=seed, max_epochs=max_epochs)
     arguments += _as_arguments(kernel=kernel, bandwidth=bandwidth, noise=noise, sizes=sizes, seeds=seeds)
     arguments += _as_arguments(ignore=ignore, keep=keep, categorical=categorical)

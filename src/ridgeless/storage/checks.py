@@ -177,7 +177,8 @@ def _column_type(own: ColumnType) -> bool:
     has_known_unit = own.kind != "date" or own.unit in ("", *EPOCHS)
     has_known_zone = not own.zone or zone_named(own.zone) is not None
     gaps_are_text = all(isinstance(gap, str) for gap in own.gaps)
-    return own.convention in (None, *CONVENTIONS[own.kind]) and has_known_unit and has_known_zone and gaps_are_text
+    has_known_convention = own.convention in (None, *CONVENTIONS[own.kind])
+    return has_known_convention and has_known_unit and has_known_zone and gaps_are_text and 1800 < own.first_year < 2100
 
 
 def _one_hot(encoder: OneHot) -> bool:

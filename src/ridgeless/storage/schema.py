@@ -126,6 +126,7 @@ VALUES: dict[str, tuple[type, Fields]] = {
             "unit": str,
             "gaps": tuple,
             "zone": str | None,
+            "first_year": _WHOLE,
             "cased": _FLAG,
             "vector_length": _WHOLE,
         },

@@ -32,7 +32,8 @@ IN_VECTOR = "columns that keep their common scale"
 _ROUNDING_ULPS = 8  # Numbers that differ by no more are one number, worked out in several ways.
 # A row's mean target leaves its own out. Beside a small level's own feature, that would give its target away.
 _FEWEST_ROWS_BESIDE_A_MEAN = 100
-_NEARLY_UNIQUE_SHARE = 0.95
+NEARLY_UNIQUE_SHARE = 0.95
+IDENTIFIER_OR_TEXT = "an identifier or free text"
 ROW_NUMBERS = "row numbers"
 
 
@@ -99,11 +100,11 @@ def reason_to_drop(name: str, column: TypedColumn, kept: bool) -> str:
         return "empty"
     if distinct == 1 and len(present) == rows:
         return "constant"
-    nearly_unique = len(present) >= _FEWEST_TELLING_ROWS and distinct >= _NEARLY_UNIQUE_SHARE * len(present)
+    nearly_unique = len(present) >= _FEWEST_TELLING_ROWS and distinct >= NEARLY_UNIQUE_SHARE * len(present)
     if kept or not (nearly_unique or distinct == rows):
         return ""
     if kind == "category" and (nearly_unique or _IDENTIFIER.search(name)):
-        return "an identifier or free text"
+        return IDENTIFIER_OR_TEXT
     if kind == "number" and (present % 1 == 0).all():
         if _names_a_code(name):
             return "an identifier"
@@ -159,7 +160,7 @@ def looks_like_group(name: str, column: TypedColumn) -> bool:
         return False
     present = column.values[~column.missing]
     distinct = pd.unique(present)
-    if not _FEWEST_GROUPS <= len(distinct) < _NEARLY_UNIQUE_SHARE * len(present):
+    if not _FEWEST_GROUPS <= len(distinct) < NEARLY_UNIQUE_SHARE * len(present):
         return False
     if kind == "number":
         return bool((distinct % 1 == 0).all())

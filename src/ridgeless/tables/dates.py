@@ -21,9 +21,24 @@ _FORMATS = {
 _YEAR_FIRST_OR_NO_DAY = ["%Y %m %d", "%Y %m", "%m %Y"]
 _WITH_NAMES = ["%Y #%m %d", "%d #%m %Y", "%d #%m %y", "#%m %d %Y", "#%m %d %y", "#%m %Y"]
 # A month's name is replaced by # and its number, because pandas would read names in the locale's language.
-_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:length]: f"#{month}" for month, name in enumerate(_NAMES.split(), 1) for length in (3, 4, 9)}
-_FILLERS = {"st", "nd", "rd", "th", "of", "年", "月", "日", "-", "/", ".", ","}
+_NAMES = (
+    "january february march april may june july august september october november december",
+    "januar februar märz april mai juni juli august september oktober november dezember",
+    "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+    "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+    "gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre",
+    "janeiro fevereiro março abril maio junho julho agosto setembro outubro novembro dezembro",
+    "januari februari maart april mei juni juli augustus september oktober november december",
+)
+_MONTHS = {
+    name[:length]: f"#{month}"
+    for names in _NAMES
+    for month, name in enumerate(names.split(), 1)
+    for length in (3, 4, 5, 10)
+    if name[:length] != "jui"  # In French, two months begin so.
+} | {"mrz": "#3", "mrt": "#3"}
+FIRST_YEAR = 1969  # As in C, years of two digits are this one and the 99 after it.
+_FILLERS = {"st", "nd", "rd", "th", "of", "er", "de", "年", "月", "日", "-", "/", ".", ","}
 
 _DAY_AND_TIME = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(?P<day>\w.{4,28}?)"
@@ -60,14 +75,12 @@ EPOCHS = {
 }
 
 
-def read_dates(cells: list[Any], order: str, unit: str = "") -> Array:
+def read_dates(cells: list[Any], order: str, unit: str = "", first_year: int = FIRST_YEAR) -> Array:
     """Return each cell's moment, in UTC if it has a zone, or NaT where it is no date in this order.
 
-    With one of the `EPOCHS` as the unit, numbers are dates.
+    With one of the `EPOCHS` as the unit, numbers are dates. Years of two digits are `first_year` or later.
     """
     moments = np.array([_typed_moment(cell) for cell in cells], dtype=_MOMENT)
-    if unit:
-        moments = np.where(np.isnat(moments), _since_epoch(cells, EPOCHS[unit]), moments)
     parts = {}
     for place in np.flatnonzero(np.isnat(moments)):
         day_and_time = _split(as_label(cells[place]))
@@ -75,8 +88,25 @@ def read_dates(cells: list[Any], order: str, unit: str = "") -> Array:
             parts[place] = day_and_time
     if parts:
         days, times = np.array(list(parts.values()), dtype=object).T
-        moments[list(parts)] = _read_days(days, order) + _since_midnight(times)
+        moments[list(parts)] = _read_days(days, order, first_year) + _since_midnight(times)
+    unread = np.flatnonzero(np.isnat(moments))
+    if unit and len(unread):
+        moments[unread] = _since_epoch([cells[place] for place in unread], EPOCHS[unit])
     return moments
+
+
+def first_year_of(cells: list[Any]) -> int:
+    """Where years of two digits run through 68 and 69, as birthdays do, let the century turn in their widest gap."""
+    short = [cell for cell in cells if isinstance(cell, str) and not re.search(r"\d{4}", cell)]
+    moments = read_dates(short, proven_order(short) or "dmy")
+    years = np.unique(pd.DatetimeIndex(moments).dropna().year)
+    if len(years) < 2:
+        return FIRST_YEAR
+    gaps = np.diff(years)
+    widest = gaps.argmax()
+    if gaps[widest] <= years[0] + 100 - years[-1]:
+        return FIRST_YEAR
+    return int(years[widest] + (gaps[widest] + 1) // 2 - 100)
 
 
 def proven_order(texts: Iterable[str]) -> str | None:
@@ -104,14 +134,14 @@ def _order_shown(text: str) -> str | None:
 def _since_epoch(cells: list[Any], epoch: Epoch) -> Array:
     texts = pd.Series([str(cell).replace(",", ".") for cell in cells], dtype=object)
     numbers = pd.to_numeric(texts, errors="coerce").to_numpy(np.float64)
-    is_date = (numbers > 0) & (numbers < 2 * epoch.high)
+    is_date = (numbers > epoch.low / 4) & (numbers < 2 * epoch.high)
     moments = np.full(len(cells), "NaT", _MOMENT)
     milliseconds = np.round(numbers[is_date] * epoch.seconds * 1000).astype("timedelta64[ms]")
     moments[is_date] = np.datetime64(epoch.start) + milliseconds
     return moments
 
 
-def _read_days(days: Array, order: str) -> Array:
+def _read_days(days: Array, order: str, first_year: int) -> Array:
     """pandas 2 parses only the years 1677 to 2262. The calendar repeats every 400 years, so others are moved there."""
     days, cycles = np.array([_in_usual_years(day) for day in days], dtype=object).T
     dates = np.full(len(days), "NaT", _MOMENT)
@@ -120,6 +150,10 @@ def _read_days(days: Array, order: str) -> Array:
         if not unread.any():
             break
         dates[unread] = pd.to_datetime(days[unread], format=form, errors="coerce")
+    if first_year != FIRST_YEAR:
+        has_two_digits = np.array([not _YEAR.search(day) for day in days])
+        too_late = has_two_digits & (dates >= np.datetime64(str(first_year + 100)))
+        dates[too_late] = pd.DatetimeIndex(dates[too_late]) - pd.DateOffset(years=100)
     return dates + (cycles * _DAYS_IN_400_YEARS).astype(np.int64).astype("timedelta64[D]")
 
 
@@ -163,7 +197,7 @@ def _split(text: str) -> tuple[str, str] | None:
     if _LOOKALIKE.fullmatch(day):
         return None
     numbers = []
-    for word in re.findall(r"\d+|[a-z]+|\S", day):
+    for word in re.findall(r"\d+|[a-zà-ü]+|\S", day):
         if word.isdecimal():
             numbers.append(word)
         elif word in _MONTHS:

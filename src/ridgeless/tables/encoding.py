@@ -12,6 +12,7 @@ import pandas as pd
 from ridgeless.errors import InputError, warn
 from ridgeless.tables.cells import Array, quote
 from ridgeless.tables.columns import (
+    IDENTIFIER_OR_TEXT,
     ROW_NUMBERS,
     Column,
     as_groups,
@@ -122,11 +123,9 @@ def fit_encoding(
     if isinstance(table, LargeTable):
         sample = table.sample
         sampled = table.places
-        counters = table.counters()
     else:
         sample = table
         sampled = np.arange(table.rows)
-        counters = []
     texts = [name for name, column in sample.items() if text and holds_text(name, column)]
     targets = None if y is None else centred_targets(y, classes, _MOST_TARGET_MEANS)
     sampled_targets = None if targets is None else targets[sampled]
@@ -134,12 +133,7 @@ def fit_encoding(
     if known_targets is not None:
         sample = Table(sample | {name: with_letter_case(sample[name], known_targets) for name in sample.keys() - texts})
 
-    reasons = {name: reason_to_drop(name, column, name in keep or name in texts) for name, column in sample.items()}
-    reasons |= {name: reasons[name] or ROW_NUMBERS for name in counters if name not in keep}
-    for name, reason in reasons.items():
-        if reason == ROW_NUMBERS and counter_matters(name, sample, known_targets, classes):
-            reasons[name] = ""
-    dropped = _dropped(reasons)
+    dropped = _dropped(_reasons_to_drop(table, sample, [*keep, *texts], known_targets, classes))
     sample = Table({name: column for name, column in sample.items() if name not in dropped})
 
     planned = plan_families(sample)
@@ -157,6 +151,21 @@ def fit_encoding(
     else:
         features = np.hstack(list(_training_features(sample, columns, targets, folds, crossed)))
     return Encoding(columns, dropped), features
+
+
+def _reasons_to_drop(
+    table: Table | LargeTable, sample: Table, keep: Collection[str], targets: Array | None, classes: bool
+) -> dict[str, str]:
+    """Give each column its reason, or "". The `targets` are those of the sample."""
+    reasons = {name: reason_to_drop(name, column, name in keep) for name, column in sample.items()}
+    if isinstance(table, LargeTable):
+        reasons |= {name: reasons[name] or ROW_NUMBERS for name in table.counters() if name not in keep}
+        seem_unique = [name for name, reason in reasons.items() if reason == IDENTIFIER_OR_TEXT]
+        reasons |= dict.fromkeys(table.repeating(seem_unique), "")
+    for name, reason in reasons.items():
+        if reason == ROW_NUMBERS and counter_matters(name, sample, targets, classes):
+            reasons[name] = ""
+    return reasons
 
 
 def _dropped(reasons: dict[str, str]) -> dict[str, str]:

@@ -17,6 +17,7 @@ Kind = Literal["number", "category", "date"]
 _PADDED = re.compile(r"0\d{2,}")  # This is a postcode or an account, such as 02134.
 _SERIAL = re.compile(r"[A-Z].*\d.*|\d+[A-Z]+\d.*")  # This is a ticket or a part, such as PC 17599.
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){1,2})?")
+_SERIAL_TIME = re.compile(r"\d{5}[.,]\d{7,}")
 _DAY_AND_NUMBER = re.compile(r"[\d-]{8,10}[:_ ]\d+")
 # This finds "day", "order_date" and "createdAt", but not "sales per day" or "year to date".
 _NAMES_A_DATE = re.compile(
@@ -83,9 +84,9 @@ def word_among_numbers(column: pd.Series) -> str:
 
 
 def _epoch_of(column: pd.Series) -> str:
-    """Numbers are dates only under a date's name, and if all lie where recent dates do."""
+    """Numbers are dates if all lie where recent dates do, under a date's name or with times of day."""
     name = str(column.name)
-    if not _NAMES_A_DATE.search(name):
+    if not (_NAMES_A_DATE.search(name) or _are_serial_minutes(column)):
         return ""
     cells = _sample(column).cells
     numbers = read_numbers([as_label(cell).replace(",", ".") for cell in cells], ".")
@@ -94,10 +95,20 @@ def _epoch_of(column: pd.Series) -> str:
     if not are_numbers.any() or not is_date(others).all() or is_date(cells).all():
         return ""
     for unit, epoch in EPOCHS.items():
-        may_be_a_duration = unit == "serial days" and name.lower() == "time"
+        may_be_a_duration = unit == "serial days" and name.lower() == "time" and not _are_serial_minutes(column)
         if epoch.low <= np.nanmin(numbers) and np.nanmax(numbers) < epoch.high and not may_be_a_duration:
             return unit
     return ""
+
+
+def _are_serial_minutes(column: pd.Series) -> bool:
+    """The first cells are such as 45687.8986111111, whose long fraction is a whole number of minutes in a day."""
+    long = [text for text in map(str, column.iloc[:_MANY_VALUES].tolist()) if _SERIAL_TIME.fullmatch(text)]
+    if len(long) < _FEW_VALUES:
+        return False
+    minutes = np.array([text.replace(",", ".") for text in long], dtype=np.float64) * 24 * 60
+    # Means of three or of twelve amounts have such fractions too, but fall on multiples of five minutes.
+    return bool(np.allclose(minutes, minutes.round(), rtol=0, atol=1e-3) and (minutes.round() % 5).any())
 
 
 def _is_short_with_fractions(column: pd.Series) -> bool:

@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from ridgeless.engine.mapped import spool
 from ridgeless.tables.cells import Array
-from ridgeless.tables.columns import Column, counts_rows
+from ridgeless.tables.columns import NEARLY_UNIQUE_SHARE, Column, counts_rows
 from ridgeless.tables.encoders import TargetMean, levels_of
 from ridgeless.tables.schema import Table, TypedColumn
 from ridgeless.tables.splits import Folds
@@ -25,6 +26,20 @@ class LargeTable:
     def counters(self) -> list[str]:
         """Return the columns that number the rows. In a sample, their numbers are distinct but no longer a run."""
         return [name for name, column in self.sample.items() if self._counts_rows(column)]
+
+    def repeating(self, names: Collection[str]) -> list[str]:
+        """Return those of the columns of categories whose values recur among all rows, as a sample may not show."""
+        digests: dict[str, list[Array]] = {name: [] for name in names}
+        for table in self.batches(names) if names else ():
+            for name, column in table.items():
+                levels = levels_of(column.values[~column.missing])
+                digests[name].append(pd.util.hash_array(levels))
+        repeating = []
+        for name, parts in digests.items():
+            present = np.concatenate(parts)
+            if len(np.unique(present)) < NEARLY_UNIQUE_SHARE * len(present):
+                repeating.append(name)
+        return repeating
 
     def encode(
         self, columns: list[Column], targets: Array | None, folds: Folds | None, texts: dict[str, Crossed]

@@ -10,7 +10,7 @@ import pandas as pd
 from ridgeless.errors import InputError
 from ridgeless.tables import vectors
 from ridgeless.tables.cells import MISSING, Array, CellError, Values, as_cells, blanked, locate, quote
-from ridgeless.tables.dates import proven_order, read_dates
+from ridgeless.tables.dates import FIRST_YEAR, first_year_of, proven_order, read_dates
 from ridgeless.tables.kinds import Kind, guess_kind
 from ridgeless.tables.names import find_names
 from ridgeless.tables.numbers import proven_mark, read_numbers, read_plain
@@ -21,6 +21,7 @@ CONVENTIONS = {"number": (".", ","), "date": ("dmy", "mdy", "ymd"), "category": 
 _RIVAL = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy", "ymd": "ymd"}
 _FLAGS = {"false": 0.0, "true": 1.0, "0": 0.0, "1": 1.0}
 _OPTIONS = {"number": "--decimal . or --decimal ,", "date": "--date-order dmy, mdy or ymd"}
+_JUDGED_DATES = 1000
 FLOAT32_ERROR = 1e-7  # A code such as −999.9 may have passed through float32.
 
 # For each kind of column, the convention that holds in a whole table, if any does.
@@ -42,6 +43,7 @@ class ColumnType:
     unit: str = ""  # Dates have one if they are written as numbers.
     gaps: tuple[str, ...] = ()  # These cells are missing, beside the usual ones.
     zone: str | None = None  # Training's times had this zone, or "" if they had none.
+    first_year: int = FIRST_YEAR  # Years of two digits are this one or later.
     cased: bool = False  # Letter case tells categories apart.
     vector_length: int = 0  # The column is an entry of a vector this long.
 
@@ -119,7 +121,8 @@ class ColumnType:
 
     def _values(self, distinct: Values, convention: str) -> Array:
         if self.kind == "date":
-            return read_dates(distinct.cells, convention, self.unit)
+            # A spreadsheet that has lost a date's format writes its serial number.
+            return read_dates(distinct.cells, convention, self.unit or "serial days", self.first_year)
         if all(str(cell).lower() in _FLAGS for cell in distinct.cells):
             return np.array([_FLAGS[str(cell).lower()] for cell in distinct.cells])
         return read_numbers(distinct.cells, convention, self.unit or None)
@@ -248,4 +251,7 @@ def _guess(cells: pd.Series, gaps: Collection[str]) -> ColumnType:
         kind, unit = guess_kind(cells)
     except CellError:  # A column that nobody asks for may hold anything. If it is read, the error comes again.
         return ColumnType("category")
-    return ColumnType(kind, unit=unit, zone=zone_of(cells) if kind == "date" else None)
+    if kind != "date":
+        return ColumnType(kind, unit=unit)
+    step = 1 + len(cells) // _JUDGED_DATES
+    return ColumnType(kind, unit=unit, zone=zone_of(cells), first_year=first_year_of(cells.iloc[::step].tolist()))

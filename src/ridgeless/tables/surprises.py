@@ -47,7 +47,7 @@ class Surprises:
             if self._n_unseen[column.name] <= allowed or not any(column.levels):
                 continue
             examples = ", ".join(map(quote, self._unseen[column.name]))
-            is_cut = _has_many_levels(column) and not column.uses_targets
+            is_cut = _has_many_levels(column) and len(column.levels) <= MOST_LEVELS
             seen = "seldom or never saw" if is_cut or _has_blanks(column) else "never saw"
             yield f"Column {quote(column.name)} has categories that the model {seen}, such as {examples}."
 
@@ -74,7 +74,7 @@ def lost_levels(columns: list[Column], table: Table) -> Iterator[str]:
 
 
 def _has_many_levels(column: Column) -> bool:
-    return column.kind == "category" and len(column.encoders[0].suffixes) >= MOST_LEVELS
+    return column.kind == "category" and (column.uses_targets or len(column.encoders[0].suffixes) >= MOST_LEVELS)
 
 
 def _has_blanks(column: Column) -> bool:

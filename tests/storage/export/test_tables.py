@@ -69,6 +69,23 @@ def test_spellings(exported, trained, others):
     np.testing.assert_allclose(exported(model)({"kind": cells})["prediction"], expected, atol=1e-9)
 
 
+def test_a_gap_is_no_unseen_category(exported):
+    table = pd.DataFrame({"sex": ["female", "male", None] * 3})
+    model = make_pipeline(TableFeatures(), KernelRegressor(dtype="float64")).fit(table, [1.0, 2.0, 9.0] * 3)
+    found = exported(model)({"sex": np.array(["female", "male", "", "other"], dtype=object)})["prediction"]
+    np.testing.assert_allclose(found[:3], [1, 2, 9])
+    assert found[3] < 6
+
+
+def test_letter_case_and_codes_for_a_gap(exported):
+    table = pd.DataFrame({"gene": pd.Categorical(["AA", "Aa", "aa", "Bb"] * 2), "x": [1, 2, -1, 4, 5, -1, 7, 9.0]})
+    model = make_pipeline(TableFeatures(missing=-1), KernelRegressor(dtype="float64")).fit(table, np.arange(8.0))
+    genes = np.array([" AA", "Aa", "aa", "BB", "AA", "Aa", "aa", "aA"], dtype=object)
+    found = exported(model)({"gene": genes, "x": table["x"].to_numpy()})["prediction"]
+    np.testing.assert_allclose(found[:7], np.arange(7), atol=1e-8)
+    np.testing.assert_allclose(found, model.predict(table.assign(gene=genes)), atol=1e-8)
+
+
 def test_a_column_may_have_any_name(exported):
     table = pd.DataFrame(np.random.default_rng(0).random((30, 3)), columns=["prediction", "_0", "größe (m²)"])
     model = fitted(table)
