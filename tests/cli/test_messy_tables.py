@@ -248,10 +248,11 @@ def test_a_counter_in_a_file_that_is_sorted_by_class_is_dropped_with_a_warning(r
 def test_spellings_that_the_target_tells_apart_stay_apart(ok, rng, levels):
     dose = rng.integers(len(levels), size=200)
     frame = pd.DataFrame({"gene": np.array(levels)[dose], "town": rng.choice(["Rome", "ROME", "Oslo"], 200)})
-    frame.assign(y=dose + rng.normal(0, 0.1, 200)).to_csv("t.csv", index=False)
+    frame.assign(y=dose + rng.normal(0, 0.15, 200)).to_csv("t.csv", index=False)
     assert json.loads(ok(f"fit t.csv {FIT}"))["columns"]["town"] == "2 categories"
     np.testing.assert_allclose(predicted(ok, "t.csv"), dose, atol=0.1)
-    np.testing.assert_allclose(TableRegressor(**FIXED).fit(frame, dose).predict(frame), dose, atol=0.1)
+    model = TableRegressor(**FIXED).fit(frame, pd.read_csv("t.csv").y)
+    np.testing.assert_allclose(model.predict(frame), dose, atol=0.1)
 
 
 def test_spellings_that_a_type_lists_or_that_are_all_the_classes_stay_apart():
@@ -295,7 +296,7 @@ def test_python_warns_of_what_the_command_line_notes(ok, cli, rng, change):
 @pytest.mark.usefixtures("either_size")
 def test_a_column_of_vectors_is_its_entries(ok, rng, form):
     block = rng.standard_normal((60, 20)).round(3)
-    frame = pd.DataFrame({"emb": pd.Series(list(map(form, block)), dtype=object), "y": block[:, 0]})
+    frame = pd.DataFrame({"emb": pd.Series(list(map(form, block)), dtype=object), "y": block[:, :3].sum(axis=1)})
     model = TableRegressor(**FIXED).fit(frame[["emb"]], frame.y)
     apart = pd.DataFrame(block).add_prefix("x")
     expected = TableRegressor(**FIXED).fit(apart, frame.y).predict(apart)

@@ -211,7 +211,7 @@ def test_global_settings_change_no_prediction(setting):
 
     def predictions():
         pipeline = make_pipeline(TableFeatures(), KernelRegressor(ridge=1)).fit(table, y)
-        loaded = load(folder / "table.safetensors").set_params(categorical=["c"], keep=())
+        loaded = load(folder / "table.safetensors").set_params(categorical=["c"], keep=["c"])
         return pipeline.predict(table), loaded.fit(table, y > 20).predict(table)
 
     expected = predictions()

@@ -42,7 +42,8 @@ def test_every_encoder(exported, steps):
     model = fitted(mixed(0), *steps)
     used = {column.name: set(map(type, column.encoders)) for column in model[0].columns_}
     assert used["fee"] == {Number, TargetMean, Missing}
-    assert used["street"] == {OneHot, TargetMean}
+    assert used["street"] == {TargetMean}
+    assert used["town"] == {OneHot}
     assert Cycle in used["sold"]
     table, run = pd.concat([mixed(0), mixed(1)]), exported(model)
     np.testing.assert_allclose(run(as_inputs(table))["prediction"], model.predict(table), atol=1e-8)

@@ -8,7 +8,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, Robust
 
 from ridgeless.storage.export.graph import Value
 
-_NORMS = {"l1": "ReduceL1", "l2": "ReduceL2", "max": "ReduceMax"}
+_NORMS = {"l1": "ReduceSum", "l2": "ReduceSumSquare", "max": "ReduceMax"}
 
 
 def _standardised(x: Value, centre: Any, scale: Any) -> Value:
@@ -47,6 +47,8 @@ def _max_abs(step: MaxAbsScaler, x: Value) -> Value:
 
 def _normalised(step: Normalizer, x: Value) -> Value:
     norms = x.then("Abs").then(_NORMS[step.norm], [1])
+    if step.norm == "l2":  # onnxruntime 1.19 has no ReduceL2 in float64.
+        norms = norms.then("Sqrt")
     is_tiny = norms.then("Less", 10 * np.finfo(np.float64).eps)  # scikit-learn leaves such rows as they are.
     return x / is_tiny.where(1.0, norms)
 
