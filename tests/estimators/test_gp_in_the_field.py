@@ -185,3 +185,12 @@ def test_intervals_hold_with_few_rows_for_each_column():
     mean, std = model.predict(x[25:], return_std=True)
     assert model.amplitudes_ > 1.5
     assert 0.8 < np.mean(np.abs(mean - y[25:]) < 1.645 * np.sqrt(std**2 + model.noise_)) < 0.99
+
+
+@pytest.mark.parametrize(("rate", "least"), [(0.95, 0.92), (1, 0.98)])
+def test_two_arms_get_their_rates(rate, least):
+    arm = np.arange(400) % 2
+    cured = (np.arange(400) < 400 * rate) == arm
+    chances = GPClassifier(n_restarts=0).fit(arm[:, None], cured).predict_proba([[0], [1]]).diagonal()
+    assert (least < chances).all()
+    assert (chances <= rate).all()

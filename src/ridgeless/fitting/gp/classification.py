@@ -33,6 +33,7 @@ from ridgeless.model.model import Model
 MOST_ROWS_IN_A_STEP = 1000
 _INTERCEPT_VARIANCE = 100.0
 _FIRST_SCORE_VARIANCE = 4.0
+_MOST_SCORE_VARIANCE = 15.0
 _USUAL_NEWTON_STEPS = 10
 
 
@@ -56,7 +57,7 @@ def fit_gp_classification(training: Training, learning: Learning) -> Model:
 
         kernel = learning.first_kernel(training, rows)
         if learning.optimize:
-            kernel = _learn(kernel, constant, rows, outcomes, learning.n_restarts, show)
+            kernel = _learn(kernel, constant, rows, outcomes, learning, show)
 
         def loss(index: Array) -> Tensor:
             value, _ = laplace_loss(rows.gram(kernel, index) + constant, outcomes(index))
@@ -83,7 +84,7 @@ def _learn(
     constant: float,
     rows: LikelihoodRows,
     outcomes: Callable[[Array], Outcomes],
-    n_restarts: int | None,
+    learning: Learning,
     show: Callable[[str], None],
 ) -> Kernel:
     parameters = Parameters(kernel, rows.sample, _FIRST_SCORE_VARIANCE, constant > 0)
@@ -94,7 +95,7 @@ def _learn(
         gram = parameters.matrix(logs, rows.x(index)) + constant
         value, coef = laplace_loss(gram, outcomes(index), coef if rows.learns_exactly else None)
         show(learning_status(value, len(index)))
-        return value
+        return value + _excess_variance(gram) if learning.scale_each_column else value
 
     # A regression on the classes' shares is far quicker than Newton's method, and tells good scales as well.
     index = rows.trial()
@@ -103,9 +104,19 @@ def _learn(
     shares = trial.shares - trial.shares.mean(0) if constant else trial.shares - 1 / (trial.freedom + 1)
     starts = Starts(parameters, rows.x(index), shares, trial.weights[:, 0].reciprocal(), basis, rows.rng)
     search = Search(step, rows, parameters.steps, torch.full_like(parameters.steps, REACH))
-    best = search.best(parameters.start, starts, lambda start: start.logs, n_restarts)
+    best = search.best(parameters.start, starts, lambda start: start.logs, learning.n_restarts)
     search.warn_of_bounds(best, parameters.names)
     return parameters.kernel(best.logs)
+
+
+def _excess_variance(gram: Tensor) -> Tensor:
+    """Return the loss of a prior on the scores' variance among the rows.
+
+    Where classes do not overlap the likelihood favours a vast amplitude. The posterior is then far from normal, and
+    Laplace's approximation gives the wrong class much of its mass.
+    """
+    variance = gram.diagonal().mean() - gram.mean()
+    return (variance / _MOST_SCORE_VARIANCE).clamp(min=1).log().square()
 
 
 def _at_mode(training: Training, rows: LikelihoodRows, outcomes: Outcomes) -> Training:
