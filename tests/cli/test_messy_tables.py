@@ -152,6 +152,11 @@ def test_the_header_is_the_line_that_fits_the_data(rng, n_sensors):
     assert list(training.dataset.x_train) == ["TIMESTAMP", "RECORD", *names]
 
 
+def test_a_header_with_an_empty_last_column_is_no_loggers_line():
+    Path("t.csv").write_text("wind,y,remarks\nknots,degrees,\n" + "".join(f"{row**2},{row}.5,\n" for row in range(9)))
+    assert list(read_file("t.csv").dataset.x_train) == ["wind", "remarks"]
+
+
 @pytest.mark.parametrize("line", ["fit t.csv -t z", "fit t.csv --group z", "predict model other.csv", "fit other.csv"])
 def test_a_missing_column_points_to_the_header_row(ok, cli, rng, line):
     readings(rng, 20).to_csv("t.csv", index=False)

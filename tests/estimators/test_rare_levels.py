@@ -75,8 +75,8 @@ def test_no_extreme_value_and_no_row_order_is_left():
         assert f"{extreme:.8f}"[:7] in text_of("model")
         assert f"{extreme:.8f}"[:7] not in text_of("small")
     assert (np.diff(small.model_.validation.errors[:, 0]) >= 0).all()
-    blank = [":blank" in name for name in small.features_.get_feature_names_out()]
-    assert sum(blank) == 34
+    blank = [":blank" in name or "email" in name for name in small.features_.get_feature_names_out()]
+    assert sum(blank) == 3
     assert not small.X_fit_[:, blank].any()
 
 

@@ -142,9 +142,9 @@ def run(
             print(f"{claim['outcome']:<10}{claim['id']:<28}{claim['claim']}", flush=True)
             for setting, counts in claim["by_setting"].items():
                 print(f"{'':<40}in {SETTINGS[setting]}: {describe_counts(counts)}", flush=True)
-        for missing in runner.missing.keys() - told:
-            complain("warning", runner.missing[missing])
-            told.add(missing)
+        for absent in runner.missing.keys() - told:
+            complain("warning", runner.missing[absent])
+            told.add(absent)
     print(f"\nOpen {printable(folder / 'report.html')}")
 
 

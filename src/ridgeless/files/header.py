@@ -121,7 +121,9 @@ def _describes_logger(head: list[Row]) -> bool:
     judged = filled_cells(first)[:JUDGED_CELLS]
     has_a_serial_number = 0 < 2 * sum(map(is_value, judged)) < len(judged)
     units_follow_names = not _has_value(filled_cells(below[1]))
-    return _extent(first) > width or first[0] == "TOA5" or (has_a_serial_number and units_follow_names)
+    # A header reaches past its rows too if its last column is empty, but then they have a cell for that.
+    is_wider = _extent(first) > width and (has_a_serial_number or len(first) > len(below[0]))
+    return is_wider or first[0] == "TOA5" or (has_a_serial_number and units_follow_names)
 
 
 def _extent(cells: Cells) -> int:

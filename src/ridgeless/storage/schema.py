@@ -111,7 +111,7 @@ VALUES: dict[str, tuple[type, Fields]] = {
     "reading": (
         ReadOptions,
         dict.fromkeys(["decimal", "date_order", "encoding", "separator", "sheet"], str | None)
-        | {"header_row": _WHOLE | None},
+        | {"header_row": _WHOLE | None, "missing": object},
     ),
     "encoding": (Encoding, {"columns": list[Column], "dropped": dict}),
     "column": (
