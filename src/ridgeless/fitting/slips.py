@@ -13,8 +13,8 @@ from ridgeless.model.training_rows import at_most
 _FEWEST_ROWS = 50
 _MANY_ROWS = 200
 _MOST_SHARE = 0.02
-_SAMPLE_ROWS = 3000
-_TREES = 50
+_SAMPLE_ROWS = 2000
+_TREES = 40
 _MOST_FEATURES_TRIED = 20
 # A slip lies this many deviations from its prediction, and is this many times as far from the median.
 _DEVIATIONS = 8
