@@ -145,6 +145,7 @@ def test_records_written_three_times_count_once(kind):
 
 
 @pytest.mark.parametrize(("x_change", "y_change"), [(1e-6, 0), (0, 0.005)])
+@pytest.mark.filterwarnings("ignore:.*near copies")
 def test_rows_listed_again_do_not_pass_their_noise_for_the_function(x_change, y_change):
     x = np.r_[X[:60], X[:60] + x_change * NOISE[:60, 1:2]]
     model = GPRegressor().fit(x, np.r_[Y[:60], Y[:60] + y_change * NOISE[:60, 2]])
@@ -162,11 +163,14 @@ def test_categories_get_their_means(noise):
     assert np.sqrt(model.noise_) == pytest.approx(noise, abs=0.07)
 
 
-def test_slips_in_y_are_left_out_and_a_far_row_on_the_trend_is_not():
-    with pytest.warns(UserWarning, match=r"2 row\(s\) were left out, the first at \[3, 4\]"):
+def test_slips_in_y_lose_their_weight_and_a_far_row_on_the_trend_is_not():
+    with pytest.warns(UserWarning, match=r"2 target\(s\) look like slips.*: 50, -999"):
         model = GPRegressor().fit(X, np.r_[Y[:3], 50, -999, Y[5:]])
     assert rmse(model.predict(NEW), TRUTH) < 0.08
-    assert GPRegressor(n_restarts=0).fit(X, np.r_[50, Y[1:]], sample_weight=1).n_centers_ == 100
+    assert GPRegressor(n_restarts=0).fit(X, np.r_[50, Y[1:]], sample_weight=1).model_.data.weights.min() == 1
+    with pytest.warns(UserWarning, match=r"1 target\(s\) look like slips"):
+        both = GPRegressor(n_restarts=0).fit(X, np.c_[Y, np.r_[50, Y[1:]]])
+    assert rmse(both.predict(NEW)[:, 1], TRUTH) < 0.08
     x = np.r_[X[1:], [[30]]]
     assert GPRegressor(n_restarts=0).fit(x, x[:, 0] + 0.2 * NOISE[:, 0]).predict([[30]]) == pytest.approx(30, abs=1)
 

@@ -55,6 +55,7 @@ def test_intervals_hold_deep_under_the_clouds(real_data):
 
 
 @pytest.mark.parametrize("kind", FAMILIES)
+@pytest.mark.filterwarnings("ignore:.*far outside")
 def test_counts_stay_above_zero_and_their_intervals_lean_upwards(kind):
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, (1900, 2))
@@ -69,13 +70,14 @@ def test_counts_stay_above_zero_and_their_intervals_lean_upwards(kind):
     assert 0.84 < covered(model, x[400:], y[400:]).mean() < 0.97
 
 
-def test_each_side_is_missed_about_as_often():
+def test_an_interval_leans_towards_the_long_tail():
     rng = np.random.default_rng(0)
     x = rng.uniform(size=(6000, 1))
     y = 10 * x[:, 0] - 20 - rng.exponential(size=6000)
-    lower, upper = KernelRegressorCV(bandwidths=1, search_rows=300).fit(x[:1000], y[:1000]).predict_interval(x[1000:]).T
-    assert np.mean(y[1000:] < lower) == pytest.approx(0.05, abs=0.025)
-    assert np.mean(y[1000:] > upper) == pytest.approx(0.05, abs=0.025)
+    model = KernelRegressorCV(bandwidths=1, search_rows=300).fit(x[:1000], y[:1000])
+    below, above = np.abs(model.predict_interval(x[1000:]).T - model.predict(x[1000:])).mean(axis=1)
+    assert below > 1.5 * above
+    assert covered(model, x[1000:], y[1000:]).mean() == pytest.approx(0.9, abs=0.025)
 
 
 def test_only_values_that_pile_up_have_bounds():

@@ -42,7 +42,7 @@ def report(
 
     from ridgeless.cli.batches import Reader
     from ridgeless.inspection.evidence import sampled_evidence
-    from ridgeless.inspection.page.render import Names, render
+    from ridgeless.inspection.page.render import PageTitles, render
 
     saved = options.open_model(model_file, memory, device)
     model = saved.model
@@ -52,7 +52,7 @@ def report(
         batches = Reader(model.inputs, model.target, reading).to_score(data, target)
         given = sampled_evidence(model, ((batch.x, batch.y) for batch in batches))
         data_name = "standard input" if data == "-" else Path(data).name
-    page, notes = render(model, given, Names(model_file.name, data_name, saved.estimator.kind, saved.release))
+    page, notes = render(model, given, PageTitles(model_file.name, data_name, saved.estimator.kind, saved.release))
     with atomic_write(output) as file:
         file.write(page.encode())
     for note in notes:

@@ -1,6 +1,5 @@
 """Gaussian processes: kernel machines whose kernel and noise are learned by marginal likelihood."""
 
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -18,7 +17,7 @@ from ridgeless.fitting.gp.classification import fit_gp_classification
 from ridgeless.fitting.gp.common import Learning
 from ridgeless.fitting.gp.regression import fit_gp_regression
 from ridgeless.fitting.machine import plan_machine
-from ridgeless.fitting.rows import Array, plain_array
+from ridgeless.fitting.rows import Array
 from ridgeless.fitting.settings import Parameters, is_precomputed, refuse_precomputed
 from ridgeless.kernels import Kernel
 from ridgeless.model.machine import Machine
@@ -108,6 +107,8 @@ class GPRegressor(base.Regressor, _GaussianProcess):
     ----------
     noise : float, array of shape (n_targets,) or "auto"
         The noise's variance at a row of weight 1, or where its learning starts.
+    cv : int, splitter or iterable of (train, test) indices, optional
+        It takes the place of leave-one-out for `left_out_score_` and the intervals. The likelihood sees all rows.
     trend : None or "linear"
         The slopes have a flat prior, as the intercept has.
     {_SHARED_DOCS}    noise_ : float, or ndarray of shape (n_targets,) for several
@@ -127,6 +128,7 @@ class GPRegressor(base.Regressor, _GaussianProcess):
         optimize: bool = True,
         n_restarts: int | str = "auto",
         centers: Any = "auto",
+        cv: Any = None,
         fit_intercept: bool = True,
         trend: str | None = None,
         solver: str | Solver = "auto",
@@ -142,6 +144,7 @@ class GPRegressor(base.Regressor, _GaussianProcess):
         self.n_restarts = n_restarts
         self.centers = centers
         self.fit_intercept = fit_intercept
+        self.cv = cv
         self.trend = trend
         self.solver = solver
         self.tol = tol
@@ -150,13 +153,17 @@ class GPRegressor(base.Regressor, _GaussianProcess):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn the kernel's parameters, and then fit all rows. The arguments are as for `KernelRegressor.fit`."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn the kernel's parameters, and then fit all rows. The arguments are as for `KernelRegressorCV.fit`."""
         training = self._training(X, y, sample_weight)
+        holdout = self._holdout(training, X, y, groups)
         noise = None if isinstance(self.noise, str) else np.asarray(self.noise, dtype=np.float64)
-        counts_every_row = sample_weight is not None and not np.ptp(np.asarray(plain_array(sample_weight)))
-        learning = replace(self._learning(), seeks_outliers=not counts_every_row)
-        return self.wrap(fit_gp_regression(training, learning, noise))
+        return self.wrap(fit_gp_regression(training, self._learning(), noise, holdout))
+
+    predict_interval = base.predict_interval
+
+    def _tunes_itself(self) -> bool:
+        return bool(self.optimize)
 
     def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
         """Return the posterior mean, of shape (n_rows,) or (n_rows, n_targets).

@@ -31,7 +31,7 @@ Measure = Callable[..., Iterable[Row]]
 
 
 @dataclass(frozen=True)
-class Scale:
+class LabScale:
     name: str
     rows: int  # for an experiment at one size
     sizes: tuple[int, ...]  # for a curve against n
@@ -44,9 +44,9 @@ class Scale:
 SCALES = {
     scale.name: scale
     for scale in (
-        Scale("quick", 1200, (150, 300, 600, 1200), 1000, 1, 100, 500),
-        Scale("standard", 10_000, (625, 1250, 2500, 5000, 10_000), 5000, 3, 100, 500),
-        Scale("paper", ALL_ROWS, (1000, 2500, 5000, 10_000, 20_000, 50_000), ALL_ROWS, 3, 1200, 1200),
+        LabScale("quick", 1200, (150, 300, 600, 1200), 1000, 1, 100, 500),
+        LabScale("standard", 10_000, (625, 1250, 2500, 5000, 10_000), 5000, 3, 100, 500),
+        LabScale("paper", ALL_ROWS, (1000, 2500, 5000, 10_000, 20_000, 50_000), ALL_ROWS, 3, 1200, 1200),
     )
 }
 

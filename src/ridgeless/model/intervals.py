@@ -33,6 +33,8 @@ _POWER = 0.8
 _STANDARD_ERRORS = 2.0
 # The logarithm of the upper tail's reach over the lower's has about this standard error, times √n.
 _LEAN_DEVIATION = 2.0
+_LEAN_STEPS = (0.2, 0.4, 0.6, 0.8, 1.0)
+_MOST_WIDENING = 1.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +126,7 @@ class ErrorScale:
     def bounds(self, where: Whereabouts, predictions: Array, coverage: float) -> Array:
         """Take the ratios' quantile, and correct it in any quartile of the prediction that it clearly does not suit."""
         lean = self._lean(coverage)
-        sizes = np.maximum(self.ratios / lean, -self.ratios * lean)
+        sizes = self._sizes(lean)
         factors = np.tile(conformal_quantile(sizes, self.weights, coverage), (4, 1))
         for target in np.flatnonzero(self.slopes.any(0)).tolist():
             for quarter in np.unique(self.quarters[:, target]):
@@ -138,14 +140,30 @@ class ErrorScale:
         return np.stack([predictions - reach / lean, predictions + reach * lean], axis=-1)
 
     def _lean(self, coverage: float) -> Array:
-        """Return the factor that lengthens the upper side and shortens the lower, so that each misses as often."""
+        """Return the factor that lengthens the upper side and shortens the lower.
+
+        It goes towards the one at which each side is missed as often, while the interval hardly widens.
+        """
         tail = (1 - coverage) / 2
         low, high = np.quantile(self.ratios, (tail, 1 - tail), axis=0, weights=self.weights, method="inverted_cdf")
         has_both_sides = (low < 0) & (high > 0)
         logs = np.log(np.where(has_both_sides, high, 1) / np.where(has_both_sides, -low, 1))
         # What chance could explain, at two standard errors, is taken off.
         chance = (2 * _LEAN_DEVIATION) ** 2 * (self.weights @ self.weights) / self.weights.sum() ** 2
-        return np.exp(logs * (1 - chance / np.maximum(logs**2, chance)) / 2)
+        full = np.exp(logs * (1 - chance / np.maximum(logs**2, chance)) / 2)
+
+        def widths(lean: Array) -> Array:
+            reach = np.quantile(self._sizes(lean), coverage, axis=0, weights=self.weights, method="inverted_cdf")
+            return reach * (lean + 1 / lean)
+
+        chosen = np.ones_like(full)
+        allowed = _MOST_WIDENING * widths(chosen)
+        for step in _LEAN_STEPS if (full != 1).any() else ():
+            chosen = np.where(widths(full**step) <= allowed, full**step, chosen)
+        return chosen
+
+    def _sizes(self, lean: Array) -> Array:
+        return np.maximum(self.ratios / lean, -self.ratios * lean)
 
     def _terms(self, where: Whereabouts, predictions: Array, target: int) -> Array:
         ramps = [

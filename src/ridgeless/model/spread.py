@@ -7,7 +7,9 @@ import numpy as np
 
 from ridgeless.model.expansion import Array
 
-_POWERS = (1.0, 0.5, 0.0)
+_POWERS = (0.5, 1.0, 0.0)
+# Beyond the left-out rows, the factor rises with this power until it is in proportion to the deviation.
+_CATCHING_UP = 3
 _RATES = (0.0, *np.geomspace(0.5, 64, 15).tolist())
 # The first candidate stands unless another beats it by this many standard errors.
 _STANDARD_ERRORS = 1.0
@@ -61,8 +63,10 @@ class Spread:
         growth = np.hypot(1, self.rate * where.horizons)
         if not self.follows_deviations:
             return growth
-        within = where.deviations.clip(self.least, self.most) / np.sqrt(self.least * self.most)
-        return growth * within**self.power * (where.deviations / self.most).clip(min=1)
+        usual = np.sqrt(self.least * self.most)
+        within = (where.deviations.clip(self.least, self.most) / usual) ** self.power
+        beyond = (where.deviations / self.most).clip(1, 1e50) ** _CATCHING_UP
+        return growth * np.minimum(within * beyond, np.maximum(within, where.deviations / usual))
 
 
 def interval_losses(errors: Array, scales: Array, weights: Array) -> Array:

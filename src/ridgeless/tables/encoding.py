@@ -34,6 +34,8 @@ from ridgeless.tables.surprises import Surprises, lost_levels
 from ridgeless.tables.targets import centred_targets
 from ridgeless.tables.text import MOST_SCORES, Crossed, Text, fit_text
 
+# A few new categories and gaps come with any large batch of ordinary rows, and call for no warning.
+_ORDINARY_SURPRISES = 0.01
 _MOST_TARGET_MEANS = 8
 
 
@@ -108,7 +110,7 @@ class Encoding:
 
     def _read(self, X: Any) -> Table:
         table = read_later_frame(X, self.schema)
-        surprises = Surprises(self.columns)
+        surprises = Surprises(self.columns, _ORDINARY_SURPRISES)
         surprises.look(table)
         lost = lost_levels(self.columns, table) if isinstance(X, pd.DataFrame) else ()
         for note in [*lost, *surprises.notes()]:

@@ -18,9 +18,10 @@ _JUDGED_TIMES = 1000
 
 
 class Surprises:
-    """It looks at any number of batches, and has each note once."""
+    """It looks at any number of batches, and has each note once. It passes over the `tolerated` share of odd cells."""
 
-    def __init__(self, columns: list[Column]) -> None:
+    def __init__(self, columns: list[Column], tolerated: float = 0.0) -> None:
+        self._tolerated = tolerated
         self._columns = columns
         self._notes: dict[tuple[str, str], str] = {}
         self._n_rows = 0
@@ -34,7 +35,8 @@ class Surprises:
             if column.kind == "category":
                 self._count_unseen(column, found)
             name = vector_name(column.name) if column.type.vector_length else column.name
-            for check in (_gaps, _zone, _date_order):
+            has_many_gaps = found.missing.sum() > self._tolerated * table.rows
+            for check in (_gaps, _zone, _date_order) if has_many_gaps else (_zone, _date_order):
                 finding = check(column, found)
                 if finding:
                     self._notes.setdefault((check.__name__, str(name)), f"Column {quote(name)} {finding}")
@@ -43,7 +45,7 @@ class Surprises:
         yield from self._notes.values()
         for column in self._columns:
             # Beside many or rare categories a few new ones are to be expected, but not most.
-            allowed = self._n_rows / 2 if _has_many_levels(column) else 0
+            allowed = self._n_rows * (0.5 if _has_many_levels(column) else self._tolerated)
             if self._n_unseen[column.name] <= allowed or not any(column.levels):
                 continue
             examples = ", ".join(map(quote, self._unseen[column.name]))

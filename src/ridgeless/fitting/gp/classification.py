@@ -14,7 +14,8 @@ from ridgeless.fitting.gp.common import Learning, learning_status, solve_process
 from ridgeless.fitting.gp.copies import class_observations, with_weights_times
 from ridgeless.fitting.gp.priors import prior_of
 from ridgeless.fitting.gp.rows import LikelihoodRows
-from ridgeless.fitting.gp.search import Search
+from ridgeless.fitting.gp.search import Restarts
+from ridgeless.fitting.holdout import Holdout
 from ridgeless.fitting.learning.laplace import Outcomes, find_mode, laplace_loss
 from ridgeless.fitting.learning.optimisers import REACH
 from ridgeless.fitting.learning.parameters import Parameters
@@ -48,7 +49,7 @@ def fit_gp_classification(training: Training, learning: Learning) -> Model:
 
     with settings.context.computing(), status_line(settings.verbose) as show:
         rows = LikelihoodRows(training, MOST_ROWS_IN_A_STEP)
-        total = class_observations(distinct, rows.sample, counts_records_once=learning.optimize)
+        total = class_observations(distinct, Holdout.found(training) if learning.optimize else None)
         training = with_weights_times(training, total / distinct.weights.sum())
         weights = training.rows.weights[:, None]
 
@@ -103,7 +104,7 @@ def _learn(
     basis = trial.weights.new_ones(len(index), int(constant > 0))
     shares = trial.shares - trial.shares.mean(0) if constant else trial.shares - 1 / (trial.freedom + 1)
     starts = Starts(parameters, rows.x(index), shares, trial.weights[:, 0].reciprocal(), basis, rows.rng)
-    search = Search(step, rows, parameters.steps, torch.full_like(parameters.steps, REACH))
+    search = Restarts(step, rows, parameters.steps, torch.full_like(parameters.steps, REACH))
     best = search.best(parameters.start, starts, lambda start: start.logs, learning.n_restarts)
     search.warn_of_bounds(best, parameters.names)
     return parameters.kernel(best.logs)

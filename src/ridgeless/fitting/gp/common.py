@@ -25,7 +25,6 @@ class Learning:
     optimize: bool
     scale_each_column: bool
     n_restarts: int | None = None  # None stands for as many as are cheap.
-    seeks_outliers: bool = False
 
     def first_kernel(self, training: Training, rows: LikelihoodRows) -> Kernel:
         kernel = training.settings.kernel

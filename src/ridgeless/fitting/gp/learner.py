@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ridgeless.fitting.gp.common import learning_status
 from ridgeless.fitting.gp.loss import Covariance, RegressionLoss
-from ridgeless.fitting.gp.search import Search
+from ridgeless.fitting.gp.search import Restarts
 from ridgeless.fitting.learning.optimisers import REACH, lbfgs
 from ridgeless.fitting.learning.parameters import Parameters
 from ridgeless.fitting.learning.starts import Start, Starts
@@ -46,7 +46,7 @@ class Learner:
         steps = torch.cat([self._parameters.steps, noises.new_ones(2 * len(noises) - 1)])
         reaches = torch.full_like(steps, REACH)
         reaches.split(self._sizes)[1].mul_(2)  # This lets the noise of exact targets fall to its floor.
-        self._search = Search(self._step, loss.rows, steps, reaches, None if n_replicates else self._error)
+        self._search = Restarts(self._step, loss.rows, steps, reaches, None if n_replicates else self._error)
         self._trial = loss.rows.trial()
 
     def learn(self, n_restarts: int | None) -> Covariance:

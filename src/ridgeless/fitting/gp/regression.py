@@ -2,24 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ridgeless.engine.report import Plan
-from ridgeless.errors import InputError, warn
+from ridgeless.errors import InputError
 from ridgeless.fitting.gp.common import Learning, solve_process, with_covariance
-from ridgeless.fitting.gp.copies import neighbourhood, observations, with_weights_times
+from ridgeless.fitting.gp.copies import n_records, neighbourhood, with_each_record_once
 from ridgeless.fitting.gp.learner import Learner
 from ridgeless.fitting.gp.loss import Covariance, RegressionLoss
-from ridgeless.fitting.gp.outliers import are_beyond, are_unforeseen, far_rows, without
 from ridgeless.fitting.gp.rows import LikelihoodRows
+from ridgeless.fitting.holdout import Holdout
 from ridgeless.fitting.machine import model_of
 from ridgeless.fitting.progress import status_line
 from ridgeless.fitting.rows import Array
 from ridgeless.fitting.training import Training
+from ridgeless.fitting.tuning import with_left_out_scores
 from ridgeless.kernels import Gaussian
 from ridgeless.model.model import Model
 
@@ -34,26 +34,25 @@ _ROWS_EACH_SCALE = 10
 _FEWEST_ROWS_TO_HOLD_OUT = 10
 
 
-class _Process(NamedTuple):
-    """On new rows, each target's covariance must be multiplied by its entry of `factors`."""
-
-    training: Training
-    loss: RegressionLoss
-    covariance: Covariance
-    factors: Tensor
-
-
-def fit_gp_regression(training: Training, learning: Learning, noise: Array | None) -> Model:
+def fit_gp_regression(training: Training, learning: Learning, noise: Array | None, holdout: Holdout) -> Model:
     """The `noise` is the variance at a row of weight 1, for all targets or for each, or where its learning starts."""
     training.require_determined_trend()
     n_targets = len(training.ridges)
     if noise is not None and noise.size not in (1, n_targets):
         raise InputError(f"noise must be one number, or one for each of the {n_targets} target(s); got {noise.size}.")
     with training.settings.context.computing(), status_line(training.settings.verbose) as show:
-        process = _process(training, learning, noise, show)
-        if learning.optimize and learning.seeks_outliers:
-            process = _without_outliers(process, lambda far: _process(without(training, far), learning, noise, show))
-        training, loss, covariance, factors = process
+        kinship = holdout if holdout.by == "row" else Holdout.found(training)
+        training = with_each_record_once(training, kinship) if learning.optimize else training
+        rows = LikelihoodRows(training, MOST_ROWS_IN_A_STEP)
+        loss = RegressionLoss(training, rows, skips_constants=learning.optimize)
+        noises = loss.first_noises
+        if noise is not None:
+            noises = rows.tensor(np.broadcast_to(noise, n_targets)[loss.columns])
+        covariance = Covariance(learning.first_kernel(training, rows), torch.ones_like(noises), noises)
+        factors = torch.ones_like(noises)
+        if learning.optimize:
+            n_replicates = n_records(training.rows, kinship) - len(rows.order)
+            covariance, factors = _learned(loss, covariance, learning, n_replicates, len(training.rows.group), show)
         likelihood = learning.likelihood(loss.log_marginal(covariance), loss.rows.is_whole, loss.rows)
         # A constant among other targets has no variance at all, and any ridge fits it.
         amplitudes = np.zeros(n_targets)
@@ -63,38 +62,10 @@ def fit_gp_regression(training: Training, learning: Learning, noise: Array | Non
         ridges[loss.columns] = own_ridges
         training = with_covariance(training, covariance.kernel, ridges, _plan)
     machine, report = solve_process(training, loss.rows, amplitudes)
-    return replace(model_of(training, machine, report), likelihood=likelihood)
-
-
-def _process(training: Training, learning: Learning, noise: Array | None, show: Callable[[str], None]) -> _Process:
-    rows = LikelihoodRows(training, MOST_ROWS_IN_A_STEP)
-    counts = np.bincount(training.rows.group)
-    n_observations = observations(training.rows, counts, rows.sample) if learning.optimize else counts.sum()
-    training = with_weights_times(training, n_observations / counts.sum())
-    loss = RegressionLoss(training, rows, skips_constants=learning.optimize)
-    noises = loss.first_noises
-    if noise is not None:
-        noises = rows.tensor(np.broadcast_to(noise, len(training.ridges))[loss.columns])
-    first = Covariance(learning.first_kernel(training, rows), torch.ones_like(noises), noises)
-    if not learning.optimize:
-        return _Process(training, loss, first, torch.ones_like(noises))
-    return _Process(training, loss, *_learned(loss, first, learning, n_observations - len(counts), show))
-
-
-def _without_outliers(process: _Process, learn_without: Callable[[Array], _Process]) -> _Process:
-    rows = process.training.rows
-    far = far_rows(rows)
-    if not len(far) or not are_unforeseen(far, process.loss, process.covariance):
-        return process
-    rest = learn_without(far)
-    if not are_beyond(far, process.loss, rest.loss, rest.covariance):
-        return process
-    places = np.flatnonzero(rows.examples.kept & ~rest.training.rows.examples.kept)
-    warn(
-        f"{len(far):,} row(s) were left out, the first at {places[:5].tolist()}, since their targets are far from all "
-        "others and nothing in X explains that. If they are right, give sample_weight=1."
-    )
-    return rest
+    model = replace(model_of(training, machine, report), likelihood=likelihood)
+    model = with_left_out_scores(model, training, holdout)
+    # A process that was given in full keeps its exact mean, wherever that goes.
+    return model if learning.optimize else replace(model, target=training.rows.examples.target)
 
 
 def _plan(training: Training) -> Plan:
@@ -103,7 +74,12 @@ def _plan(training: Training) -> Plan:
 
 
 def _learned(
-    loss: RegressionLoss, first: Covariance, learning: Learning, n_replicates: float, show: Callable[[str], None]
+    loss: RegressionLoss,
+    first: Covariance,
+    learning: Learning,
+    n_replicates: float,
+    n_examples: int,
+    show: Callable[[str], None],
 ) -> tuple[Covariance, Tensor]:
     """Return the likeliest covariance, and the factor by which each target's must grow to hold on new rows."""
     rows = loss.rows
@@ -116,7 +92,7 @@ def _learned(
     # Copies or near copies that share their noise make it look like detail of the function. A second term takes it.
     distance, has_near_copies = neighbourhood(rows.x(rows.trial()) / rows.tensor(rows.scales))
     seems_exact = (loss.noise_shares(best) < _SUSPECT_NOISE).any()
-    if distance and seems_exact and (has_near_copies or n_replicates):
+    if distance and seems_exact and (has_near_copies or len(loss.rows.order) < n_examples):
         nugget = Gaussian(scale=(_NUGGET_SHARE_OF_NEIGHBOURHOOD * distance * rows.scales).tolist())
         second = Learner(loss, first.kernel + nugget, first.ridges, n_replicates, show)
         other = second.learn(n_restarts=0)

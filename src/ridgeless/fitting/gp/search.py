@@ -32,7 +32,7 @@ class Maximum(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Search:
+class Restarts:
     """The parameters move in units of `steps`, and at most `reaches` from each start."""
 
     loss: Loss

@@ -15,7 +15,7 @@ from ridgeless.model.expansion import Array
 from ridgeless.model.model import Model
 from ridgeless.model.training_rows import at_most
 from ridgeless.tables.columns import Column
-from ridgeless.tables.encoders import Missing, Number, OneHot
+from ridgeless.tables.encoders import Missing, Number, OneHot, TargetMean
 
 _PANELS = 6
 _SERIES = 4
@@ -105,7 +105,12 @@ def _sweep(column: Column | None, places: list[int], rows: Array) -> _Sweep | No
         commonest = np.argsort(-shares, kind="stable")[:_LEVELS]
         grid = np.array(first.levels, dtype=object)[commonest]
         levels = [((first.spellings or first.levels)[place], shares[place]) for place in commonest]
-        panel = {"levels": levels, "is_cut": len(column.levels) > _LEVELS}
+        panel = {"levels": levels, "is_cut": len(column.levels) > _LEVELS, "n_spanned": 0}
+    elif isinstance(first, TargetMean):  # The rows do not say which level each has, so a range of levels is shown.
+        ranked = np.argsort(-np.array(first.means)[:, 0], kind="stable")
+        chosen = ranked[np.unique(np.linspace(0, len(ranked) - 1, _LEVELS).astype(int))]
+        grid = np.array(first.levels, dtype=object)[chosen]
+        panel = {"levels": [(level, None) for level in grid], "is_cut": False, "n_spanned": len(ranked)}
     elif isinstance(first, Number) and len(present):
         shifted = present[:, 0] * first.scale + first.mean
         values = first.median + (shifted if first.knee is None else first.knee * np.sinh(shifted))

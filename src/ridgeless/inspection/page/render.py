@@ -27,7 +27,7 @@ _LONGEST_NAME = 60
 
 
 @dataclass(frozen=True)
-class Names:
+class PageTitles:
     """What the page calls the model and its data."""
 
     model_file: str
@@ -36,7 +36,7 @@ class Names:
     release: str  # This release wrote the model's file.
 
 
-def render(model: Model, given: Evidence | None, names: Names) -> tuple[str, list[str]]:
+def render(model: Model, given: Evidence | None, names: PageTitles) -> tuple[str, list[str]]:
     """Return the page, and the notes that the terminal should show too."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
