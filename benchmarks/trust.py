@@ -73,7 +73,7 @@ def labels(options):
 
 def claimed_against_real(options):
     """A cell has the claimed error over the real one, and the coverage of 90% intervals."""
-    table = claims.compare(options.kinds, options.families, range(options.seeds), options.rows or 600)
+    table = claims.compare(options.kinds, options.families, range(options.seeds), options.rows or 400)
     print(table.round(3).to_string(), claims.as_markdown(table), sep="\n\n")
 
 

@@ -27,7 +27,8 @@ def only_local_fits_are_quick(monkeypatch):
     monkeypatch.setattr(automatic, "plan_local", lambda *arguments: replace(plan(*arguments), seconds=0))
 
 
-def test_no_settings_chooses_by_left_out_error_and_says_so(cli, table, tmp_path, only_local_fits_are_quick):
+@pytest.mark.usefixtures("only_local_fits_are_quick", "brief_searches")
+def test_no_settings_chooses_by_left_out_error_and_says_so(cli, table, tmp_path):
     result = json.loads(cli("fit", table, "--no-learn-features", "-o", tmp_path / "model", "--json")[1])
     assert result["compared"]["cells"] < result["compared"]["centers"] / 3
     assert (result["exact"], result["n_cells"]) == (False, load(tmp_path / "model").n_cells_)

@@ -162,7 +162,7 @@ MODELS = {
     "local": (ridgeless.LocalRegressor(ridgeless.KernelRegressor(ridge=0.1), cell_size=80), NUMBERS, "local fits", ""),
     "untuned": (ridgeless.KernelRegressor(), NUMBERS, "done for the report", "no intervals"),
     "untuned classes": (ridgeless.KernelClassifier(), CLASSES, "no probabilities", "mean score of 1"),
-    "gp": (ridgeless.GPRegressor(optimize=False, noise=0.01), NUMBERS, EVERYTHING, "no intervals"),
+    "gp": (ridgeless.GPRegressor(optimize=False, noise=0.01), NUMBERS, EVERYTHING, "intervals held"),
     "gp classes": (ridgeless.GPClassifier(optimize=False), CLASSES, "a probability of 1", "a probability of 1"),
     "targets": (ridgeless.KernelRegressorCV(**SETTLED), np.c_[NUMBERS, X[:, 0], 0 * CLASSES], "its 3 targets", ""),
     "labels": (ridgeless.KernelClassifierCV(**SETTLED), LABELS, "of the labels right", "for each label"),

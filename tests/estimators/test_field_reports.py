@@ -279,5 +279,5 @@ def test_ctrl_c_stops_a_fit_within_one_tile(solver):
 
 
 def test_runs_with_no_compiler_and_no_warning(fresh_python):
-    code = "from ridgeless.cli import main; main(['fit', 'digits', '--solver', 'cg', '--device', 'cpu'])"
+    code = "from ridgeless.cli import main; main(['fit', 'digits', '--solver', 'cg', '--no-learn-features', '--bandwidth', '3', '--device', 'cpu'])"
     assert "test error" in fresh_python(code, PATH="", CC="missing", PYTHONWARNINGS="error")

@@ -51,7 +51,7 @@ def corrected(case):
 
 CASES = {(release, name): case for release in RELEASES for name, case in cases_of(release).items()}
 # This file holds only the mean of two copies with different labels, so round-off chose the label that came back.
-for question in ("suspects", "explain()"):
+for question in ("suspects", "explain()", "explain(X)"):
     del CASES["ec098ee", "three_classes"]["answers"][question]
 CHECKPOINTS = {release: read_json(FILES / release / "checkpoints.json") for release in RELEASES}
 

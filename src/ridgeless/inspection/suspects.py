@@ -82,9 +82,8 @@ def _usual_errors(model: Model, data: TrainingRows, truth: Array, outputs: Array
         return surveyor.of_new(features_of(model, data, places), with_deviations=False)
 
     radius = surveyor.geometry.radius
-    scale = ErrorScale.fit(
-        where(sample), outputs[sample], truth[sample], data.weights[sample], data.rows[sample], radius
-    )
+    _, units = np.unique(outputs[sample], axis=0, return_inverse=True)  # Copies of a row have one prediction.
+    scale = ErrorScale.fit(where(sample), outputs[sample], truth[sample], data.weights[sample], units.ravel(), radius)
     parts = np.array_split(everyone, math.ceil(len(everyone) / MOST_ROWS))
     scales = [scale(where(part), outputs[part]) for part in parts]
     return ((np.concatenate(scales) + scale.units) / 2).clip(min=np.finfo(np.float64).tiny)

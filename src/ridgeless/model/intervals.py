@@ -104,7 +104,9 @@ class ErrorScale:
         )
         logs = np.zeros_like(errors)
         slopes = scale.slopes.copy()
-        has_enough_rows = (shares @ shares) * _FEWEST_ROWS <= 1 and units.max() >= _FOLDS
+        # Copies of a row have one prediction, and count as one row.
+        distinct = np.unique(predictions, axis=0, return_inverse=True)[1].ravel()
+        has_enough_rows = (np.bincount(distinct, shares) ** 2).sum() * _FEWEST_ROWS <= 1 and units.max() >= _FOLDS
         if has_enough_rows and len(mean_sizes) <= _MOST_TARGETS:
             for target in np.flatnonzero(mean_sizes > 0).tolist():
                 terms = scale._terms(where, predictions, target)

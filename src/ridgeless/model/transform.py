@@ -67,6 +67,13 @@ class Transform:
             (gradient,) = torch.autograd.grad(inverse(scores).sum(), scores)
         return gradient.numpy() * self.factor
 
+    def totalling(self, scores: Tensor, targets: Tensor, weights: Tensor) -> Self:
+        """Set the factor so that these scores give exactly their targets' total. Transforms are compared so."""
+        if self.name == "none":
+            return self
+        found = replace(self, factor=1.0).inverse(scores) + self.shift
+        return replace(self, factor=(weights @ (targets + self.shift) / (weights @ found)).item())
+
     def unbiased(self, scores: Tensor, targets: Tensor, weights: Tensor) -> Self:
         """Set the factor from these left-out scores, so that the model predicts the right total.
 

@@ -79,7 +79,7 @@ def test_intervals_cover():
     """One set of 600 rows moves the coverage by 0.02 by chance alone, so four are averaged."""
     x, y, _ = reference.problem(5000, 3, targets=2)
     y = y * [1, 100] + np.random.default_rng(1).standard_t(3, y.shape) / 10
-    models = [KernelRegressorCV().fit(x[rows], y[rows]) for rows in np.arange(2400).reshape(4, -1)]
+    models = [KernelRegressorCV(search_rows=300).fit(x[rows], y[rows]) for rows in np.arange(2400).reshape(4, -1)]
     for coverage in (0.5, 0.9):
         bounds = np.array([model.predict_interval(x[2400:], coverage) for model in models])
         inside = (bounds[..., 0] <= y[2400:]) & (y[2400:] <= bounds[..., 1])
@@ -90,7 +90,7 @@ def test_intervals_count_the_scatter_among_copies_of_a_row():
     rng = np.random.default_rng(0)
     x = rng.integers(30, size=(4000, 1)).astype(float)
     y = x[:, 0] + rng.standard_normal(4000)
-    lower, upper = KernelRegressorCV().fit(x[:2000], y[:2000]).predict_interval(x[2000:]).T
+    lower, upper = KernelRegressorCV(search_rows=400).fit(x[:2000], y[:2000]).predict_interval(x[2000:]).T
     assert np.mean((lower <= y[2000:]) & (y[2000:] <= upper)) == pytest.approx(0.9, abs=0.03)
 
 

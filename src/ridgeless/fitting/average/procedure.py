@@ -180,7 +180,7 @@ def _try(
     if len(transforms) > 1:
         losses = []
         for transform, own in zip(transforms, scores.split(1, 1), strict=True):
-            alone = judge.unbiased(Mixture(np.ones(1), [], transform), [own])
+            alone = Mixture(np.ones(1), [], transform.totalling(own, judge.truth, judge.weights))
             losses.append(float(judge.loss(alone, [own])))
         best = int(np.argmin(losses))
         function = function.column(best)
