@@ -10,7 +10,7 @@ from ridgeless import TableRegressor, load
 pytestmark = pytest.mark.filterwarnings("ignore:.*at the edge")
 
 
-@pytest.mark.parametrize("options", [(), ("--kernel", "laplace")])
+@pytest.mark.parametrize("options", [(), ("--no-learn-features",)])
 def test_a_trend_is_carried_on(options, fit_file):
     data = kinds.trend(np.random.default_rng(0), 1095)
     said = fit_file(data.train, "--time", "date", *options)

@@ -124,7 +124,7 @@ def test_independent_rows_have_no_relatives():
 def test_copies_give_each_other_no_mean_target(route, fit_file, monkeypatch):
     data = kinds.copies(np.random.default_rng(1), 400)
     if route == "python":
-        model = TableRegressor(target="y").fit(data.train, data.train.y)
+        model = TableRegressor(target="y", ignore=["id"]).fit(data.train, data.train.y)
     else:
         if route == "batches":
             monkeypatch.setattr(table_files.TableFile, "is_large", True)
@@ -141,6 +141,7 @@ def test_the_features_alone_keep_copies_together():
     np.testing.assert_array_equal(features[:200], features[200:])
 
 
+@pytest.mark.filterwarnings("ignore:.*far outside")
 def test_houses_that_are_listed_three_times_are_held_out_together(real_data, fit_file):
     houses = pd.read_parquet(real_data / "suite/house_sales.parquet").rename(columns={"target": "y"})
     houses = houses.sample(2400, random_state=0).filter(regex="^(?!date)")

@@ -22,7 +22,7 @@ def rare(n, strength, seed=0):
 
 
 def test_the_verdict_rests_on_log_loss_and_all_name_one_column(fit_file):
-    result = json.loads(fit_file(rare(1500, 3), "--json"))
+    result = json.JSONDecoder().raw_decode(fit_file(rare(1500, 3), "--json"))[0]
     model = load("model")
     page = sections(model.model_, None)
     assert page["scores"]["accuracy"] == page["scores"]["baseline"]

@@ -7,11 +7,12 @@ import numpy as np
 
 from ridgeless.model.expansion import Array
 
-_POWERS = (0.5, 1.0, 0.0)
+# The error should be in proportion to the deviation, so its power has a normal prior of this width around 1.
+_POWER_DEVIATION = 0.3
 # Beyond the left-out rows, the factor rises with this power until it is in proportion to the deviation.
 _CATCHING_UP = 3
 _RATES = (0.0, *np.geomspace(0.5, 64, 15).tolist())
-# The first candidate stands unless another beats it by this many standard errors.
+# A forecast's error grows only if that beats a constant by this many standard errors.
 _STANDARD_ERRORS = 1.0
 
 
@@ -43,17 +44,27 @@ class Spread:
         """Take the left-out errors' sizes, of shape (n, n_targets), in like units."""
         least, most = np.quantile(where.deviations, (0.01, 0.99)).tolist()
         spread = cls(max(least, 1e-6 * most), most) if most > 0 else cls()
-
-        def best(candidates: list[Self]) -> Self:
-            losses = np.array([interval_losses(errors, one(where), weights) for one in candidates])
-            winner = int((losses @ weights).argmin())
-            is_clear = beats(losses[0] - losses[winner], weights, units, _STANDARD_ERRORS)
-            return candidates[winner if is_clear else 0]
-
         reach = where.horizons.max()
-        if reach > 0:
-            return best([replace(spread, rate=rate / reach) for rate in _RATES])
-        return best([replace(spread, power=power) for power in _POWERS]) if most > 0 else spread
+        if reach == 0:
+            return replace(spread, power=spread._likeliest_power(where, errors, weights)) if most > 0 else spread
+        candidates = [replace(spread, rate=rate / reach) for rate in _RATES]
+        losses = np.array([interval_losses(errors, one(where), weights) for one in candidates])
+        best = int((losses @ weights).argmin())
+        return candidates[best if beats(losses[0] - losses[best], weights, units, _STANDARD_ERRORS) else 0]
+
+    def _likeliest_power(self, where: Whereabouts, errors: Array, shares: Array) -> float:
+        """Regress the errors' relative sizes on the deviations' logarithms."""
+        logs = np.log(where.deviations.clip(self.least, self.most))
+        logs -= shares @ logs
+        sizes = errors.mean(axis=1)
+        sizes = sizes.clip(max=np.quantile(sizes, 0.99))
+        if not np.ptp(sizes):
+            return 1.0
+        sizes = sizes / (shares @ sizes) - 1
+        precision = 1 / ((shares @ shares) * (shares @ sizes**2))
+        prior = _POWER_DEVIATION**-2
+        power = (prior + precision * shares @ (logs * sizes)) / (prior + precision * shares @ logs**2)
+        return float(np.clip(power, 0, 1))
 
     @property
     def follows_deviations(self) -> bool:
