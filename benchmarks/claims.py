@@ -42,10 +42,14 @@ def fit(family, data):
 
 
 def measure(kind, family, seed, rows):
-    """Return the claimed error over the real one, and the intervals' coverage. The error of classes is the log loss."""
-    data = KINDS[kind](np.random.default_rng(seed), rows)
     with warnings.catch_warnings(action="ignore"):
-        model, fresh = fit(family, data)
+        return _measure(kind, family, seed, rows)
+
+
+def _measure(kind, family, seed, rows):
+    """Return the claimed error, the real one, and the intervals' coverage. The error of classes is the log loss."""
+    data = KINDS[kind](np.random.default_rng(seed), rows)
+    model, fresh = fit(family, data)
     truth = data.fresh.y.to_numpy()
     validation = model.model_.validation  # A GPClassifier has none, so its claim is that of its report.
     score = validation.score if validation else left_out_evidence(model.model_).score(model.model_)

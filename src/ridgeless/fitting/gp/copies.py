@@ -17,9 +17,17 @@ _LEAST_SHARE_OF_NEAR_COPIES = 0.1
 
 
 def n_records(rows: Rows, holdout: Holdout) -> int:
-    """Count the distinct rows, and the further replicates at each."""
-    _, first = np.unique(np.c_[rows.group, holdout.units_of(rows)], axis=0, return_index=True)
-    return len(first)
+    """Count the separate observations: a set of copies or of relatives makes one."""
+    return len(np.unique(holdout.units_of(rows)))
+
+
+def without_relatives(training: Training, holdout: Holdout) -> Training:
+    """Keep the first example of each unit, with the weight of all."""
+    rows = training.rows
+    units = holdout.units_of(rows)
+    _, first = np.unique(units, return_index=True)
+    examples = replace(rows.among(first), weights=np.bincount(units, rows.examples.weights))
+    return Training.of(examples, training.settings)
 
 
 def with_each_record_once(training: Training, holdout: Holdout) -> Training:

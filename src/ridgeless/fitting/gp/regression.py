@@ -10,7 +10,7 @@ from torch import Tensor
 from ridgeless.engine.report import Plan
 from ridgeless.errors import InputError
 from ridgeless.fitting.gp.common import Learning, solve_process, with_covariance
-from ridgeless.fitting.gp.copies import n_records, neighbourhood, with_each_record_once
+from ridgeless.fitting.gp.copies import n_records, neighbourhood, with_each_record_once, without_relatives
 from ridgeless.fitting.gp.learner import Learner
 from ridgeless.fitting.gp.loss import Covariance, RegressionLoss
 from ridgeless.fitting.gp.rows import LikelihoodRows
@@ -43,14 +43,17 @@ def fit_gp_regression(training: Training, learning: Learning, noise: Array | Non
     with training.settings.context.computing(), status_line(training.settings.verbose) as show:
         kinship = holdout if holdout.by == "row" else Holdout.found(training)
         training = with_each_record_once(training, kinship) if learning.optimize else training
-        rows = LikelihoodRows(training, MOST_ROWS_IN_A_STEP)
-        loss = RegressionLoss(training, rows, skips_constants=learning.optimize)
+        loss = _loss(training, learning)
+        rows = loss.rows
         noises = loss.first_noises
         if noise is not None:
             noises = rows.tensor(np.broadcast_to(noise, n_targets)[loss.columns])
         covariance = Covariance(learning.first_kernel(training, rows), torch.ones_like(noises), noises)
         factors = torch.ones_like(noises)
-        if learning.optimize:
+        if learning.optimize and kinship.relatives:  # Otherwise the kernel would learn to look them up.
+            apart = _loss(without_relatives(training, kinship), learning)
+            covariance, factors = _learned(apart, covariance, learning, 0, len(apart.rows.order), show)
+        elif learning.optimize:
             n_replicates = n_records(training.rows, kinship) - len(rows.order)
             covariance, factors = _learned(loss, covariance, learning, n_replicates, len(training.rows.group), show)
         likelihood = learning.likelihood(loss.log_marginal(covariance), loss.rows.is_whole, loss.rows)
@@ -66,6 +69,10 @@ def fit_gp_regression(training: Training, learning: Learning, noise: Array | Non
     model = with_left_out_scores(model, training, holdout)
     # A process that was given in full keeps its exact mean, wherever that goes.
     return model if learning.optimize else replace(model, target=training.rows.examples.target)
+
+
+def _loss(training: Training, learning: Learning) -> RegressionLoss:
+    return RegressionLoss(training, LikelihoodRows(training, MOST_ROWS_IN_A_STEP), skips_constants=learning.optimize)
 
 
 def _plan(training: Training) -> Plan:
