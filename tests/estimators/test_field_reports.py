@@ -279,5 +279,6 @@ def test_ctrl_c_stops_a_fit_within_one_tile(solver):
 
 
 def test_runs_with_no_compiler_and_no_warning(fresh_python):
-    code = "from ridgeless.cli import main; main(['fit', 'digits', '--solver', 'cg', '--no-learn-features', '--bandwidth', '3', '--device', 'cpu'])"
+    line = "fit digits --solver cg --no-learn-features --bandwidth 3 --device cpu"
+    code = f"from ridgeless.cli import main; main({line.split()})"
     assert "test error" in fresh_python(code, PATH="", CC="missing", PYTHONWARNINGS="error")

@@ -46,13 +46,13 @@ class Spread:
         spread = cls(max(least, 1e-6 * most), most) if most > 0 else cls()
         reach = where.horizons.max()
         if reach == 0:
-            return replace(spread, power=spread._likeliest_power(where, errors, weights)) if most > 0 else spread
+            return replace(spread, power=spread.likeliest_power(where, errors, weights)) if most > 0 else spread
         candidates = [replace(spread, rate=rate / reach) for rate in _RATES]
         losses = np.array([interval_losses(errors, one(where), weights) for one in candidates])
         best = int((losses @ weights).argmin())
         return candidates[best if beats(losses[0] - losses[best], weights, units, _STANDARD_ERRORS) else 0]
 
-    def _likeliest_power(self, where: Whereabouts, errors: Array, shares: Array) -> float:
+    def likeliest_power(self, where: Whereabouts, errors: Array, shares: Array) -> float:
         """Regress the errors' relative sizes on the deviations' logarithms."""
         logs = np.log(where.deviations.clip(self.least, self.most))
         logs -= shares @ logs
