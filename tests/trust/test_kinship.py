@@ -183,3 +183,10 @@ def test_a_column_that_gives_the_target_away_is_named(classifies, fit_file, cli)
     assert "tax</bdi> all but gives the target" in Path("report.html").read_text(encoding="utf-8")
     assert "all but gives" not in fit_file(table, "--keep", "tax")
     assert "all but gives" not in fit_file(table.drop(columns="tax").sort_values("y").assign(shift="day"))
+
+
+def test_a_metric_that_has_seen_every_level_leaves_replicates_to_score():
+    data = kinds.categories(np.random.default_rng(5), 400)
+    model = TableRegressor(target="y", kernel="laplace").fit(data.train, data.train.y)
+    assert np.ptp(model.metric_) > 0
+    assert model.model_.validation.score.error == pytest.approx(0.2, rel=0.25)

@@ -8,7 +8,7 @@ from torch import Tensor
 from ridgeless.engine.solvers.terms import is_alone
 from ridgeless.fitting.selection.features import learn_metric
 from ridgeless.fitting.selection.grid import Grid
-from ridgeless.fitting.selection.samples import Split
+from ridgeless.fitting.selection.samples import Sample, Split
 from ridgeless.fitting.selection.search import best_ridges, search
 from ridgeless.fitting.selection.study import Candidate, Study
 from ridgeless.fitting.selection.validation import EXACT_ROWS, exact_residuals, held_out_errors, validate_on_more_rows
@@ -65,13 +65,13 @@ def select(
     importances = None
     if metrics:
         # For time-ordered data, the last split is the one with the most training rows.
-        learning = splits[-1].held_out(HELD_OUT_SHARE, _MAX_HELD_OUT_ROWS)
+        held_out = splits[-1].held_out(HELD_OUT_SHARE, _MAX_HELD_OUT_ROWS)
         learning_rows = study.dense_rows(int(LEARNING_ROWS_FACTOR * search_rows), n_targets)
-        learning = learning.at_most(learning_rows)
+        learning = held_out.at_most(learning_rows)
         enough = min(len(learning.train), len(learning.scored)) >= _MIN_LEARNING_ROWS
         best, importances = learn_metric(study, best, learning, grid, metrics if enough else [])
         if best.kernel.root is not None:
-            splits = _unseen(splits, learning.train.index)
+            splits = _unseen(splits, learning.train, first=len(held_out.scored))
             best = search(study, best, _at_most(splits, pilot_rows), grid)
             if has_pilot:
                 best = best_ridges(study, best, _at_most(splits, rows), grid).candidate
@@ -146,14 +146,15 @@ def _validate(
     return best, tests, errors.residuals
 
 
-def _unseen(splits: list[Split], seen: Tensor) -> list[Split]:
-    """Score the splits only on rows that were not among the points `seen` by a metric.
+def _unseen(splits: list[Split], seen: Sample, first: int) -> list[Split]:
+    """Score the splits only on rows that a metric has not `seen`. In leave-one-out, those begin at the place `first`.
 
     The last of the caller's splits stands as given: its test rows were kept from the metric, even if copies were not.
     """
     *earlier, last = splits
     if last.test is None:
-        return [Split(last.train.unseen_first(seen))]
-    hidden = [Split(split.train, split.scored.unseen_first(seen)) for split in earlier]
+        places = torch.arange(len(last.train), device="cpu") - first  # Replicates share a point, but not a place.
+        return [Split(last.train.unseen_first((places >= 0) & (places < len(seen))))]
+    hidden = [Split(one.train, one.scored.unseen_first(torch.isin(one.scored.index, seen.index))) for one in earlier]
     scorable = [split for split in hidden if split.scored.score_weights.any()]
     return [*scorable, last]

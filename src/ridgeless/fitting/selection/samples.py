@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import torch
 from torch import Tensor
 
 # A gain under this share of the loss never counts, however significant it is.
@@ -27,9 +26,8 @@ class Sample:
             self.index[rows], self.ids[rows], self.targets[rows], self.weights[rows], self.score_weights[rows]
         )
 
-    def unseen_first(self, seen: Tensor) -> "Sample":
-        """Stop scoring the points `seen`, and move them to the end."""
-        hidden = torch.isin(self.index, seen)
+    def unseen_first(self, hidden: Tensor) -> "Sample":
+        """Stop scoring the rows that the mask `hidden` marks, and move them to the end."""
         score_weights = self.score_weights * ~hidden.to(self.score_weights.device)
         order = hidden.argsort(stable=True)
         return replace(self, score_weights=score_weights)[order]
