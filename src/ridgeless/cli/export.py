@@ -53,7 +53,8 @@ def export(
             "columns": some(json.loads(metadata.get("feature_names", "[]"))),
             "outputs": _lines(outputs),
             "classes": some([*map(str, classes)]),
-            "holds": holds,
+            "privacy": f"The file holds {holds[0]}.",
+            "holds": holds[1:],
             "saved": f"{output}, {format_bytes(size)}",
         }
     )

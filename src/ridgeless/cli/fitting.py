@@ -62,9 +62,10 @@ def run_fit(
         model = _with_file_rows(job.fit(), data)
         result["fit_seconds"] = time.perf_counter() - started
         result |= _summary_of_fit(model, data, test_batches, output, options)
-        fields |= wording.of_fit(result) | {"saved": str(output or "no; -o MODEL saves the model")}
+        fields |= wording.of_fit(result)
         if output is not None:
             fields["holds"] = holdings(model)
+        fields["saved"] = str(output or "no; -o MODEL saves the model")
 
     if as_json:
         print_json(result)

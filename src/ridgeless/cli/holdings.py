@@ -43,7 +43,7 @@ def _rows(model: Model) -> str:
         near = f"{change.n_lone_centers:,} lie near single rows, as they stand for under {FEWEST_COMMON_ROWS}"
         return f"{count:,} centres, of which {change.n_kept_rows:,} are training rows and {near}"
     if model.exact or model.data is not None or isinstance(model.function, Blend):
-        return "all the training rows, so share it only with those who may see the data"
+        return "all the training rows. Share it only with those who may see the data"
     return f"{count:,} centres, each of which may be a training row"
 
 
