@@ -141,3 +141,9 @@ def test_heavy_tails_and_rare_kinds_of_row_are_no_slips(seed):
         (np.c_[x, is_castle], rng.lognormal(x[:, 0] + 4.6 * is_castle, 0.2)),
     ]:
         assert not KernelRegressorCV()._training(rows, y, None).rows.examples.slips
+
+
+def test_a_local_fits_intervals_hold_under_the_clouds(real_data):
+    seen, hidden = modis(real_data)
+    model = LocalRegressor().fit(*arrays(seen.sample(6000, random_state=0)))
+    assert covered(model, *arrays(hidden), 0.95).mean() >= 0.88

@@ -65,3 +65,15 @@ def test_wrong_labels_of_both_classes_come_first():
     suspects = KernelClassifierCV(bandwidths=3).fit(x, y).suspects()
     assert set(suspects.row[:4]) == set(wrong)
     assert (suspects.score > 0.5).sum() <= 6
+
+
+def test_among_classes_that_overlap_the_own_label_finds_more_than_the_margin():
+    rng = np.random.default_rng(0)
+    y = np.arange(1500) % 10
+    x = rng.normal(size=(10, 4))[y] + 0.7 * rng.normal(size=(1500, 4))
+    y[:100] = (y[:100] + rng.integers(1, 10, 100)) % 10
+    model = KernelClassifierCV(bandwidths=4, ridges=1).fit(x, y)
+    scores = model.left_out_predictions_
+    is_own = np.eye(10, dtype=bool)[y]
+    margins = scores[is_own] - np.where(is_own, -np.inf, scores).max(axis=1)
+    assert (model.suspects().row[:100] < 100).sum() > (margins.argsort()[:100] < 100).sum()
