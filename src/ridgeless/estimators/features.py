@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ridgeless.errors import InputError, warn
-from ridgeless.fitting.kinship.tables import kinship_of_cells, telling_cells
+from ridgeless.fitting.kinship.tables import as_numbers, kinship_of_cells, telling_cells
 from ridgeless.fitting.rows import plain_targets
 from ridgeless.model.target import Classes, Numbers, Target
 from ridgeless.tables.cells import Array
@@ -121,4 +121,5 @@ def _folds_of_kin(table: Table, y: Array, classes: bool) -> Folds | None:
     """Return folds that keep copies and relatives together, if there are any. The first target stands for all."""
     y = y.reshape(len(y), -1)[:, 0]
     target: Target = Classes(np.unique(y)) if classes else Numbers.of(y)
-    return folds_of_units(kinship_of_cells(telling_cells(table), y, np.ones(len(y)), target).units)
+    cells = telling_cells(table, as_numbers(table))
+    return folds_of_units(kinship_of_cells(cells, y, np.ones(len(y)), target).units)

@@ -117,9 +117,12 @@ class Holdout:
         parts = np.arange(len(numbers)).repeat(n_parts)
         return numbers[parts], self.stand_ins(rows)[first[parts]], targets[parts], (weights / n_parts)[parts]
 
+    def observation_of(self, rows: Rows) -> Array:
+        """Number the examples by observation. The copies and the relatives in a unit make one, and a group has many."""
+        return self.units_of(rows) if self.by == "row" else rows.group
+
     def n_observations(self, rows: Rows, places: Array) -> int:
-        units = self.units_of(rows) if self.by == "row" else rows.group
-        _, first = np.unique(units[places], return_index=True)
+        _, first = np.unique(self.observation_of(rows)[places], return_index=True)
         return int(self.counts(rows)[places[first]].sum())
 
     def notes(self, rows: Rows) -> list[str]:
@@ -138,10 +141,10 @@ class Holdout:
     def single(self, rows: Rows, rank: Array) -> Fold:
         """Return one fold, for a fit that can afford no more. `rank` is from `random_rank`."""
         if self.folds:
-            return self._joined(len(rows.group))
+            return self.joined(len(rows.group))
         return _stratified(rows, self.units_of(rows), rank[self.stand_ins(rows)])
 
-    def _joined(self, n_examples: int) -> Fold:
+    def joined(self, n_examples: int) -> Fold:
         """Make one fold of the last few. Rows that all train on share no group with their test rows, and lie before."""
         enough = min(_ENOUGH_HELD_OUT * n_examples, _MOST_HELD_OUT)
         train, test = self.folds[-1]

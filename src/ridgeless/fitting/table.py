@@ -53,9 +53,10 @@ class Survey:
         slips = Slips.find(weighted_cells.to_numpy(), y, places) if seeks_slips else None
         y = y if slips is None else slips.corrected(y)
         giveaways = find_giveaways(features, weighted_cells, y[places], target.classifies)
+        telling = telling_cells(features, cells)
         if isinstance(table, LargeTable):
-            return cls(y, kept, slips, kinship_of_large(table, telling_cells(features), y, target), giveaways)
-        return cls(y, kept, slips, kinship_of_cells(telling_cells(features), y, weights, target), giveaways)
+            return cls(y, kept, slips, kinship_of_large(table, telling, y, target), giveaways)
+        return cls(y, kept, slips, kinship_of_cells(telling, y, weights, target), giveaways)
 
     @property
     def units(self) -> Array:

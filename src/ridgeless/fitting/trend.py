@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ridgeless.fitting.holdout import Holdout, random_rank
+from ridgeless.engine.solvers.terms import Sloped
+from ridgeless.fitting.holdout import Holdout
 from ridgeless.fitting.settings import Search
 from ridgeless.fitting.training import Training
 from ridgeless.fitting.tuning import tuned_scores
@@ -25,7 +26,7 @@ def with_trend_if_better(training: Training, holdout: Holdout) -> Training:
     if holdout.timeline is None or rows.examples.target.classifies:
         return training
     clock = holdout.timeline.clock(rows)
-    past, future = holdout.single(rows, random_rank(rows.x, np.random.default_rng(0)))
+    past, future = holdout.joined(len(rows.group))
     past = at_most(past, _PAST_ROWS)
     if clock is None or len(np.unique(holdout.timeline.times[past])) < _FEWEST_PAST_TIMES:
         return training
@@ -33,7 +34,7 @@ def with_trend_if_better(training: Training, holdout: Holdout) -> Training:
     fitted, tested = np.split(np.arange(len(examples.weights)), [len(past)])
     split = Holdout("splitter", [(fitted, tested)])
 
-    def error(linear: bool | tuple[int, ...]) -> float:
+    def error(linear: Sloped) -> float:
         sample = Training.of(examples, replace(training.settings.plain(), linear=linear))
         with warnings.catch_warnings(action="ignore"):  # They would be about a fit that the user never sees.
             scores = tuned_scores(sample, _SEARCH, split)

@@ -71,7 +71,8 @@ def _with_intervals(model: Model, rows: Rows, holdout: Holdout) -> Model:
         return replace(model, validation=replace(validation, error_scale=scale))
 
     units = holdout.units_of(rows)
-    noise = float(np.median(model.function.equations.ridges) / np.median(_observation_weights(rows, holdout)))
+    observation_weights = np.bincount(holdout.observation_of(rows), examples.weights)
+    noise = float(np.median(model.function.equations.ridges) / np.median(observation_weights))
     validation = replace(validation, noise=noise, clock=_clock(rows, holdout))
     surveyor = replace(model, validation=validation).surveyor()
     sample = at_most(known, MOST_ROWS)
@@ -87,12 +88,6 @@ def _with_intervals(model: Model, rows: Rows, holdout: Holdout) -> Model:
     targets = examples.targets[sample]
     scale = ErrorScale.fit(where, scores[sample], targets, examples.weights[sample], units[sample], radius)
     return replace(model, validation=replace(validation, error_scale=scale))
-
-
-def _observation_weights(rows: Rows, holdout: Holdout) -> Array:
-    """The copies and the relatives in a unit make one observation between them. A group has many."""
-    units = holdout.units_of(rows) if holdout.by == "row" else rows.group
-    return np.bincount(units, rows.examples.weights)
 
 
 def _clock(rows: Rows, holdout: Holdout) -> Clock | None:

@@ -23,9 +23,8 @@ def as_numbers(table: Table) -> pd.DataFrame:
     return pd.DataFrame({name: _numbers(column) for name, column in table.items()})
 
 
-def telling_cells(table: Table) -> pd.DataFrame:
-    """Return the cells `as_numbers`, without the columns that only tell the rows apart."""
-    cells = as_numbers(table)
+def telling_cells(table: Table, cells: pd.DataFrame) -> pd.DataFrame:
+    """Take the table's cells `as_numbers`, and leave out the columns that only tell the rows apart."""
     telling = [name for name, column in table.items() if not _is_serial(column, cells[name].to_numpy())]
     return cells[telling] if telling else cells
 

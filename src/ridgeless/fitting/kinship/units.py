@@ -51,7 +51,7 @@ def find_kinship(rows: Rows, points: Points, kernel: ScaledKernel, names: Any = 
     units = sets[rows.group]
     if replicated.any():
         units = np.where(replicated, n + _records(rows), units)
-    return Kinship(np.unique(units, return_inverse=True)[1], description, is_tight)
+    return Kinship(_numbered(units), description, is_tight)
 
 
 def _relatives(rows: Rows, points: Points, kernel: ScaledKernel, names: Any) -> tuple[Array, str, bool]:
