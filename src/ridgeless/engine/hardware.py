@@ -37,6 +37,7 @@ class Hardware:
     float64_slowdown: float
     bandwidth: float  # This is the rate, in bytes a second, at which a product reads a stored tile.
     call_seconds: float  # This is the fixed cost of one operation on a tile.
+    touch_rate: float = math.inf  # This is the rate, in bytes a second, at which the system hands out new memory.
 
     @classmethod
     def of(cls, device: torch.device) -> "Hardware":
@@ -53,6 +54,7 @@ class Hardware:
             float64_slowdown=3 if HAS_AVX512 else 2.2,
             bandwidth=bandwidth_per_core * min(cores, 8),
             call_seconds=3e-5,
+            touch_rate=1e9 * min(cores, 8),
         )
 
 

@@ -4,12 +4,14 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product, zip_longest
+from itertools import product
 from typing import Any
 
 import torch
 
 from ridgeless.engine.context import Context
+from ridgeless.engine.linalg import jit
+from ridgeless.engine.linalg.tile_products import is_compiled
 from ridgeless.engine.linalg.tiles import SMALLEST_TILE
 from ridgeless.engine.operators.costs import Layout, Shape, Workload, scratch_bytes
 from ridgeless.engine.report import Plan
@@ -93,8 +95,9 @@ def plan_fit(shape: Shape, context: Context, solver: Solver | None, dtype: torch
     else:
         chain = _fallbacks(sorted(options, key=lambda option: option.cost.seconds))
         reason = "the quickest that fits"
-    if chain[0].work.layout.rounded:  # Where the rounded rows are too far off, the whole ones take over.
-        chain.insert(1, chain[0].with_layout(rounded=False))
+    if chain[0].work.layout.rounded:  # Where 16 bits are too few, 32 take over.
+        unrounded = _quickest(shape, context, solvers[-1], torch.float32, may_round=False)
+        chain[1:1] = [unrounded] if unrounded else []
     reason += f", with {format_bytes(context.memory)} to use"
     if context.group.size > 1:
         reason += f" in each of {context.group.size} processes"
@@ -141,13 +144,17 @@ def _is_small(shape: Shape) -> bool:
 def _with_hand_overs(chain: list[Attempt], reason: str) -> list[Attempt]:
     """Give each attempt its reason and its patience, and allow jitter to the last alone."""
     attempts = []
-    for attempt, successor in zip_longest(chain, chain[1:]):
+    for position, attempt in enumerate(chain, 1):
+        successors = chain[position:]
         patience = attempt.patience
-        if successor and successor.solver.direct and attempt.cost.pass_seconds:
-            patience = successor.cost.seconds / attempt.cost.pass_seconds
-        linked = attempt.with_layout(allow_jitter=successor is None)
-        attempts.append(replace(linked, reason=reason, patience=patience))
-        reason = f"{attempt.plan.solver} in {attempt.plan.dtype} fell short"
+        rival = next((other for other in successors[: 1 + attempt.work.layout.rounded] if other.solver.direct), None)
+        if rival and attempt.cost.pass_seconds:
+            patience = rival.cost.seconds / attempt.cost.pass_seconds
+        linked = attempt.with_layout(allow_jitter=not successors)
+        is_in_16_bits = attempt.work.layout.rounded
+        noted = f"{reason}; passes in 16 bits" if is_in_16_bits else reason
+        attempts.append(replace(linked, reason=noted, patience=patience))
+        reason = f"{attempt.plan.solver} in {'16 bits' if is_in_16_bits else attempt.plan.dtype} fell short"
     return attempts
 
 
@@ -166,16 +173,30 @@ def _fallbacks(ranked: list[Attempt]) -> list[Attempt]:
     return chain
 
 
-def _quickest(shape: Shape, context: Context, solver: Solver, dtype: torch.dtype) -> Attempt | None:
+def _quickest(
+    shape: Shape, context: Context, solver: Solver, dtype: torch.dtype, may_round: bool = True
+) -> Attempt | None:
     """Return the quickest of the attempts with the largest tile that fits."""
-    may_round = solver.restarts and not solver.direct and shape.features >= _FEWEST_FEATURES_TO_ROUND
     for attempts in _bare_attempts(shape, context, solver, dtype):
-        options = [option for bare in attempts if bare.fits for option in _spend(bare)]
         if may_round:
-            options += [option.with_layout(rounded=True) for option in options if option.work.layout.fused_on_gpu]
+            attempts += [bare.with_layout(rounded=True) for bare in attempts if _suits_rounding(bare)]
+        options = [option for bare in attempts if bare.fits for option in _spend(bare)]
         if options:
             return min(options, key=lambda option: option.cost.seconds)
     return None
+
+
+def _suits_rounding(attempt: Attempt) -> bool:
+    """Say whether passes may see 16 bits. The solver must be able to go on with more, if those are too few."""
+    shape = attempt.work.shape
+    layout = attempt.work.layout
+    if attempt.solver.direct or not attempt.solver.restarts or layout.dtype != torch.float32:
+        return False
+    if attempt.work.context.device.type == "cuda":
+        return layout.fused_on_gpu and shape.features >= _FEWEST_FEATURES_TO_ROUND
+    # The entries of a stationary kernel are bounded, so no few rows can hide most of the rounding from an audit.
+    has_loops = shape.rows >= jit.FEWEST_ROWS and is_compiled(layout.tile, columns=1)
+    return has_loops and shape.kernel.is_stationary()
 
 
 def _spend(bare: Attempt) -> list[Attempt]:

@@ -9,7 +9,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ridgeless.engine.backends.dispatch import fuses_on_gpu
+from ridgeless.engine.backends.dispatch import fuses_on_gpu, integer_costs
 from ridgeless.engine.backends.points import Points
 from ridgeless.engine.context import Context
 from ridgeless.engine.hardware import is_out_of_memory
@@ -88,7 +88,9 @@ class Problem:
     def shape_on(self, context: Context) -> Shape:
         """Say which products will run. Processes share a product rightly only if all fuse it, or none."""
         fuses = len(self.points) >= _FEWEST_ROWS_TO_FUSE and fuses_on_gpu(self.kernel, self.points)
-        return replace(self.shape, fuses_on_gpu=all(context.group.gather(fuses)))
+        fuses_everywhere = all(context.group.gather(fuses))
+        exact, rounded = context.group.agree(integer_costs(self.kernel, self.points))
+        return replace(self.shape, fuses_on_gpu=fuses_everywhere, exact_integer_cost=exact, rounded_integer_cost=rounded)
 
     def plan(self, context: Context, solver: Solver | None = None, dtype: torch.dtype | None = None) -> list[Attempt]:
         return plan_fit(self.shape_on(context), context, solver, dtype)

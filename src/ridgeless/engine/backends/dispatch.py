@@ -8,7 +8,7 @@ from importlib import import_module
 import torch
 from torch import Tensor
 
-from ridgeless.engine.backends import low_dimensional, tiled
+from ridgeless.engine.backends import integer, low_dimensional, tiled
 from ridgeless.engine.backends.integer import IntegerRows
 from ridgeless.engine.backends.points import Points
 from ridgeless.engine.hardware import is_out_of_memory
@@ -50,14 +50,30 @@ def fuses_on_gpu(kernel: ScaledKernel, points: Points) -> bool:
     return _trusted[key]
 
 
-def hold(kernel: ScaledKernel, points: Points, tile: int) -> Points:
+def hold(kernel: ScaledKernel, points: Points, tile: int, may_round: bool = False) -> Points:
     """Convert the points once, into the form from which tiles come quickest."""
-    scale = kernel.common_scale()
     source = points.source
-    suits_integers = points.device.type == "cpu" and points.dtype == torch.float32 and len(points) >= jit.FEWEST_ROWS
-    if suits_integers and scale and isinstance(source, Tensor) and kernel.program:
-        points = replace(points, integers=IntegerRows.of(source, points.index, scale, tile))
-    return points.held(kernel, tile)
+    if points.dtype != torch.float32 or not _suits_integers(kernel, points) or not isinstance(source, Tensor):
+        return points.held(kernel, tile)
+    scale = kernel.common_scale()
+    integers = IntegerRows.on_grid(source, points.index, scale) if scale else None
+    if integers is None and may_round:
+        width = points[:1].load(kernel).shape[1]
+        integers = IntegerRows.rounded(lambda rows: points[rows].load(kernel), len(points), width)
+    return replace(points, integers=integers).held(kernel, tile)
+
+
+def integer_costs(kernel: ScaledKernel, points: Points) -> tuple[float | None, float | None]:
+    """Return the time of the held points' inner products as a share of float32's, when exact and when rounded."""
+    if not (_suits_integers(kernel, points) and isinstance(points.source, Tensor)):
+        return None, None
+    scale = kernel.common_scale()
+    exact = integer.exact_cost(points.source, scale) if scale else None
+    return exact, exact or integer.rounded_cost(points.width)
+
+
+def _suits_integers(kernel: ScaledKernel, points: Points) -> bool:
+    return points.device.type == "cpu" and len(points) >= jit.FEWEST_ROWS and kernel.program is not None
 
 
 def tile(kernel: ScaledKernel, x: Points, z: Points, offset: float = 0.0, out: Tensor | None = None) -> Tensor:

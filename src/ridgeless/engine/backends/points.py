@@ -66,6 +66,10 @@ class Points:
         return isinstance(self.source, SparseRows) and self.centre is None
 
     @property
+    def is_rounded(self) -> bool:
+        return self.rounded or (self.integers is not None and not self.integers.exact)
+
+    @property
     def width(self) -> int:
         """The number of columns, or of as many dense ones as cost about what a sparse row does."""
         if isinstance(self.source, SparseRows) and self.centre is None:

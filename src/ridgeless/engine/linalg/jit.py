@@ -4,6 +4,7 @@ A loop is written with `Code`, and takes whole numbers and addresses. A job is i
 """
 
 import ctypes
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -29,6 +30,25 @@ _PREFETCH_FLAGS = (0, 2, 1)
 KEPT_LOOPS = 32
 # A loop over tiles takes a tenth of a second to compile, which a matrix of fewer rows does not win back.
 FEWEST_ROWS = 6000
+
+
+class Processor(NamedTuple):
+    """What code is compiled for, in LLVM's words."""
+
+    triple: str
+    name: str
+    features: str
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+
+@cache
+def host() -> Processor:
+    features = binding.get_host_cpu_features()
+    if torch.cpu.get_capabilities().get("dot"):  # LLVM does not detect all that an ARM processor has.
+        features["dotprod"] = True
+    return Processor(binding.get_process_triple(), binding.get_host_cpu_name(), features.flatten())
 
 
 class Loop(NamedTuple):
@@ -79,6 +99,17 @@ class Register:
         """Convert each lane."""
         return self.code.emit(conversion, self.raw, ir.VectorType(element, self.type.count))
 
+    def viewed_as(self, element: Any) -> "Register":
+        """Read the same bits as whole numbers of any width."""
+        bits = self.type.count * getattr(self.type.element, "width", 32)
+        return self.code.emit("bitcast", self.raw, ir.VectorType(element, bits // element.width))
+
+    def at_most(self, other: "Register") -> "Register":
+        return self.code.select("<", other, self, other, self)
+
+    def at_least(self, other: "Register") -> "Register":
+        return self.code.select(">", other, self, other, self)
+
     def pick(self, lanes: Sequence[int]) -> "Register":
         mask = ir.VectorType(INT32, len(lanes))(list(lanes))
         return self.code.emit("shuffle_vector", self.raw, self.raw, mask)
@@ -89,14 +120,14 @@ class Register:
         in_first_lane = self.code.emit("insert_element", zeros, self.raw, INDEX(0))
         return in_first_lane.pick([0] * lanes)
 
-    def sum(self) -> "Register":
-        """Add up the lanes, by halves."""
+    def fold(self, combine: Callable[["Register", "Register"], "Register"] = operator.add) -> "Register":
+        """Combine the lanes into one number, by halves."""
         half = self.type.count // 2
         if half == 0:
             return self.code.emit("extract_element", self.raw, INDEX(0))
         low = self.pick(range(half))
         high = self.pick(range(half, 2 * half))
-        return (low + high).sum()
+        return combine(low, high).fold(combine)
 
     def sqrt(self) -> "Register":
         name = f"llvm.sqrt.v{self.type.count}{self.type.element.intrinsic_name}"
@@ -106,12 +137,15 @@ class Register:
         """Load the number at this address, or a vector if `lanes` is given."""
         return self.code.emit("load", self._pointer(lanes), align=2)
 
+    def load_index(self) -> "Register":
+        return self.code.emit("zext", self.load().raw, INDEX)
+
     def store(self, value: "Register") -> None:
         lanes = getattr(value.type, "count", 0)
         self.code.builder.store(value.raw, self._pointer(lanes), align=2)
 
     def _pointer(self, lanes: int) -> Any:
-        element = getattr(self.type.pointee, "element", self.type.pointee)
+        element = self.type.pointee
         pointee = ir.VectorType(element, lanes) if lanes else element
         return self.code.builder.bitcast(self.raw, pointee.as_pointer())
 
@@ -143,11 +177,16 @@ class Code:
 
     def variable(self, element: Any, lanes: int) -> "Variable":
         """Declare a vector that starts at zero each time that this point is reached."""
-        vector = ir.VectorType(element, lanes)
-        with self.builder.goto_entry_block():
-            address = self.emit("alloca", vector)
-        address.store(Register(self, vector(None)))
+        address = self.array(element, lanes)
+        address.store(Register(self, ir.VectorType(element, lanes)(None)))
         return Variable(address, lanes)
+
+    def array(self, element: Any, count: int) -> Register:
+        """Return the address of room on the stack."""
+        with self.builder.goto_entry_block():
+            address = self.emit("alloca", ir.ArrayType(element, count))
+            address.raw.align = 64
+            return self.emit("bitcast", address.raw, element.as_pointer())
 
     @contextmanager
     def loop(self, stop: Register | int, step: int = 1) -> Iterator[Register]:
@@ -179,19 +218,22 @@ class Code:
         self.intrinsic("llvm.prefetch.p0", ir.VoidType(), address, *flags)
 
     def compile(self) -> Loop:
-        self.builder.ret_void()
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
-        target = binding.Target.from_triple(binding.get_process_triple())
-        features = binding.get_host_cpu_features().flatten()
-        machine = target.create_target_machine(cpu=binding.get_host_cpu_name(), features=features, opt=3, jit=True)
+        engine = binding.create_mcjit_compiler(*self.optimised(host()))
+        engine.finalize_object()
+        return Loop(engine.get_function_address("loop"), engine)
+
+    def optimised(self, processor: Processor) -> tuple[Any, Any]:
+        """End the function, and return its module together with the machine that can emit it."""
+        self.builder.ret_void()
+        target = binding.Target.from_triple(processor.triple)
+        machine = target.create_target_machine(cpu=processor.name, features=processor.features, opt=3, jit=True)
         parsed = binding.parse_assembly(str(self.function.module))
         tuning = binding.create_pipeline_tuning_options(speed_level=2)
         passes = binding.create_pass_builder(machine, tuning)
         passes.getModulePassManager().run(parsed, passes)
-        engine = binding.create_mcjit_compiler(parsed, machine)
-        engine.finalize_object()
-        return Loop(engine.get_function_address("loop"), engine)
+        return parsed, machine
 
 
 @dataclass(frozen=True)
@@ -202,18 +244,26 @@ class Variable:
     def get(self) -> Register:
         return self.address.load(self.lanes)
 
+    def set(self, value: Register) -> None:
+        self.address.store(value)
+
     def add(self, value: Register) -> None:
-        self.address.store(self.get() + value)
+        self.set(self.get() + value)
 
 
-def row_addresses(array: torch.Tensor, step: int = 1) -> NDArray[np.int64]:
-    """Return the address of every `step`th row."""
-    return array.data_ptr() + array.stride(0) * array.itemsize * np.arange(0, len(array), step, dtype=np.int64)
+def row_addresses(array: torch.Tensor, rows: NDArray[np.int64] | None = None) -> NDArray[np.int64]:
+    """Return the addresses of these rows, or of all."""
+    if rows is None:
+        rows = np.arange(len(array))
+    return array.data_ptr() + array.stride(0) * array.itemsize * rows
 
 
 def run_each(*fields: int | NDArray[np.int64]) -> None:
     """Run a job for each entry of the arrays. A plain number is the same in all."""
-    run(np.column_stack(np.broadcast_arrays(*fields)))
+    jobs = np.empty((np.broadcast(*fields).size, len(fields)), np.int64)
+    for position, field in enumerate(fields):
+        jobs[:, position] = field
+    run(jobs)
 
 
 def run(jobs: Sequence[Sequence[int]] | NDArray[np.int64]) -> None:

@@ -17,6 +17,8 @@ _TILED_ENTRY_FLOPS = 150
 _FUSED_ENTRY_FLOPS = 50
 # This compares three float16 products on tensor cores with one in float32.
 _TENSOR_CORE_SPEEDUP = 5
+# With a rough kernel, K in 16 bits leaves a residual of about this times the root of the rows.
+_ROUNDING_EACH_ROOT_ROW = 1.2e-6
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,9 @@ class Shape:
     interpolates: bool
     tol: float
     fuses_on_gpu: bool = False
+    # If the rows can be held as whole numbers, as they are or rounded, their products take this share of the time.
+    exact_integer_cost: float | None = None
+    rounded_integer_cost: float | None = None
 
     @property
     def digits(self) -> float:
@@ -47,8 +52,13 @@ class Layout:
     keep_strip: bool = False  # A sweep keeps one row of unstored tiles, and does not compute each twice.
     stored: int = 0  # This counts the leading columns of K's triangle that are kept.
     fused_on_gpu: bool = False  # Products with what is not stored form no tiles.
-    rounded: bool = False  # Passes see the rows rounded to float16, and only a verification sees them whole.
+    rounded: bool = False  # Passes see the rows in 16 bits, and on a CPU what is stored. A verification sees all.
     allow_jitter: bool = True  # Jitter is the last resort, once no layout of higher precision is left.
+
+    @property
+    def fixed_point(self) -> bool:
+        """Whether stored tiles have 16 bits."""
+        return self.rounded and not self.fused_on_gpu
 
 
 @dataclass(frozen=True)
@@ -77,28 +87,36 @@ class Workload:
         n = self.shape.rows
         tile = self.tile
         layout = self.layout
-        entries = self.share(triangle_entries(n, tile, layout.stored), math.ceil(layout.stored / tile))
-        if layout.hold_points:
-            entries += n * self.shape.features
+        entries = 0
+        if layout.hold_points:  # As whole numbers they are held twice, with lists of their words.
+            features = self.shape.features
+            entries += n * (features + features // 16 + 8)
         if layout.keep_strip:
             strip_width = n - layout.stored + -n % tile
             entries += self.share(strip_width * tile, 1)
         vectors = 8 * n * (VECTORS * self.shape.columns + 8)
         scratch = scratch_bytes(max(tile, 2), self.shape.features, self.context.device)
-        return layout.dtype.itemsize * entries + vectors + scratch
+        return self._stored_bytes + layout.dtype.itemsize * entries + vectors + scratch
 
     @property
     def seconds(self) -> float:
         """The time to store K, and to refine. Each float64 residual lets a float32 solve gain about four digits."""
         refinements = math.ceil(self.shape.digits / 4) - 1 if self.layout.dtype == torch.float32 else 0
-        storing = self._stored_share * self.build_seconds / self.context.group.size
-        return refinements * self.check_seconds + storing
+        seconds = refinements * self.check_seconds
+        if self.layout.fixed_point and not refinements and not self._rounding_is_harmless:
+            seconds += replace(self, layout=replace(self.layout, rounded=False, stored=0)).pass_seconds()
+        seconds += self._stored_share * self.build_seconds / self.context.group.size
+        return seconds + self._stored_bytes / self.context.hardware.touch_rate
 
     @property
     def build_seconds(self) -> float:
         """The time to compute one triangle of K."""
         n = self.shape.rows
-        arithmetic = n * n * (self.shape.features + _TILED_ENTRY_FLOPS / 2) / self.rate
+        integer_cost = self.shape.rounded_integer_cost if self.layout.rounded else self.shape.exact_integer_cost
+        flops = self.shape.features + _TILED_ENTRY_FLOPS / 2
+        if integer_cost and self.layout.hold_points and self.layout.dtype == torch.float32:
+            flops = integer_cost * self.shape.features + _TILED_ENTRY_FLOPS / 2
+        arithmetic = n * n * flops / self.rate
         calls = 5 * (n / self.layout.tile) ** 2 * self.context.hardware.call_seconds
         return arithmetic + calls
 
@@ -119,7 +137,7 @@ class Workload:
     def pass_seconds(self, builds: int = 1) -> float:
         """Estimate the time for one pass over K, which computes each tile that is not stored `builds` times."""
         shape = self.shape
-        read = self.read_seconds(self.shape.rows)
+        read = self.read_seconds(self.shape.rows, self._stored_itemsize)
         if self.is_fused:
             distance_flops = 2.0 * shape.features
             if self.context.device.type == "cuda":
@@ -131,10 +149,11 @@ class Workload:
             streamed = read + builds * self.build_seconds
         return (self._stored_share * read + (1 - self._stored_share) * streamed) / self.context.group.size
 
-    def read_seconds(self, size: int) -> float:
-        """Estimate the time to multiply by a stored matrix of size × size."""
+    def read_seconds(self, size: int, itemsize: int | None = None) -> float:
+        """Estimate the time to multiply by a stored matrix of size × size, by default in the working precision."""
         hardware = self.context.hardware
-        per_entry = max(self.layout.dtype.itemsize / hardware.bandwidth, 4 * self.shape.columns / self.rate)
+        itemsize = itemsize or self.layout.dtype.itemsize
+        per_entry = max(itemsize / hardware.bandwidth, 4 * self.shape.columns / self.rate)
         calls = (size / self.layout.tile) ** 2 * hardware.call_seconds
         return size * size * per_entry + calls
 
@@ -144,6 +163,28 @@ class Workload:
         if processes == 1:
             return entries
         return entries // processes + rows_of_tiles * self.tile**2
+
+    @property
+    def _rounding_is_harmless(self) -> bool:
+        """Guess whether what 16 bits leave is well within the tolerance, so that no pass needs all the digits."""
+        shape = self.shape
+        is_benign = shape.kernel.matern_order() < 1 or not shape.interpolates
+        return is_benign and _ROUNDING_EACH_ROOT_ROW * math.sqrt(shape.rows) < shape.tol / 2
+
+    @property
+    def _stored_itemsize(self) -> int:
+        return 2 if self.layout.fixed_point else self.layout.dtype.itemsize
+
+    @property
+    def _stored_bytes(self) -> int:
+        n = self.shape.rows
+        tile = self.tile
+        columns = self.layout.stored
+        if self.layout.fixed_point:  # Each tile is a full square, and each of its rows has two floats more.
+            entries = triangle_entries(n + -n % tile, tile, columns + -columns % tile) // tile * (tile + 4)
+        else:
+            entries = triangle_entries(n, tile, columns)
+        return self._stored_itemsize * self.share(entries, math.ceil(columns / tile))
 
     @property
     def _stored_share(self) -> float:

@@ -1,7 +1,8 @@
 """The matrix of a fit's equations."""
 
 import copy
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import torch
@@ -12,8 +13,9 @@ from ridgeless.engine.backends.points import Points
 from ridgeless.engine.backends.tiled import typical_entry
 from ridgeless.engine.context import Context
 from ridgeless.engine.linalg import jit
-from ridgeless.engine.linalg.tile_products import PlacedTile, add_products
-from ridgeless.engine.linalg.tiles import allocate_triangle
+from ridgeless.engine.linalg.fixed_point import FixedTile
+from ridgeless.engine.linalg.tile_products import PlacedTile, Tile, add_products
+from ridgeless.engine.linalg.tiles import allocate, allocate_fixed_triangle, allocate_triangle
 from ridgeless.engine.operators.base import Operator
 from ridgeless.engine.operators.costs import Layout
 from ridgeless.kernels.scaled import ScaledKernel
@@ -30,8 +32,8 @@ class SymmetricOperator(Operator):
 
     def __init__(self, kernel: ScaledKernel, points: Points, layout: Layout, context: Context) -> None:
         tile = layout.tile
-        working = replace(points, dtype=layout.dtype, rounded=layout.rounded)
-        held = dispatch.hold(kernel, working, tile) if layout.hold_points else working
+        working = replace(points, dtype=layout.dtype, rounded=layout.rounded and layout.fused_on_gpu)
+        held = dispatch.hold(kernel, working, tile, layout.rounded) if layout.hold_points else working
         super().__init__(kernel, held, held, tile)
         self.layout = layout
         self.context = context
@@ -41,11 +43,9 @@ class SymmetricOperator(Operator):
         sample = working[: min(tile, 256)].load(kernel)
         offset = float(typical_entry(kernel.tile(sample, sample)).mean())
         self.offset = self.group.agree(offset)
-        self._tiles = allocate_triangle(len(self), tile, layout.stored, self.dtype, self.device, self._owns)
-        for (row, col), storage in self._tiles.items():
-            self.compute(held[row : row + tile], slice(col, col + tile), storage)
+        self._tiles = self._store_fixed() if layout.fixed_point else self._store()
         self._stores_all = layout.stored == len(self) and self.group.size == 1
-        if self._stores_all:  # No pass needs the held points again.
+        if self._stores_all and not layout.rounded:  # No pass needs the held points again.
             self.x = self.z = working
 
     def plus_ridge(self, ridge: Tensor) -> "SymmetricOperator":
@@ -59,9 +59,13 @@ class SymmetricOperator(Operator):
         return self if self.dtype == torch.float64 else self._streamed(Layout(torch.float64, self.tile))
 
     def unrounded(self) -> "SymmetricOperator":
-        """Return A in the working precision, with all the digits of its rows."""
-        layout = Layout(self.dtype, self.tile, fused_on_gpu=self.layout.fused_on_gpu)
-        return self._streamed(layout) if self.layout.rounded else self
+        """Return A in the working precision, with all the digits of its rows and its entries."""
+        if not self.layout.rounded:
+            return self
+        streamed = self._streamed(Layout(self.dtype, self.tile, fused_on_gpu=self.layout.fused_on_gpu))
+        if not self.x.is_rounded:
+            streamed.x = streamed.z = self.x
+        return streamed
 
     def matmul(self, v: Tensor, rows: slice | None = None, cols: slice | None = None) -> Tensor:
         """Return A @ v in float64, or A[rows, cols] @ v for slices that begin and end on the borders of tiles."""
@@ -73,7 +77,7 @@ class SymmetricOperator(Operator):
         cols = _clipped(cols, len(self))
         stored = self.stored_tile(rows, cols)
         if stored is not None and stored.shape == (length(rows), length(cols)):
-            block = stored + self.offset
+            block = stored.values().add_(self.offset) if isinstance(stored, FixedTile) else stored + self.offset
         else:
             block = super().block(rows, cols)
         diagonal = _overlap(rows, cols)
@@ -133,7 +137,7 @@ class SymmetricOperator(Operator):
         """Say whether any process of the group stores this tile."""
         return min(rows.start, cols.start) < self.layout.stored
 
-    def stored_tile(self, rows: slice, cols: slice) -> Tensor | None:
+    def stored_tile(self, rows: slice, cols: slice) -> Tile | None:
         """Return a tile less the offset, if this process stores it."""
         if rows.start >= cols.start:
             return self._tiles.get((rows.start, cols.start))
@@ -143,6 +147,22 @@ class SymmetricOperator(Operator):
     def compute(self, x: Points, cols: slice, out: Tensor | None = None) -> Tensor:
         """Compute a tile less the offset, for the rows `x`."""
         return dispatch.tile(self.kernel, x, self.x[cols], self.offset, out)
+
+    def _store(self) -> Mapping[tuple[int, int], Tile]:
+        tile = self.tile
+        tiles = allocate_triangle(len(self), tile, self.layout.stored, self.dtype, self.device, self._owns)
+        for (row, col), storage in tiles.items():
+            self.compute(self.x[row : row + tile], slice(col, col + tile), storage)
+        return tiles
+
+    def _store_fixed(self) -> Mapping[tuple[int, int], Tile]:
+        tile = self.tile
+        tiles = allocate_fixed_triangle(len(self), tile, self.layout.stored, self._owns)
+        room = allocate(tile * tile, self.dtype, self.device)
+        for (row, col), storage in tiles.items():
+            out = room[: math.prod(storage.shape)].view(storage.shape)
+            storage.store(self.compute(self.x[row : row + tile], slice(col, col + tile), out))
+        return tiles
 
     def _streamed(self, layout: Layout) -> "SymmetricOperator":
         return SymmetricOperator(self.kernel, self._points, layout, self.context).plus_ridge(self.ridges)

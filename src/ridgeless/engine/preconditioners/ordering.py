@@ -26,7 +26,8 @@ def scattered_order(sketch: Tensor, landmarks: int, tile: int, rng: np.random.Ge
     limit = _TWIN_DISTANCE_RATIO**2 * _nearest(sketch[:tile], 1).median()
     twin = torch.zeros(len(sketch), dtype=torch.bool, device="cpu")
     for cluster in clustered_order(sketch, 0, tile, rng).split(tile):
-        near = squared_distances(sketch[cluster], sketch[cluster]) < limit
+        rows = sketch[cluster] - sketch[cluster].mean(0)
+        near = squared_distances(rows, rows) < limit
         twin[cluster] = near.tril_(-1).any(1)
     if twin.sum() > landmarks // 2:
         return clustered_order(sketch, landmarks, tile, rng)

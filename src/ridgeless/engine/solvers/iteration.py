@@ -12,7 +12,7 @@ from ridgeless.engine.operators.symmetric import SymmetricOperator
 from ridgeless.engine.report import Status
 from ridgeless.engine.solvers.inverse import Inverse
 from ridgeless.engine.solvers.monitor import Monitor
-from ridgeless.engine.solvers.system import Iterate, System, verifies_in_float32
+from ridgeless.engine.solvers.system import UNSEEN_SHARE_OF_TOL, Iterate, System, verifies_in_float32
 
 # A step goes from a residual to a change of the coefficients, and A times that change.
 Step = Callable[[Tensor], tuple[Tensor, Tensor]]
@@ -25,6 +25,9 @@ SOLVE_TOL = 1e-7
 _AIMED_SHARE_OF_TOL = 0.9
 # If a verified residual is more than this share of the last one, round-off has the upper hand.
 _STALLED_RATIO = 0.8
+# Passes in 16 bits are trusted for this gain. If they make less than the second, 32 bits are quicker.
+_ROUNDED_DRIFT = 5e-4
+_ROUNDED_STALLED_RATIO = 0.1
 
 
 @dataclass
@@ -50,10 +53,13 @@ class IterativeInverse(Inverse):
         true one, which makes the loop an iterative refinement.
         """
         step = self.new_step()
+        aim = _AIMED_SHARE_OF_TOL * system.tol
+        drift = 100 * torch.finfo(self.matrix.dtype).eps
+        stalled_ratio = _STALLED_RATIO
         if self.matrix.layout.rounded:
-            drift = torch.finfo(torch.float16).eps
-        else:
-            drift = 100 * torch.finfo(self.matrix.dtype).eps
+            aim = math.sqrt(1 - UNSEEN_SHARE_OF_TOL**2) * system.tol
+            drift = _ROUNDED_DRIFT
+            stalled_ratio = _ROUNDED_STALLED_RATIO
         current = start  # The next step goes on from this.
         best = start  # This has the least residual, by recurrence or verified.
         verified = start  # This has the least verified residual.
@@ -63,10 +69,10 @@ class IterativeInverse(Inverse):
             current = system.advance(current, *step(current.residual))
             stalled = math.isinf(current.error)
             latest = system.blend(best, current) if self.smooth and not stalled else current
-            if latest.error <= max(_AIMED_SHARE_OF_TOL * system.tol, drift * verified.error):
-                latest = system.verify(latest)
+            if latest.error <= max(aim, drift * verified.error):
+                latest = system.verify(latest, since=verified)
                 current = latest
-                stalled = latest.error > _STALLED_RATIO * verified.error
+                stalled = latest.error > stalled_ratio * verified.error
                 verified = min(verified, latest)
                 best = verified
             best = min(best, latest)
@@ -79,7 +85,7 @@ class IterativeInverse(Inverse):
                 status = Status.SLOW
 
         if best is not verified:
-            verified = min(verified, system.verify(best))
+            verified = min(verified, system.verify(best, since=verified))
         if status is not None and verified.error > system.tol:
             return verified, status
         return verified, Status.CONVERGED

@@ -1,6 +1,7 @@
 """The equations of a fit, A α + H b = y with Hᵀα = 0, and their true residual."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,6 +19,10 @@ LOOSE_TOL = 1e-3
 # them have the largest coefficients, where rounding bites hardest, and the others are drawn at random.
 _FEWEST_AUDITED_ROWS = 96
 _MOST_AUDITED_ROWS = 256
+# What 16 bits hide from a pass may be this share of the tolerance. An audit's figure for it is raised by two of its
+# standard errors.
+UNSEEN_SHARE_OF_TOL = 0.6
+_AUDIT_MARGIN = 1.1
 # Against extended precision, a float64 product is off by up to this many roundings of each entry.
 _ROUNDINGS_PER_ENTRY = 3
 
@@ -84,9 +89,12 @@ class System:
         trend = old.trend.lerp(new.trend, share[: old.trend.shape[1]])
         return Iterate(old.coef.lerp(new.coef, share), trend, residual, self._norm(residual))
 
-    def verify(self, iterate: Iterate, exactly: bool = False) -> Iterate:
-        """Compute the residual afresh from the coefficients, and with `exactly` always in float64."""
-        return self._verified(iterate.coef, iterate.trend, exactly)
+    def verify(self, iterate: Iterate, exactly: bool = False, since: Iterate | None = None) -> Iterate:
+        """Compute the residual afresh from the coefficients, and with `exactly` always in float64.
+
+        A rounded matrix may supply the change `since` an iterate that was verified.
+        """
+        return self._verified(iterate.coef, iterate.trend, exactly, since)
 
     @cached_property
     def _exact(self) -> SymmetricOperator:
@@ -100,7 +108,9 @@ class System:
         rounding = _ROUNDINGS_PER_ENTRY * torch.finfo(torch.float64).eps * (own_entry + typical_entries)
         return self.matrix.group.agree(rounding)
 
-    def _verified(self, coef: Tensor, trend: Tensor | None, exactly: bool = False) -> Iterate:
+    def _verified(
+        self, coef: Tensor, trend: Tensor | None, exactly: bool = False, since: Iterate | None = None
+    ) -> Iterate:
         """Measure the residual, with the best trend if none is given.
 
         The error includes that of the product's own rounding. A float32 pass stands only if that error, measured
@@ -120,9 +130,17 @@ class System:
         n = len(coef)
         d = self.matrix.x.width
         if not exactly and self.matrix.dtype == torch.float32 and verifies_in_float32(n, d, self.tol):
+            audit = self._audit(coef)
+            if since is not None and self.matrix.layout.fixed_point:
+                image = self._rhs(since.trend) - since.residual + self.matrix.matmul(coef - since.coef)
+                needs_float64 = since.verified_in == torch.float64 and since.coef.any()
+                result = measure(image, torch.float64 if needs_float64 else torch.float32)
+                unseen = _AUDIT_MARGIN * audit(image)
+                if self._norm(unseen) <= UNSEEN_SHARE_OF_TOL * self.tol:
+                    return replace(result, error=self._norm(torch.cat([result.residual, unseen])))
             image = self.matrix.unrounded().matmul(coef)
             result = measure(image, torch.float32)
-            rounding = self._rounding_error(coef, image)
+            rounding = self._norm(audit(image))
             is_small = rounding <= result.error / 4 or (self.tol >= LOOSE_TOL and rounding <= self.tol / 20)
             if is_small and rounding < abs(result.error - self.tol):
                 # The solver never saw the rounding error, so the two add in quadrature.
@@ -131,7 +149,8 @@ class System:
         rounding = self._float64_rounding * self._norm(coef)
         return replace(result, error=math.hypot(result.error, rounding))
 
-    def _rounding_error(self, coef: Tensor, image: Tensor) -> float:
+    def _audit(self, coef: Tensor) -> Callable[[Tensor], Tensor]:
+        """Return a function that samples the errors of a product A·coef, weighted to have the norm of all of them."""
         by_size = coef.square().sum(1).argsort(descending=True, stable=True).cpu()
         count = min(max(len(coef) // 20, _FEWEST_AUDITED_ROWS), _MOST_AUDITED_ROWS)
         largest = by_size[: count // 8]
@@ -139,9 +158,10 @@ class System:
         shuffled = self.matrix.context.rng.permutation(len(others))
         drawn = others[torch.from_numpy(shuffled[: count - len(largest)])]
         index = torch.cat([largest, drawn])
-        difference = self._exact.sampled_matmul(coef, index) - image[index]
-        difference[len(largest) :] *= math.sqrt(len(others) / max(len(drawn), 1))
-        return self._norm(difference)
+        truth = self._exact.sampled_matmul(coef, index)
+        weights = truth.new_ones(len(index), 1)
+        weights[len(largest) :] = math.sqrt(len(others) / max(len(drawn), 1))
+        return lambda image: (truth - image[index]) * weights
 
     def _rhs(self, trend: Tensor) -> Tensor:
         if not len(trend):
