@@ -1,5 +1,7 @@
 """The command line. Commands import torch and scikit-learn only when they run, so `--help` is quick."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -67,6 +69,8 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # The process is the command's own.
+        _spare_full_collections()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A terminal keeps its own encoding, but a file or a pipe gets UTF-8.
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
@@ -84,6 +88,13 @@ def main(arguments: list[str] | None = None) -> None:
             sys.exit(130)
         except Exception as error:
             sys.exit(_report(error))
+
+
+def _spare_full_collections() -> None:
+    """Each goes through all that the libraries have defined. There would be several as they load, and more at exit."""
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, 10 * old)
+    atexit.register(gc.freeze)
 
 
 def _report(error: Exception) -> int:

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from ridgeless.datasets.catalogue import LOADERS, load
 from ridgeless.errors import InputError
 from ridgeless.files.arrays import read_features, read_targets
 from ridgeless.files.dataset import Dataset
@@ -12,9 +11,14 @@ from ridgeless.files.source import Source
 
 def locate(data: str) -> Source | Dataset:
     """A file outranks a data set of the same name, but a folder does not."""
-    if data.lower() in LOADERS and not Path(data).is_file():
+    if data == "-" or Path(data).is_file():
+        return Source(data)
+
+    from ridgeless.datasets.catalogue import LOADERS, load
+
+    if data.lower() in LOADERS:
         return load(data.lower())
-    if data != "-" and not Path(data).exists():
+    if not Path(data).exists():
         raise InputError(f"{data!r} is neither a file nor a data set. Check the path, or give {', '.join(LOADERS)}.")
     return Source(data)
 

@@ -9,7 +9,6 @@ from functools import cache, cached_property
 
 import numpy as np
 import torch
-from sklearn.utils import check_random_state
 
 from ridgeless.engine.hardware import Hardware, free_memory, usable_threads
 from ridgeless.engine.processes import ALONE, ProcessGroup
@@ -51,6 +50,8 @@ class Context:
     @cached_property
     def rng(self) -> np.random.Generator:
         """The random numbers. A copy of the context draws them from the seed anew."""
+        from sklearn.utils import check_random_state
+
         return np.random.default_rng(check_random_state(self.seed).randint(2**31))
 
     @contextmanager

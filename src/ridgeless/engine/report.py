@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from sklearn.exceptions import ConvergenceWarning
-
 from ridgeless.engine.sizes import format_bytes, format_seconds
 from ridgeless.errors import InputError, warn
 
@@ -111,6 +109,8 @@ class FitReport:
                 f"or a wide, smooth kernel cause this, and a ridge avoids it.{advice}"
             )
         if self.status.remedy:
+            from sklearn.exceptions import ConvergenceWarning
+
             remedy = self.status.remedy
             if self.status is Status.STALLED:
                 remedy += advice

@@ -13,9 +13,10 @@ from ridgeless.model.target import Classes, Numbers, Target
 from ridgeless.tables.cells import Array
 from ridgeless.tables.columns import Column
 from ridgeless.tables.encoding import Encoding, fit_encoding
+from ridgeless.tables.folds import Folds, folds_of_units
 from ridgeless.tables.reading import ReadOptions, read_training_frame, training_notes, with_gap_codes
 from ridgeless.tables.schema import Table
-from ridgeless.tables.splits import Folds, folds_for, folds_of_units
+from ridgeless.tables.splits import folds_for
 from ridgeless.tables.targets import looks_like_classes
 
 

@@ -20,10 +20,11 @@ from ridgeless.model.inputs import Inputs
 from ridgeless.model.target import Target
 from ridgeless.tables.cells import as_cells, quote
 from ridgeless.tables.encoding import Encoding, fit_encoding
+from ridgeless.tables.folds import Folds, folds_of_units
 from ridgeless.tables.large import LargeTable
 from ridgeless.tables.roles import Roles
 from ridgeless.tables.schema import Table
-from ridgeless.tables.splits import Folds, HonestSplit, folds_for, folds_of_units
+from ridgeless.tables.splits import HonestSplit, folds_for
 
 _LEAST_TIME_LIMIT = 1e-3
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.csgraph import connected_components
 
 from ridgeless.errors import InputError
 from ridgeless.fitting.holdout import random_folds
@@ -229,6 +228,8 @@ def _table(names: list[object], family: Array, importance: Array, error: Array, 
 
 def near_duplicates(x: Array, columns: Array) -> Array:
     """Number the columns so that near duplicates share a number. `columns` gives each feature's column."""
+    from scipy.sparse.csgraph import connected_components
+
     order = columns.argsort(kind="stable")
     centred = (x - x.mean(axis=0))[:, order]
     _, starts = np.unique(columns[order], return_index=True)

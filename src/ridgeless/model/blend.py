@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import NoReturn
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from ridgeless.engine.context import Context
 from ridgeless.engine.workers import cell_bytes, share
@@ -139,6 +138,8 @@ class Blend(Function):
         return mixed
 
     def _trust(self, cell: int, z: Array) -> Array:
+        from scipy.spatial.distance import cdist
+
         if len(self.cells) == 1:  # It is the exact fit.
             return np.ones(len(z))
         members = coordinates(self.x[self.cells.members[cell]], self.origin, self.scales)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
 from torch import Tensor, nn
 
 from ridgeless.engine.backends.points import Points
@@ -96,6 +95,8 @@ class Expansion:
 
     def predict_few(self, x: Array) -> Array:
         """Return f(x) in float64 from the centres as they lie, with no plan, device or copy of them all."""
+        from scipy.spatial.distance import cdist
+
         formula: Any = self.kernel.formula
         scores = self.trend(x)
         scale = self.kernel.common_scale() or 1.0

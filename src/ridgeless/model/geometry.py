@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.spatial import KDTree
 
 from ridgeless.engine.backends.points import Points, evenly_spaced
 from ridgeless.engine.context import Context
@@ -72,6 +71,8 @@ class Geometry:
 
     def neighbours(self, x: Array, among: Array, count: int) -> Array:
         """Return for each row the places of its nearest rows, within a sample of the places `among`."""
+        from scipy.spatial import KDTree
+
         with self.context.computing():
             if not self.points.stays_sparse and self.points.width <= _TREE_WIDTH:
                 among = at_most(among, _TREE_ROWS)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_array
 
 from ridgeless.errors import InputError, checking_input
 from ridgeless.model.expansion import Array
@@ -66,7 +65,7 @@ class Inputs:
         names = self.column_names
         if names is not None and list(getattr(X, "columns", names)) != names:
             raise InputError("X must have the columns that the model was fitted on, in the same order.")
-        x = check_array(X, accept_sparse="csr", input_name="X")
+        x = _checked(X)
         if x.shape[1] != self.n_columns:
             raise InputError(f"X has {x.shape[1]} features, but the model takes {self.n_columns} features.")
         return self.scaled(x)
@@ -79,3 +78,15 @@ class Inputs:
             if hasattr(x, "columns"):  # scikit-learn's settings may ask for a frame.
                 x = np.asarray(x)
         return x
+
+
+def _checked(X: Any) -> Array:
+    """A matrix of finite floats needs nothing from scikit-learn, which takes longer to import than to predict."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f":
+        with np.errstate(over="ignore", invalid="ignore"):
+            if np.isfinite(X.sum()):
+                return X
+
+    from sklearn.utils import check_array
+
+    return check_array(X, accept_sparse="csr", input_name="X")

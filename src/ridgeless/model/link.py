@@ -4,9 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
-from scipy.special import log_ndtr, log_softmax
-from scipy.stats import kstwobign
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
@@ -37,6 +34,9 @@ class Link:
     @classmethod
     def fit(cls, shares: Array, truth: Array, weights: Array, n_distinct: int) -> "Link":
         """Minimise the log loss of left-out `shares` against the 0/1 `truth`, both of shape (n_rows, n_classes)."""
+        from scipy.optimize import minimize
+        from scipy.special import log_softmax
+
         basis = _basis(torch.tensor(shares, device="cpu")).numpy()
         weights = weights / weights.sum()
         # Half an imagined row that is spread over the classes keeps the slopes finite when no row is wrong.
@@ -79,6 +79,9 @@ def class_scores(shares: Tensor) -> Tensor:
 
 def averaged_logits(mean: Array, variance: Array) -> Array:
     """Return the log odds of E[σ(f)] for one normal score f, or for several, logits that give about E[softmax(f)]."""
+    from scipy.special import log_ndtr
+    from scipy.stats import kstwobign
+
     if mean.shape[1] > 1:
         return mean / np.sqrt(1 + np.pi / 8 * variance)  # This is MacKay's approximation.
     # A logistic variable is 2·k·z, for a normal z and a k of Kolmogorov's law.

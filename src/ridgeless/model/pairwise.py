@@ -7,7 +7,6 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 from scipy import sparse
-from sklearn.metrics import pairwise_kernels
 from torch import Tensor
 
 from ridgeless.errors import InputError
@@ -33,6 +32,8 @@ class PairwiseKernel:
     parameters: dict[str, Any] | None
 
     def __call__(self, x: Any, z: Any) -> Array:
+        from sklearn.metrics import pairwise_kernels
+
         if callable(self.metric):
             parameters = self.parameters or {}
         else:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
 from ridgeless.engine.backends.points import Points
@@ -175,6 +174,8 @@ class Posterior:
 
 def _warn_if_short(inverse: Inverse) -> None:
     if inverse.shortfall:
+        from sklearn.exceptions import ConvergenceWarning
+
         warn(
             f"The standard deviation is inexact: its solve stopped at residual {inverse.shortfall:.1e}. "
             "Allow the memory for K's triangle, or fit with a ridge.",

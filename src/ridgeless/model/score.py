@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import average_precision_score, r2_score, roc_auc_score
 
 from ridgeless.model.expansion import Array
 
@@ -29,6 +28,8 @@ class Score:
 
 
 def score_numbers(truth: Array, outputs: Array, weights: Array, units: Array) -> Score:
+    from sklearn.metrics import r2_score
+
     shares = weights / weights.sum()
     # In units of each target's peak, the squares cannot overflow.
     peaks = np.maximum(np.abs(truth).max(0), np.abs(outputs).max(0)).clip(min=np.finfo(np.float64).tiny)
@@ -72,6 +73,9 @@ def with_probabilities(score: Score, truth: Array, chances: Array, weights: Arra
     )
     if len(shares) > 2 or not shares.all():
         return score
+
+    from sklearn.metrics import average_precision_score, roc_auc_score
+
     rarer = 1 if shares[1] <= shares[0] else 0
     return replace(
         score,

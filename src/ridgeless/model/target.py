@@ -10,8 +10,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from torch import nn
 
 from ridgeless.errors import InputError
@@ -125,6 +123,8 @@ class Numbers(Target):
         return () if self.count is None else (self.count,)
 
     def encode(self, y: Array) -> Array:
+        from sklearn.utils import check_array
+
         try:
             values = check_array(y, dtype=np.float64, order="C", ensure_2d=False, copy=True, input_name="y")
         except ValueError as error:
@@ -172,6 +172,8 @@ class Classes(Target):
         return self.spelled(self.classes).tolist()
 
     def encode(self, y: Array) -> Array:
+        from sklearn.utils import column_or_1d
+
         y = column_or_1d(y, warn=True)
         places = np.searchsorted(self.classes, y).clip(max=len(self.classes) - 1)
         unknown = y[self.classes[places] != y].tolist()
@@ -277,6 +279,8 @@ class Labels(Target):
 
 def classes_or_labels(y: Array, classes: Any = None) -> Classes | Labels:
     """Return a classifier's target. The `classes` may be known already."""
+    from sklearn.utils.multiclass import check_classification_targets, type_of_target
+
     if y.dtype == object and len({isinstance(label, str) for label in y.flat}) > 1:
         raise InputError("y mixes text with numbers or missing labels. Drop those rows, or make all text.")
     check_classification_targets(y)

@@ -22,7 +22,7 @@ from ridgeless.model.pairwise import Pairwise
 from ridgeless.model.target import Classes
 from ridgeless.model.transform import POWERS, Transform
 from ridgeless.storage.saved import Saved
-from ridgeless.storage.schema import SCALERS, Shaped, kind_of
+from ridgeless.storage.schema import VALUES, Shaped, kind_of, scalers
 from ridgeless.tables.dates import EPOCHS
 from ridgeless.tables.encoders import Cycle, Number, OneHot, TargetMean
 from ridgeless.tables.encoding import Encoding
@@ -49,7 +49,7 @@ def _check_value(value: object, model_sizes: Sizes) -> None:
         return
     name, fields = known
     sizes = dict(model_sizes)
-    if name in SCALERS:
+    if name not in VALUES:  # It is a scaler.
         sizes["d"] = vars(value)["n_features_in_"]
     for field, holds in fields.items():
         content = getattr(value, field, None)
@@ -131,8 +131,8 @@ def _model(model: Model) -> bool:
 
 
 def _inputs(inputs: Inputs) -> bool:
-    scalers = tuple(kind for kind, _ in SCALERS.values())
-    if not all(isinstance(step, (Encoding, *scalers)) for step in inputs.steps):
+    others = [step for step in inputs.steps if not isinstance(step, Encoding)]
+    if others and not {type(step) for step in others} <= {kind for kind, _ in scalers().values()}:
         return False
     for step, following in pairwise(inputs.steps):
         width = len(step.features) if isinstance(step, Encoding) else step.n_features_in_

@@ -15,9 +15,8 @@ from ridgeless.kernels.combination import Combination
 from ridgeless.model.training_rows import TrainingRows
 from ridgeless.storage.container import Tree
 from ridgeless.storage.saved import Recipe
-from ridgeless.storage.schema import SCALERS, SETTINGS, VALUES, kind_of
+from ridgeless.storage.schema import SETTINGS, VALUES, kind_of, scalers, splitters
 
-_SETTING_NAMES = {kind: name for name, kind in SETTINGS.items()}
 # These parameters belong to one run on one computer.
 _NOT_SAVED = ("checkpoint", "distributed")
 
@@ -51,13 +50,13 @@ def decode(tree: Any) -> Any:
     match tree:
         case {"value": "recipe", "kind": kind, "parameters": parameters}:
             return Recipe(kind, _decode_each(parameters))
-        case {"value": str(name), "parameters": parameters, "state": state} if name in SCALERS:
+        case {"value": str(name), "parameters": parameters, "state": state} if name in scalers():
             return build_scaler(name, parameters, state)
         case {"value": str(name)}:
             kind, fields = VALUES[name]
             return kind(**{field: decode(tree[field]) for field in fields})
         case {"object": str(name), "parameters": parameters}:
-            return build(SETTINGS[name], parameters)
+            return build(SETTINGS.get(name) or splitters()[name], parameters)
         case {"tuple": items}:
             return tuple(map(decode, items))
         case {"pairs": pairs}:
@@ -82,7 +81,7 @@ def build(kind: Callable[..., Any], parameters: Tree) -> Any:
 
 
 def build_scaler(name: str, parameters: Tree, state: Tree) -> Any:
-    kind, fields = SCALERS[name]
+    kind, fields = scalers()[name]
     scaler = build(kind, parameters)
     vars(scaler).update({field: state[field] for field in fields if field in state})
     return scaler
@@ -94,16 +93,17 @@ def _encode_object(value: Any, name: str) -> Any:
         return {"value": "recipe", "kind": value.kind, "parameters": _encode_each(parameters)}
     if isinstance(value, Combination):
         return {"object": "combination", "parameters": _encode_parameters(value, name)}
-    if type(value) in _SETTING_NAMES:
-        return {"object": _SETTING_NAMES[type(value)], "parameters": _encode_parameters(value, name)}
     # A loader may give the training rows a class of its own.
     known = ("training_rows", VALUES["training_rows"][1]) if isinstance(value, TrainingRows) else kind_of(value)
     if known is not None:
         kind, fields = known
         state = _encode_each({field: getattr(value, field) for field in fields if hasattr(value, field)})
-        if kind in SCALERS:
+        if kind not in VALUES:
             return {"value": kind, "parameters": _encode_parameters(value, name), "state": state}
         return {"value": kind} | state
+    for kind, maker in (SETTINGS | splitters()).items():
+        if type(value) is maker:
+            return {"object": kind, "parameters": _encode_parameters(value, name)}
     if hasattr(value, "__array__"):
         return np.asarray(value)
     raise _refusal(value, name)
@@ -129,9 +129,9 @@ def _decode_each(tree: Tree) -> dict[str, Any]:
 def _refusal(value: Any, name: str) -> InputError:
     called = getattr(value, "__name__", type(value).__name__)
     if name == "steps":
-        scalers = ", ".join(kind.__name__ for kind, _ in SCALERS.values())
+        names = ", ".join(kind.__name__ for kind, _ in scalers().values())
         return InputError(
-            f"A pipeline's {called} cannot be saved. A model file holds TableFeatures and {scalers}. "
+            f"A pipeline's {called} cannot be saved. A model file holds TableFeatures and {names}. "
             "Apply other steps yourself, and save the rest."
         )
     if name in ("kernel", "formula", "metric"):

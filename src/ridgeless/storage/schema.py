@@ -5,11 +5,10 @@ A name here is part of the format. To change one, raise the format's number, and
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
-from sklearn import model_selection as splitters
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, RobustScaler, StandardScaler
 
 from ridgeless import kernels
 from ridgeless.engine.report import FitReport, Plan, Status
@@ -44,7 +43,6 @@ from ridgeless.tables.encoders import Cycle, Missing, Number, OneHot, TargetMean
 from ridgeless.tables.encoding import Encoding
 from ridgeless.tables.reading import ReadOptions
 from ridgeless.tables.schema import ColumnType
-from ridgeless.tables.splits import HonestSplit
 from ridgeless.tables.text import Text
 from ridgeless.tables.words import Vocabulary
 
@@ -298,18 +296,6 @@ VALUES: dict[str, tuple[type, Fields]] = {
     ),
 }
 
-# These are made from their constructors' parameters, and then get these attributes.
-SCALERS: dict[str, tuple[type, Fields]] = {
-    "standard_scaler": (StandardScaler, _COUNTING_SCALER | dict.fromkeys(["mean_", "scale_", "var_"], _EACH_FEATURE)),
-    "robust_scaler": (RobustScaler, _SCALER | dict.fromkeys(["center_", "scale_"], _EACH_FEATURE)),
-    "min_max_scaler": (
-        MinMaxScaler,
-        _COUNTING_SCALER | dict.fromkeys(["min_", "scale_", "data_min_", "data_max_", "data_range_"], _EACH_FEATURE),
-    ),
-    "max_abs_scaler": (MaxAbsScaler, _COUNTING_SCALER | dict.fromkeys(["scale_", "max_abs_"], _EACH_FEATURE)),
-    "normalizer": (Normalizer, _SCALER),
-}
-
 # These are made from their constructors' parameters alone.
 SETTINGS: dict[str, Callable[..., Any]] = {
     "laplace": kernels.Laplace,
@@ -330,28 +316,61 @@ SETTINGS: dict[str, Callable[..., Any]] = {
     "direct": Direct,
     "cg": CG,
     "eigenpro": EigenPro,
-    "honest_split": HonestSplit,
-    "k_fold": splitters.KFold,
-    "stratified_k_fold": splitters.StratifiedKFold,
-    "group_k_fold": splitters.GroupKFold,
-    "stratified_group_k_fold": splitters.StratifiedGroupKFold,
-    "repeated_k_fold": splitters.RepeatedKFold,
-    "repeated_stratified_k_fold": splitters.RepeatedStratifiedKFold,
-    "shuffle_split": splitters.ShuffleSplit,
-    "stratified_shuffle_split": splitters.StratifiedShuffleSplit,
-    "group_shuffle_split": splitters.GroupShuffleSplit,
-    "time_series_split": splitters.TimeSeriesSplit,
-    "predefined_split": splitters.PredefinedSplit,
-    "leave_one_out": splitters.LeaveOneOut,
-    "leave_p_out": splitters.LeavePOut,
-    "leave_one_group_out": splitters.LeaveOneGroupOut,
-    "leave_p_groups_out": splitters.LeavePGroupsOut,
 }
 
+_KINDS = {kind: (name, fields) for name, (kind, fields) in VALUES.items()}
 
-_KINDS = {kind: (name, fields) for name, (kind, fields) in (VALUES | SCALERS).items()}
+
+@cache
+def scalers() -> dict[str, tuple[type, Fields]]:
+    """These are made from their constructors' parameters, and then get these attributes."""
+    from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, RobustScaler, StandardScaler
+
+    return {
+        "standard_scaler": (
+            StandardScaler,
+            _COUNTING_SCALER | dict.fromkeys(["mean_", "scale_", "var_"], _EACH_FEATURE),
+        ),
+        "robust_scaler": (RobustScaler, _SCALER | dict.fromkeys(["center_", "scale_"], _EACH_FEATURE)),
+        "min_max_scaler": (
+            MinMaxScaler,
+            _COUNTING_SCALER
+            | dict.fromkeys(["min_", "scale_", "data_min_", "data_max_", "data_range_"], _EACH_FEATURE),
+        ),
+        "max_abs_scaler": (MaxAbsScaler, _COUNTING_SCALER | dict.fromkeys(["scale_", "max_abs_"], _EACH_FEATURE)),
+        "normalizer": (Normalizer, _SCALER),
+    }
+
+
+@cache
+def splitters() -> dict[str, Callable[..., Any]]:
+    """These are made as the `SETTINGS` are. Only a file that holds one waits for scikit-learn to be imported."""
+    from sklearn import model_selection
+
+    from ridgeless.tables.splits import HonestSplit
+
+    return {
+        "honest_split": HonestSplit,
+        "k_fold": model_selection.KFold,
+        "stratified_k_fold": model_selection.StratifiedKFold,
+        "group_k_fold": model_selection.GroupKFold,
+        "stratified_group_k_fold": model_selection.StratifiedGroupKFold,
+        "repeated_k_fold": model_selection.RepeatedKFold,
+        "repeated_stratified_k_fold": model_selection.RepeatedStratifiedKFold,
+        "shuffle_split": model_selection.ShuffleSplit,
+        "stratified_shuffle_split": model_selection.StratifiedShuffleSplit,
+        "group_shuffle_split": model_selection.GroupShuffleSplit,
+        "time_series_split": model_selection.TimeSeriesSplit,
+        "predefined_split": model_selection.PredefinedSplit,
+        "leave_one_out": model_selection.LeaveOneOut,
+        "leave_p_out": model_selection.LeavePOut,
+        "leave_one_group_out": model_selection.LeaveOneGroupOut,
+        "leave_p_groups_out": model_selection.LeavePGroupsOut,
+    }
 
 
 def kind_of(value: object) -> tuple[str, Fields] | None:
     """Return the name and the fields of a frozen value or a scaler. A subclass may compute something else."""
+    if type(value).__module__.startswith("sklearn."):
+        return next(((name, fields) for name, (kind, fields) in scalers().items() if kind is type(value)), None)
     return _KINDS.get(type(value))

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from ridgeless.tables.cells import Array, key
 from ridgeless.tables.encoders import levels_of
@@ -39,7 +38,7 @@ def counter_matters(name: str, table: Table, targets: Array | None, classes: boo
     if sorts_target or any(_sorts(column, order) for other, column in table.items() if other != name):
         return False
     n = len(order)
-    ranks = stats.rankdata(targets, axis=0)
+    ranks = _ranks(targets)
     return any(_tells_apart(np.arange(n) * count // n, np.zeros(n, int), ranks) for count in (2, 4, 16, n // 5))
 
 
@@ -54,13 +53,21 @@ def with_letter_case(column: TypedColumn, targets: Array) -> TypedColumn:
         return column
     recurs = np.bincount(spelled) >= _FEWEST_ROWS_OF_A_SPELLING
     is_all_that_varies = len(levels) == 1 and recurs.sum() > 1
-    if is_all_that_varies or _tells_apart(spelled, folded, stats.rankdata(targets[present], axis=0)):
+    if is_all_that_varies or _tells_apart(spelled, folded, _ranks(targets[present])):
         return replace(column, type=replace(column.type, cased=True))
     return column
 
 
+def _ranks(numbers: Array) -> Array:
+    from scipy.stats import rankdata
+
+    return rankdata(numbers, axis=0)
+
+
 def _tells_apart(fine: Array, coarse: Array, targets: Array) -> bool:
     """Test by Fisher's F whether the means of some target differ among the fine groups within the coarse ones."""
+    from scipy import stats
+
     n_fine = len(np.unique(fine))
     added = n_fine - len(np.unique(coarse))
     left = len(fine) - n_fine
@@ -79,7 +86,7 @@ def _squares_within(groups: Array, targets: Array) -> Array:
 
 def _is_sorted(numbers: Array) -> bool:
     """They rise or fall throughout, but for a few long jumps back, as where each group's rows were sorted."""
-    steps = np.diff(stats.rankdata(numbers))
+    steps = np.diff(_ranks(numbers))
     jumps_back = min(-steps[steps < 0], steps[steps > 0], key=len)
     if not len(jumps_back):
         return True

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ridgeless.tables.cells import Array, cased_key, key
-from ridgeless.tables.splits import Folds, shuffled_folds
+from ridgeless.tables.folds import Folds, shuffled_folds
 
 MOST_LEVELS = 32  # Only a column's commonest categories get a feature each.
 FEWEST_COMMON_ROWS = 5  # A level or a word in fewer rows may point to a person.

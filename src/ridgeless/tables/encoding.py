@@ -25,11 +25,11 @@ from ridgeless.tables.columns import (
 from ridgeless.tables.dependence import counter_matters, with_letter_case
 from ridgeless.tables.encoders import TargetMean
 from ridgeless.tables.families import MOST_COLUMNS_APART, plan_families
+from ridgeless.tables.folds import Folds
 from ridgeless.tables.large import LargeTable
 from ridgeless.tables.names import unique_names
 from ridgeless.tables.reading import read_later_frame
 from ridgeless.tables.schema import Schema, Table
-from ridgeless.tables.splits import Folds
 from ridgeless.tables.surprises import Surprises, lost_levels
 from ridgeless.tables.targets import centred_targets
 from ridgeless.tables.text import MOST_SCORES, Crossed, Text, fit_text

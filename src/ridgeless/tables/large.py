@@ -11,8 +11,8 @@ from ridgeless.engine.mapped import spool
 from ridgeless.tables.cells import Array
 from ridgeless.tables.columns import NEARLY_UNIQUE_SHARE, Column, counts_rows
 from ridgeless.tables.encoders import TargetMean, levels_of
+from ridgeless.tables.folds import Folds
 from ridgeless.tables.schema import Table, TypedColumn
-from ridgeless.tables.splits import Folds
 from ridgeless.tables.text import Crossed, Text
 
 

@@ -6,17 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import BaseCrossValidator, GroupKFold, KFold, check_cv
+from sklearn.model_selection import BaseCrossValidator, GroupKFold, check_cv
 
 from ridgeless.errors import InputError, checking_input
 from ridgeless.tables.cells import Array, as_cells
+from ridgeless.tables.folds import INNER_FOLDS, Folds, as_mask
 from ridgeless.tables.schema import Table
 
-# Each pair has two masks over all rows: a source, and the rows whose features may use its targets.
-Folds = list[tuple[Array, Array]]
-
 _GROUP_FOLDS = 3
-_INNER_FOLDS = 10
 _MOST_SPLITS = 20
 _PAST = 0.75  # About this share of the rows comes before the cut in time.
 
@@ -60,7 +57,7 @@ class HonestSplit(BaseCrossValidator):
         if group is not None:
             return group + 1
         units = np.zeros(len(scored), dtype=np.intp)
-        units[scored] = _stretches(np.asarray(time)[scored], _INNER_FOLDS) + 1
+        units[scored] = _stretches(np.asarray(time)[scored], INNER_FOLDS) + 1
         return units
 
     def times(self, groups: Any) -> Array | None:
@@ -109,21 +106,6 @@ class HonestSplit(BaseCrossValidator):
         return splits
 
 
-def shuffled_folds(rows: int, count: int) -> Iterator[tuple[Array, Array]]:
-    """Yield the folds for rows that are independent."""
-    for _, test in KFold(min(count, rows), shuffle=True, random_state=0).split(np.empty((rows, 0))):
-        served = _mask(test, rows)
-        yield ~served, served
-
-
-def folds_of_units(units: Array) -> Folds | None:
-    """Return the folds for rows that are independent but for those that share a unit, or None if no rows do."""
-    codes, distinct = pd.factorize(units)
-    if not 1 < len(distinct) < len(units):
-        return None
-    return [(source[codes], served[codes]) for source, served in shuffled_folds(len(distinct), _INNER_FOLDS)]
-
-
 @checking_input()
 def folds_for(cv: Any, X: Any, y: Any, groups: Any, classes: bool) -> Folds | None:
     """Return the folds that suit any `cv`, or None for independent rows. `groups` alone means `HonestSplit()`."""
@@ -143,7 +125,7 @@ def folds_for(cv: Any, X: Any, y: Any, groups: Any, classes: bool) -> Folds | No
     folds = []
     waiting = np.ones(rows, dtype=bool)
     for train, test in splits[::-1] if len(splits) <= _MOST_SPLITS else ():
-        folds.append((_mask(train, rows), _mask(test, rows) & waiting))
+        folds.append((as_mask(train, rows), as_mask(test, rows) & waiting))
         waiting &= ~folds[-1][1]
     return [*folds, *_among(waiting, group, np.arange(rows) if forward else None)]
 
@@ -153,11 +135,11 @@ def _among(chosen: Array, group: Array | None, time: Array | None) -> Iterable[t
     if not chosen.any():
         return
     hand, stretch = np.full((2, len(chosen)), -1)
-    count = _INNER_FOLDS if group is None or time is None else _GROUP_FOLDS
+    count = INNER_FOLDS if group is None or time is None else _GROUP_FOLDS
     if group is None and time is None:
         group = np.random.default_rng(0).permutation(len(chosen))
     hand[chosen] = 0 if group is None else _deal(group[chosen], count)
-    stretch[chosen] = 0 if time is None else _stretches(time[chosen], _INNER_FOLDS if group is None else 6)
+    stretch[chosen] = 0 if time is None else _stretches(time[chosen], INNER_FOLDS if group is None else 6)
     for own, now in sorted(set(zip(hand[chosen].tolist(), stretch[chosen].tolist(), strict=True))):
         source = chosen & (group is None or hand != own) & (time is None or stretch < now)
         yield source, (hand == own) & (stretch == now)
@@ -184,9 +166,3 @@ def _codes(values: Any, what: str) -> Array:
     if (codes < 0).any():
         raise InputError(f"The row at position {codes.argmin()} has no {what}. Fill it in, or drop the row.")
     return codes
-
-
-def _mask(positions: Array, rows: int) -> Array:
-    mask = np.zeros(rows, dtype=bool)
-    mask[positions] = True
-    return mask

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 from ridgeless.kernels.spans import spans
 from ridgeless.tables.cells import Array
-from ridgeless.tables.splits import Folds, shuffled_folds
+from ridgeless.tables.folds import Folds, shuffled_folds
 from ridgeless.tables.words import Vocabulary
 
 MOST_SCORES = 128  # There is one for each target or class.
@@ -99,6 +98,8 @@ def _project(x: Any, weights: Array) -> Array:
 
 def _components(x: Any) -> tuple[Array, Array]:
     """Return the leading axes and the mean along them. One factor gives them a total variance of 1."""
+    from sklearn.utils.extmath import randomized_svd
+
     step = 1 + x.shape[0] // _BATCH_ROWS
     x = x[::step]
     count = min(_COMPONENTS, *x.shape)

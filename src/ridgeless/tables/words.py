@@ -8,8 +8,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.preprocessing import normalize
 
 from ridgeless.tables.cells import Array
 from ridgeless.tables.encoders import MOST_LEVELS, levels_of
@@ -68,6 +66,8 @@ class Vocabulary:
         return self._weigh([word_counts, piece_counts])
 
     def _weigh(self, parts: list[Any]) -> Any:
+        from sklearn.preprocessing import normalize
+
         idf_parts = np.split(self.idf, [len(self.words)])
         for part, idf in zip(parts, idf_parts, strict=True):
             part.sort_indices()  # The order of a sum sways its rounding, which must not depend on the other rows.
@@ -91,6 +91,8 @@ def _commonest(counts: Any, terms: Array, most: int) -> tuple[Any, list[str]]:
 
 def _count(texts: Array, terms: list[str] | None, **options: Any) -> tuple[Any, Array]:
     """Return the counts, and the terms that were found if none were given."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
     counter = CountVectorizer(lowercase=False, vocabulary=terms, dtype=np.float32, **options)
     counts = counter.fit_transform(texts)
     found = np.array([]) if terms else counter.get_feature_names_out()
