@@ -90,7 +90,9 @@ class Problem:
         fuses = len(self.points) >= _FEWEST_ROWS_TO_FUSE and fuses_on_gpu(self.kernel, self.points)
         fuses_everywhere = all(context.group.gather(fuses))
         exact, rounded = context.group.agree(integer_costs(self.kernel, self.points))
-        return replace(self.shape, fuses_on_gpu=fuses_everywhere, exact_integer_cost=exact, rounded_integer_cost=rounded)
+        return replace(
+            self.shape, fuses_on_gpu=fuses_everywhere, exact_integer_cost=exact, rounded_integer_cost=rounded
+        )
 
     def plan(self, context: Context, solver: Solver | None = None, dtype: torch.dtype | None = None) -> list[Attempt]:
         return plan_fit(self.shape_on(context), context, solver, dtype)

@@ -27,7 +27,7 @@ class FixedTile:
     is_transposed: bool = False
 
     @property
-    def T(self) -> "FixedTile":  # noqa: N802 (a tensor has this name for it)
+    def T(self) -> "FixedTile":
         return FixedTile(self.whole, self.grid, self.shape[::-1], not self.is_transposed)
 
     def store(self, values: Tensor) -> None:
