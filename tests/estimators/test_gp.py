@@ -106,7 +106,7 @@ def test_centres_in_little_memory_give_the_same_mode(monkeypatch):
 
 def test_batches_learn_nearly_what_all_rows_do_and_say_so(monkeypatch):
     exact = GPRegressor().fit(X, Y)
-    monkeypatch.setattr(regression, "MOST_ROWS_IN_A_STEP", 10)
+    monkeypatch.setattr(regression, "EFFORT", likelihood_rows.Effort(most_rows=10, n_batches=80))
     monkeypatch.setattr(likelihood_rows, "_BATCH_ROWS", 48)
     rough = GPRegressor().fit(X, Y)
     assert (exact.learned_by_, rough.learned_by_) == ("all rows", "batches")

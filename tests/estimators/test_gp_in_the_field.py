@@ -59,9 +59,8 @@ def test_many_targets_share_solves_and_have_their_stated_likelihood():
 @pytest.mark.parametrize(("n_columns", "in_batches"), [(1, False), (3, False), (1, True)])
 def test_twelve_waves_are_not_taken_for_noise(n_columns, in_batches, monkeypatch):
     if in_batches:
-        monkeypatch.setattr(regression, "MOST_ROWS_IN_A_STEP", 10)
+        monkeypatch.setattr(regression, "EFFORT", likelihood_rows.Effort(most_rows=10, n_batches=80))
         monkeypatch.setattr(likelihood_rows, "_BATCH_ROWS", 64)
-        monkeypatch.setattr(likelihood_rows, "_ADAM_STEPS", 50)
     rng = np.random.default_rng(1)
     x = rng.random((300, n_columns))
     truth = np.sin(24 * np.pi * x[:, -1])

@@ -22,6 +22,8 @@ from ridgeless.fitting.training import Training
 from ridgeless.model.inputs import Inputs
 from ridgeless.model.target import Target
 
+_FEW_CELLS = 10_000
+
 
 class OnArrays(Estimator):
     _target_of: Callable[[Array], Target]
@@ -36,7 +38,8 @@ class OnArrays(Estimator):
         nested = [name for name in parameters if name.startswith("kernel__")]
         if nested:
             inner = {name.removeprefix("kernel__"): parameters.pop(name) for name in nested}
-            parameters["kernel"] = with_parameters(parameters.get("kernel", vars(self).get("kernel")), inner)
+            kernel = parameters.get("kernel", self._parameters().get("kernel"))
+            parameters["kernel"] = with_parameters(kernel, inner)
         return super().set_params(**parameters)
 
     def __sklearn_tags__(self) -> Tags:
@@ -66,7 +69,9 @@ class OnArrays(Estimator):
             names = None if examples.inputs.names is None else list(examples.inputs.names)
             if names is not None and list(getattr(parameters.get("centers"), "columns", names)) != names:
                 raise InputError("centers must have the columns of X, with the same names in the same order.")
-            return Training.of(examples, replace(settings, kernel=settings.kernel.with_names(names)))
+            kernel = settings.kernel.with_names(names)
+            kernel.check_rows(examples.x)
+            return Training.of(examples, replace(settings, kernel=kernel))
 
     def _holdout(self, training: Training, X: Any, y: Any, groups: Any) -> Holdout:
         examples = training.rows.examples
@@ -87,8 +92,16 @@ class OnArrays(Estimator):
         inputs = Inputs(x.shape[1], feature_names(X))
         return Examples.of(x, y, check_weights(sample_weight, len(y)), inputs, target_of)
 
-    @checking_input()
     def _features(self, X: Any) -> Array:
+        """For a few rows, scikit-learn's checks take longer than the prediction. A plain array needs few of them."""
+        inputs = self.model_.inputs
+        is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.shape[1:] == (inputs.width,)
+        if is_plain and inputs.names is None and 0 < X.size <= _FEW_CELLS and np.isfinite(X).all():
+            return X
+        return self._checked_features(X)
+
+    @checking_input()
+    def _checked_features(self, X: Any) -> Array:
         return validate_data(self, plain_rows(X), accept_sparse="csr", dtype="numeric", reset=False)
 
 

@@ -1,10 +1,12 @@
 """Gaussian processes: kernel machines whose kernel and noise are learned by marginal likelihood."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags, check_random_state, column_or_1d
+from torch import Tensor, nn
 
 from ridgeless.engine.context import Seed
 from ridgeless.engine.report import Plan
@@ -15,19 +17,23 @@ from ridgeless.estimators.arrays import OnArrays
 from ridgeless.estimators.views import View
 from ridgeless.fitting.gp.classification import fit_gp_classification
 from ridgeless.fitting.gp.common import Learning
+from ridgeless.fitting.gp.conditioning import Neighbours, plan_process
 from ridgeless.fitting.gp.regression import fit_gp_regression
-from ridgeless.fitting.machine import plan_machine
+from ridgeless.fitting.gp.sequential import with_more_rows
 from ridgeless.fitting.rows import Array
-from ridgeless.fitting.settings import Parameters, is_precomputed, refuse_precomputed
+from ridgeless.fitting.settings import Parameters, Settings, is_auto, is_precomputed, refuse_precomputed
 from ridgeless.kernels import Kernel
+from ridgeless.kernels.constraints import plain_or_bounded
+from ridgeless.model.function import Process
 from ridgeless.model.machine import Machine
 from ridgeless.model.model import Model
-from ridgeless.model.posterior import Posterior
 from ridgeless.model.target import Target, classes_or_labels
+from ridgeless.model.vecchia.function import Vecchia
 
 _SHARED_DOCS = """kernel : str or Kernel
         Its scales, periods and amplitudes are where learning starts, and those that it lacks start from the data's.
-        A kernel given by name gets a scale for each column.
+        `Fixed` and `Bounded` hold them back. A kernel given by name gets a scale for each column. "auto" is
+        "matern52", or for a regression on up to three columns a sum of three scales, if that is clearly likelier.
     optimize : bool
         Whether to learn them. If not, the kernel is taken as it is, and a scale that was not given is 1.
     n_restarts : int or "auto"
@@ -44,20 +50,36 @@ _SHARED_DOCS = """kernel : str or Kernel
         The covariance, with its amplitudes.
     log_marginal_likelihood_ : float
     likelihood_is_exact_ : bool
-        False if that is an estimate: beyond 5,000 rows, or for more than two classes.
+        False if it is that of an approximation, by neighbours or centres, or for more than two classes.
+    n_neighbors_ : int
+        The neighbours behind the deviations, or 0 if none were used. Unless `exact_`, see `plan_` for the mean.
     learned_by_ : {"all rows", "batches", "nothing"}
 """
 
 
-def _posterior(model: Model) -> Posterior:
-    assert isinstance(model.function, Machine)
-    return model.function.posterior
+def _process(model: Model) -> Process:
+    assert isinstance(model.function, Process)
+    return model.function
 
 
 def _noise(model: Model) -> Array | float:
-    posterior = _posterior(model)
-    noises = posterior.ridges * posterior.amplitudes**2
+    noises = model.function.equations.ridges * _process(model).multiples
     return float(noises[0]) if len(noises) == 1 else noises
+
+
+def _n_neighbours(model: Model) -> int:
+    function = model.function.vecchia if isinstance(model.function, Machine) else model.function
+    return function.n_neighbours if isinstance(function, Vecchia) else 0
+
+
+class _MeanAndStd(nn.Module):
+    def __init__(self, mean: nn.Module, std: nn.Module) -> None:
+        super().__init__()
+        self.mean = mean
+        self.std = std
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.mean(x), self.std(x)
 
 
 class _GaussianProcess(OnArrays):
@@ -65,9 +87,13 @@ class _GaussianProcess(OnArrays):
     optimize: bool
     n_restarts: int | str
 
+    n_neighbors_ = View(_n_neighbours)
+
     def plan(self, X: Any, y: Any, sample_weight: Any = None) -> Plan:
         """Return the `Plan` of one fit with the kernel as it is given, without the time to learn it."""
-        return plan_machine(self._training(X, y, sample_weight))
+        training = self._training(X, y, sample_weight)
+        training.require_determined_trend()
+        return plan_process(training, self._neighbours())
 
     def sample_y(self, X: Any, n_samples: int = 1, random_state: Seed = 0) -> Array:
         """Draw functions from the posterior, as an array (n_rows, n_samples) or (n_rows, n_columns, n_samples).
@@ -76,28 +102,26 @@ class _GaussianProcess(OnArrays):
         """
         if not isinstance(n_samples, Integral) or n_samples < 1:
             raise InputError(f"n_samples must be a whole number from 1 up; got {n_samples!r}.")
-        mean, covariances = self._mean_and_covariances(X)
-        with checking_input():
-            normals = check_random_state(random_state).standard_normal((*mean.shape, n_samples))
-        values, vectors = np.linalg.eigh(covariances.transpose(2, 0, 1))
-        roots = vectors * np.sqrt(values.clip(min=0))[:, None]
-        draws = roots @ normals.reshape(len(mean), -1, n_samples).transpose(1, 0, 2)
-        return mean[..., None] + draws.transpose(1, 0, 2).reshape(normals.shape)
-
-    def _mean_and_covariances(self, X: Any) -> tuple[Array, Array]:
         model = self._model()
         x = self._features(X)
-        assert isinstance(model.function, Machine)
-        return model.target.shaped(model.scores(x)), model.function.covariances(x, model.resources)
+        with checking_input():
+            rng = check_random_state(random_state)
+        draws = model.scores(x)[..., None] + _process(model).errors(x, model.resources, int(n_samples), rng)
+        return draws if model.target.score_shape else draws[:, 0]
 
     def _parameters(self) -> Parameters:
         if is_precomputed(self.kernel):
             refuse_precomputed()
-        return {**super()._parameters(), "bandwidth": 1.0}  # The kernel has its own scales.
+        kernel = "matern52" if is_auto(self.kernel) else self.kernel
+        return {**super()._parameters(), "kernel": kernel, "bandwidth": 1.0}  # The kernel has its own scales.
+
+    def _neighbours(self) -> Neighbours:
+        given = vars(self).get("neighbors", "auto")
+        return int(given) if isinstance(given, Integral) else given
 
     def _learning(self) -> Learning:
         n_restarts = None if isinstance(self.n_restarts, str) else int(self.n_restarts)
-        return Learning(bool(self.optimize), isinstance(self.kernel, str), n_restarts)
+        return Learning(bool(self.optimize), isinstance(self.kernel, str), n_restarts, is_auto(self.kernel))
 
 
 class GPRegressor(base.Regressor, _GaussianProcess):
@@ -106,7 +130,10 @@ class GPRegressor(base.Regressor, _GaussianProcess):
     Parameters
     ----------
     noise : float, array of shape (n_targets,) or "auto"
-        The noise's variance at a row of weight 1, or where its learning starts.
+        The noise's variance at a row of weight 1, or where its learning starts. It may be `Fixed` or `Bounded`.
+    neighbors : None, int or "auto"
+        The number of neighbours in Vecchia's approximation, which takes linear time. None never uses it. Beyond 8,000
+        rows "auto" uses it for the deviations and the likelihood, and also for the mean if that loses next to nothing.
     cv : int, splitter or iterable of (train, test) indices, optional
         It takes the place of leave-one-out for `left_out_score_` and the intervals. The likelihood sees all rows.
     trend : None or "linear"
@@ -118,15 +145,16 @@ class GPRegressor(base.Regressor, _GaussianProcess):
     """
 
     noise_ = View(_noise)
-    amplitudes_ = View(lambda model: _posterior(model).amplitudes ** 2)
+    amplitudes_ = View(lambda model: _process(model).multiples)
 
     def __init__(
         self,
-        kernel: str | Kernel = "matern52",
+        kernel: str | Kernel = "auto",
         *,
         noise: Any = "auto",
         optimize: bool = True,
         n_restarts: int | str = "auto",
+        neighbors: int | str | None = "auto",
         centers: Any = "auto",
         cv: Any = None,
         fit_intercept: bool = True,
@@ -142,6 +170,7 @@ class GPRegressor(base.Regressor, _GaussianProcess):
         self.noise = noise
         self.optimize = optimize
         self.n_restarts = n_restarts
+        self.neighbors = neighbors
         self.centers = centers
         self.fit_intercept = fit_intercept
         self.cv = cv
@@ -157,8 +186,44 @@ class GPRegressor(base.Regressor, _GaussianProcess):
         """Learn the kernel's parameters, and then fit all rows. The arguments are as for `KernelRegressorCV.fit`."""
         training = self._training(X, y, sample_weight)
         holdout = self._holdout(training, X, y, groups)
-        noise = None if isinstance(self.noise, str) else np.asarray(self.noise, dtype=np.float64)
-        return self.wrap(fit_gp_regression(training, self._learning(), noise, holdout))
+        noises = None
+        if not isinstance(self.noise, str):
+            noises = [plain_or_bounded(noise) for noise in np.asarray(self.noise, dtype=object).ravel()]
+        return self.wrap(fit_gp_regression(training, self._learning(), noises, self._neighbours(), holdout))
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Condition on more rows, with `kernel_` and `noise_` as they are. Before any fit, it is `fit`.
+
+        An exact model takes n² for each new row, after one factorisation. One with neighbours makes its pass again.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y, sample_weight)
+        model = self._model()
+        x = self._features(X)
+        equations = model.function.equations
+        equations.kernel.formula.check_rows(x)
+        settings = Settings.of(self._parameters())
+        settings = replace(
+            settings, kernel=equations.kernel.formula, fit_intercept=equations.fit_intercept, linear=equations.linear
+        )
+        examples = self._examples(x, y, sample_weight, self._target_of)
+        return self.wrap(with_more_rows(model, examples, settings, self._neighbours()))
+
+    def predict_terms(self, X: Any) -> Array:
+        """Return the mean's part from each term of `kernel_`, as (n_rows, n_terms) or (n_rows, n_terms, n_targets).
+
+        With `intercept_`, and any linear trend, they add up to the mean.
+        """
+        model = self._model()
+        return model.target.shaped(_process(model).terms(self._features(X), model.resources))
+
+    def to_module(self, return_std: bool = False) -> Any:
+        """Return the mean as a float64 network from (..., n_features) to (..., n_targets), differentiable in its input.
+
+        With `return_std` it gives a pair: the mean, and the function's standard deviation.
+        """
+        mean = super().to_module()
+        return _MeanAndStd(mean, _process(self._model()).std_module()) if return_std else mean
 
     predict_interval = base.predict_interval
 
@@ -177,10 +242,14 @@ class GPRegressor(base.Regressor, _GaussianProcess):
         """
         if return_std and return_cov:
             raise InputError("Ask for return_std or return_cov, not both. The covariance's diagonal is std².")
-        if not return_cov:
-            return super().predict(X, return_std)
-        mean, covariances = self._mean_and_covariances(X)
-        return mean, covariances if mean.ndim == 2 else covariances[..., 0]
+        model = self._model()
+        x = self._features(X)
+        if return_std:
+            scores, std = model.function.scores_and_std(x, model.resources)
+            return model.target.decode(scores), model.target.shaped(std)
+        if return_cov:
+            return model.predict(x), model.target.shaped(_process(model).covariances(x, model.resources))
+        return model.predict(x)
 
 
 class GPClassifier(base.Classifier, _GaussianProcess):

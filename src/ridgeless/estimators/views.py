@@ -44,17 +44,15 @@ def _dual_coef(model: Model) -> Any:
 
 
 def _intercept(model: Model) -> Any:
-    expansion = model.function.main_expansion
-    if expansion is None:
-        return None
-    return expansion.intercept if model.target.score_shape else float(expansion.intercept[0])
+    intercept, _ = model.function.trend or (None, None)
+    if intercept is None or model.target.score_shape:
+        return intercept
+    return float(intercept[0])
 
 
 def _slopes(model: Model) -> Any:
-    expansion = model.function.main_expansion
-    if expansion is None or expansion.slopes is None:
-        return None
-    return model.target.shaped(expansion.slopes).T
+    _, slopes = model.function.trend or (None, None)
+    return None if slopes is None else model.target.shaped(slopes).T
 
 
 def _own_kernel(model: Model) -> Any:

@@ -239,6 +239,11 @@ _RULES = {
     "warm_start": _FLAG,
     "optimize": _FLAG,
     "n_restarts": (lambda v: is_auto(v) or _is_not_negative(v, Integral), "'auto' or a whole number from 0 up"),
+    "neighbors": (
+        lambda v: v is None or is_auto(v) or _is_positive(v, Integral),
+        "None, 'auto' or a whole number from 1 up",
+    ),
+    "weights_per_target": _FLAG,
     "noise": (
         lambda v: _is_grid(v, _is_not_negative),
         "'auto' or a variance: a finite number from 0 up, or one for each target",

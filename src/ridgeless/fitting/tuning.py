@@ -156,6 +156,11 @@ def with_left_out_scores(model: Model, training: Training, holdout: Holdout) -> 
     return validated(model, rows, holdout, _scores(choice, training, holdout, units))
 
 
+def judging_order(training: Training) -> Array:
+    """Order the distinct rows as every search holds them out, so that models can be compared on the same ones."""
+    return random_rank(training.rows.x, check_random_state(training.settings.context.seed)).argsort()
+
+
 def _require_enough_rows(training: Training, search: Search) -> None:
     n, d = training.rows.x.shape
     if n < 2:

@@ -1,6 +1,7 @@
 """What every kernel is."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import singledispatch
@@ -11,6 +12,10 @@ from torch import Tensor
 
 from ridgeless.errors import InputError
 from ridgeless.kernels.distance import squared_distances
+
+# `print` shows a kernel's numbers to this many digits, and `repr` in full.
+_DIGITS_SHOWN = 4
+_QUOTED_OR_FLOAT = re.compile(r"""'[^']*'|"[^"]*"|(\d+\.\d+(?:e[+-]\d+)?)""")
 
 
 class Kernel(ABC):
@@ -45,6 +50,17 @@ class Kernel(ABC):
     def to_coordinates(self, x: Tensor) -> Tensor:
         """Apply the kernel's own scale and columns to rows. The map is linear."""
         return x
+
+    def embedding(self, x: Tensor) -> Tensor:
+        """Return coordinates of dense rows in which those that are near have the most alike values."""
+        return self.to_coordinates(x)
+
+    def at_bandwidth(self, bandwidth: float) -> "Kernel":
+        """Return the kernel for rows that were divided by a bandwidth. Most need not know of it."""
+        return self
+
+    def check_rows(self, x: Any) -> None:  # noqa: B027 (most kernels take any row)
+        """Raise an `InputError` if the kernel has no meaning for some of the user's rows."""
 
     def seen_columns(self) -> tuple[int, ...] | None:
         """Return the places of the columns on which k depends, or None for all."""
@@ -90,6 +106,9 @@ class Kernel(ABC):
     def matern_order(self) -> float:
         """Return the order ν of a Matérn kernel that is as smooth. The planner expects fewer passes at a low one."""
         return math.inf
+
+    def __str__(self) -> str:
+        return _QUOTED_OR_FLOAT.sub(_shortened, repr(self))
 
     def __add__(self, other: "Kernel | float") -> "Kernel":
         return operate(other, "+", self)
@@ -157,6 +176,13 @@ def is_profile_only(kernel: Kernel) -> bool:
 def copies_for_autograd() -> torch.autograd.graph.saved_tensors_hooks:
     """Make autograd keep copies of what it needs, because kernels work in place."""
     return torch.autograd.graph.saved_tensors_hooks(lambda saved: saved.detach().clone(), lambda saved: saved)
+
+
+def _shortened(match: re.Match[str]) -> str:
+    if match[1] is None:
+        return match[0]
+    rounded = float(f"{float(match[1]):.{_DIGITS_SHOWN}g}")
+    return f"{rounded:g}"
 
 
 def _as_tensor(rows: Any) -> Tensor:

@@ -12,10 +12,14 @@ from torch import Tensor
 
 from ridgeless.errors import InputError, checking_input
 from ridgeless.kernels.base import Kernel
+from ridgeless.kernels.constraints import plain_or_bounded
 
 Factors = float | tuple[float, ...]
+Directions = tuple[tuple[float, ...], ...]
 
 _MOST_NAMES_SHOWN = 12
+# Directions that were copied from a printed kernel are orthonormal to within this.
+_ORTHONORMAL_TOL = 0.01
 
 
 @dataclass(frozen=True, init=False)
@@ -33,13 +37,16 @@ class ColumnKernel(Kernel):
 
     scale: Factors | None = field(default=None, init=False, repr=False)
     columns: tuple[Any, ...] | None = field(default=None, init=False, repr=False)
-    _REQUIRED_ARGUMENTS: ClassVar[tuple[str, ...]] = ()  # A subclass names its further arguments here.
+    rotate: bool | Directions | None = field(default=None, init=False, repr=False)
+    # A subclass names its further arguments here.
+    _REQUIRED_ARGUMENTS: ClassVar[tuple[str, ...]] = ()
+    _OPTIONAL_ARGUMENTS: ClassVar[tuple[str, ...]] = ("scale", "columns")
 
     def __init__(self, *, scale: Any = None, columns: Any = None) -> None:
         self._set_arguments(scale=scale, columns=columns)
 
     def arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in (*self._REQUIRED_ARGUMENTS, "scale", "columns")}
+        return {name: getattr(self, name) for name in (*self._REQUIRED_ARGUMENTS, *self._OPTIONAL_ARGUMENTS)}
 
     def with_arguments(self, **changes: Any) -> Self:
         self._require_known(changes)
@@ -62,7 +69,7 @@ class ColumnKernel(Kernel):
         return self.with_arguments(columns=[places[name] for name in wanted])
 
     def to_coordinates(self, x: Tensor) -> Tensor:
-        return self._divided(self._picked(x), self.scale, "scale")
+        return self._divided(self._rotated(self._picked(x)), self.scale, "scale")
 
     def seen_columns(self) -> tuple[int, ...] | None:
         if self._has_names():
@@ -70,21 +77,22 @@ class ColumnKernel(Kernel):
         return self.columns
 
     def common_scale(self) -> float | None:
-        if self.columns or isinstance(self.scale, tuple):
+        if self.columns or isinstance(self.scale, tuple) or isinstance(self.rotate, tuple):
             return None
         return self.scale or 1.0
 
     def coordinates_key(self) -> object:
         if type(self).to_coordinates is ColumnKernel.to_coordinates:
-            return self.scale, self.columns
+            return self.scale, self.columns, self.rotate
         return id(self)
 
     def has_own_scale(self) -> bool:
         return self.scale is not None or self.needs_no_scale()
 
     def __repr__(self) -> str:
-        given = (f"{name}={value!r}" for name, value in self.arguments().items() if value is not None)
-        return f"{type(self).__name__}({', '.join(given)})"
+        given = {name: value for name, value in self.arguments().items() if value is not None}
+        words = (repr(value) if isinstance(value, Kernel) else f"{name}={value!r}" for name, value in given.items())
+        return f"{type(self).__name__}({', '.join(words)})"
 
     @checking_input()
     def _set_arguments(self, **arguments: Any) -> None:
@@ -106,6 +114,13 @@ class ColumnKernel(Kernel):
         if places == tuple(range(start, stop)):
             return x[:, start:stop]
         return x[:, list(places)]
+
+    def _rotated(self, x: Tensor) -> Tensor:
+        if not isinstance(self.rotate, tuple):
+            return x
+        if not isinstance(x, Tensor) or len(self.rotate) != x.shape[1]:
+            raise InputError(f"{self} has {len(self.rotate)} directions, and must see as many dense columns.")
+        return x @ torch.tensor(self.rotate, dtype=x.dtype, device=x.device).T
 
     def _divided(self, x: Tensor, by: Factors | None, name: str) -> Tensor:
         if by is None:
@@ -144,13 +159,24 @@ _RULES = {
 
 def _checked(name: str, given: Any) -> Any:
     """Return the argument as a plain number or a tuple, so that kernels can be compared and hashed."""
+    if name == "rotate":
+        return _checked_directions(given)
     rule = _RULES[name]
     values = np.asarray(given)
     if values.ndim in rule.ndims and values.size:
         if name == "columns" and all(isinstance(column, str) for column in given):
             return tuple(map(str, given))
         if rule.admits(values):
-            if values.ndim:
-                return tuple(values.tolist())
-            return float(values) if "f" in rule.dtype_kinds else int(values)
+            number: Any = plain_or_bounded if "f" in rule.dtype_kinds else int
+            return tuple(map(number, given)) if values.ndim else number(given)
     raise InputError(f"A kernel's {name} must be {rule.wording}; got {given!r}.")
+
+
+def _checked_directions(given: Any) -> bool | Directions | None:
+    if isinstance(given, bool | np.bool_):
+        return bool(given) or None
+    rows = np.asarray(given)
+    is_square = rows.dtype.kind in "iuf" and rows.ndim == 2 and 0 < len(rows) == rows.shape[1]
+    if not (is_square and np.allclose(rows @ rows.T, np.eye(len(rows)), atol=_ORTHONORMAL_TOL)):
+        raise InputError(f"A kernel's rotate must be True, False or a matrix with orthonormal rows; got {given!r}.")
+    return tuple(map(tuple, rows.astype(np.float64).tolist()))

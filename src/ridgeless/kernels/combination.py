@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ridgeless.errors import InputError
 from ridgeless.kernels.base import Kernel, RadialKernel, is_profile_only, operate
+from ridgeless.kernels.constraints import plain_or_bounded
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,9 @@ class Constant(Kernel):
 
     def tile(self, x: Tensor, z: Tensor) -> Tensor:
         return torch.full((len(x), len(z)), self.value, dtype=x.dtype, device=x.device)
+
+    def embedding(self, x: Tensor) -> Tensor:
+        return x[:, :0]
 
     def needs_no_scale(self) -> bool:
         return True
@@ -70,6 +74,16 @@ class Combination(Kernel):
         mask[[place for place in seen if place < len(mask)]] = True
         return x * mask
 
+    def embedding(self, x: Tensor) -> Tensor:
+        return torch.cat([part.embedding(x) for part in self._kernels()], dim=1)
+
+    def at_bandwidth(self, bandwidth: float) -> Kernel:
+        return self._with_each(lambda part: part.at_bandwidth(bandwidth))
+
+    def check_rows(self, x: Any) -> None:
+        for part in self._kernels():
+            part.check_rows(x)
+
     def seen_columns(self) -> tuple[int, ...] | None:
         parts = [part.seen_columns() for part in self._kernels()]
         if None in parts:
@@ -93,11 +107,7 @@ class Combination(Kernel):
         return min(part.matern_order() for part in self._kernels())
 
     def with_names(self, names: list[str] | None) -> Kernel:
-        left = self.left.with_names(names)
-        right = self.right.with_names(names) if isinstance(self.right, Kernel) else self.right
-        if left is self.left and right is self.right:
-            return self
-        return combine(self.operator, left, right)
+        return self._with_each(lambda part: part.with_names(names))
 
     def arguments(self) -> dict[str, Any]:
         return {"left": self.left, "right": self.right}
@@ -107,7 +117,19 @@ class Combination(Kernel):
         return combine(self.operator, **self.arguments() | changes)
 
     def __repr__(self) -> str:
-        return f"({self.left!r} {self.operator} {self.right!r})"
+        """An amplitude comes first, and only a sum within a product needs brackets."""
+        parts = operands(self, self.operator)
+        if self.operator == "+":
+            return " + ".join(map(repr, parts))
+        parts.sort(key=lambda part: isinstance(part, Kernel))
+        return " * ".join(f"({part!r})" if isinstance(part, Combination) else repr(part) for part in parts)
+
+    def _with_each(self, change: Callable[[Kernel], Kernel]) -> Kernel:
+        left = change(self.left)
+        right = change(self.right) if isinstance(self.right, Kernel) else self.right
+        if left is self.left and right is self.right:
+            return self
+        return combine(self.operator, left, right)
 
     def _kernels(self) -> list[Kernel]:
         return [part for part in (self.left, self.right) if isinstance(part, Kernel)]
@@ -165,6 +187,21 @@ def combine(operator: str, left: Any, right: Any) -> Kernel:
     return Combination(operator, left, right)
 
 
+def operands(kernel: Kernel | float, operator: str) -> list[Any]:
+    """List the kernels and the numbers that the operator joins at the top, from left to right."""
+    if isinstance(kernel, Combination) and kernel.operator == operator:
+        return operands(kernel.left, operator) + operands(kernel.right, operator)
+    return [kernel.value if isinstance(kernel, Constant) else kernel]
+
+
+def terms_of(kernel: Kernel) -> list[Kernel]:
+    """List the terms of a sum. A number that multiplies a sum goes to each of its terms."""
+    if isinstance(kernel, Combination) and kernel.operator == "*" and not isinstance(kernel.right, Kernel):
+        return [term * kernel.right for term in terms_of(kernel.left)]
+    parts = [part if isinstance(part, Kernel) else Constant(part) for part in operands(kernel, "+")]
+    return parts if len(parts) == 1 else [term for part in parts for term in terms_of(part)]
+
+
 @operate.register(Kernel)
 @operate.register(Real)
 def _operate(other: Kernel | float, operator: str, kernel: Kernel) -> Kernel:
@@ -174,4 +211,4 @@ def _operate(other: Kernel | float, operator: str, kernel: Kernel) -> Kernel:
 def _checked(number: Any) -> float:
     if not (isinstance(number, Real) and 0 <= float(number) < math.inf):
         raise InputError(f"A kernel stays positive definite only with a finite number from 0 up; got {number!r}.")
-    return float(number)
+    return plain_or_bounded(number)

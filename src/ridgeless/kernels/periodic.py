@@ -48,6 +48,9 @@ class Periodic(ColumnKernel):
     def to_coordinates(self, x: Tensor) -> Tensor:
         return self._divided(self._picked(x), self.period, "period")
 
+    def embedding(self, x: Tensor) -> Tensor:
+        return self.on_circles(self.to_coordinates(x))
+
     def common_scale(self) -> float | None:
         return None if self.columns or isinstance(self.period, tuple) else self.period
 

@@ -1,6 +1,7 @@
 """The built-in radial kernels, with r = ‖x − z‖₂ in the kernel's coordinates."""
 
 import math
+from typing import Any
 
 from torch import Tensor
 
@@ -12,7 +13,20 @@ _FAR_SQUARED = 1e6
 
 
 class ScalableKernel(ColumnKernel, RadialKernel):
-    """A radial kernel with a `scale` and `columns` of its own, as all the built-in ones have."""
+    """A radial kernel with a `scale` and `columns` of its own, as all the built-in ones have.
+
+    Parameters
+    ----------
+    scale, columns : optional
+        As for any kernel.
+    rotate : bool or array of shape (n_columns, n_columns)
+        With True, a Gaussian process learns directions for the scales too. A matrix has those directions in its rows.
+    """
+
+    _OPTIONAL_ARGUMENTS = ("scale", "columns", "rotate")
+
+    def __init__(self, *, scale: Any = None, columns: Any = None, rotate: Any = False) -> None:
+        self._set_arguments(scale=scale, columns=columns, rotate=rotate)
 
 
 def _decay_(t: Tensor, rate: float = 1.0) -> Tensor:

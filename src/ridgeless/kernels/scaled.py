@@ -22,11 +22,16 @@ class ScaledKernel(Kernel):
         """The profile as steps that the compiled loops can run, if there are such."""
         return trace(self.formula)
 
+    @cached_property
+    def inner(self) -> Kernel:
+        """The formula for rows that were divided by the bandwidth."""
+        return self.formula.at_bandwidth(self.bandwidth)
+
     def tile(self, x: Tensor, z: Tensor) -> Tensor:
-        return self.formula.tile(x, z)
+        return self.inner.tile(x, z)
 
     def diagonal(self, x: Tensor) -> Tensor:
-        return self.formula.diagonal(x)
+        return self.inner.diagonal(x)
 
     def to_coordinates(self, x: Tensor) -> Tensor:
         return self.formula.to_coordinates(apply_root(x / self.bandwidth, self.root))

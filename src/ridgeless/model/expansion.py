@@ -14,7 +14,7 @@ from ridgeless.engine.context import Context
 from ridgeless.engine.operators.base import Operator
 from ridgeless.engine.planner import plan_prediction
 from ridgeless.errors import InputError
-from ridgeless.kernels.base import copies_for_autograd, is_profile_only
+from ridgeless.kernels.base import Kernel, copies_for_autograd, is_profile_only
 from ridgeless.kernels.precomputed import Precomputed
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.kernels.spans import spans
@@ -55,9 +55,14 @@ class Expansion:
         slopes = None if self.slopes is None else self.slopes[:, [place]]
         return replace(self, coef=self.coef[:, [place]], intercept=self.intercept[[place]], slopes=slopes)
 
+    def with_formula(self, formula: Kernel) -> "Expansion":
+        """Return the sum over the same centres with another kernel, and without the trend."""
+        kernel = replace(self.kernel, formula=formula)
+        return Expansion(kernel, self.centres, self.coef, np.zeros_like(self.intercept))
+
     def trend(self, x: Array) -> Any:
         """Return x·slopes + intercept, or the intercept alone if there are no slopes."""
-        return self.intercept if self.slopes is None else _finite(x @ self.slopes + self.intercept)
+        return self.intercept if self.slopes is None else require_finite(x @ self.slopes + self.intercept)
 
     def predict(self, x: Array, context: Context, then: Callable[[Array], Array] = np.asarray) -> Array:
         """Return f(x) within the context's memory. `then` turns each batch of scores into what is kept of it."""
@@ -72,7 +77,7 @@ class Expansion:
             weights = torch.from_numpy(self.coef / peak).to(context.device, centres.dtype)
             for rows in spans(x.shape[0], batch):
                 queries = centres.with_rows(x[rows]).held(self.kernel, tile)
-                scores = _finite(Operator(self.kernel, queries, centres, tile).matmul(weights).cpu().numpy())
+                scores = require_finite(Operator(self.kernel, queries, centres, tile).matmul(weights).cpu().numpy())
                 kept = then(scores * peak + self.trend(x[rows]))
                 if rows.start == 0:
                     out = np.empty((x.shape[0], *kept.shape[1:]), kept.dtype)
@@ -83,7 +88,7 @@ class Expansion:
         """Return f from the new rows' kernel `values`. Only a piece of them at a time is widened to float64."""
         coef = self.centres.T @ self.coef
         pieces = spans(values.shape[0], max(_PIECE_ENTRIES // values.shape[1], 1))
-        return _finite(np.concatenate([values[rows] @ coef for rows in pieces]) + self.intercept)
+        return require_finite(np.concatenate([values[rows] @ coef for rows in pieces]) + self.intercept)
 
     def is_quick_for(self, x: Array) -> bool:
         """Say whether x is small enough that `predict_few` is over before `predict` has prepared the centres."""
@@ -103,7 +108,7 @@ class Expansion:
         for part in spans(len(self.centres), max(_PIECE_ENTRIES // max(x.shape), 1)):
             squared = torch.from_numpy(cdist(x, self.centres[part], "sqeuclidean") / scale**2)
             scores = scores + np.einsum("ij,jc->ic", formula.profile(squared).numpy(force=True), self.coef[part])
-        return _finite(np.asarray(scores))
+        return require_finite(np.asarray(scores))
 
     def to_module(self) -> nn.Sequential:
         """Return f as a two-layer float64 network, which autograd can differentiate in its input."""
@@ -122,7 +127,11 @@ class Expansion:
         return nn.Sequential(hidden(self.kernel, points), output)
 
 
-def _finite(scores: Array) -> Array:
+def as_dense(x: Any) -> Array:
+    return x if isinstance(x, np.ndarray) else x.toarray()
+
+
+def require_finite(scores: Array) -> Array:
     if not np.isfinite(scores).all():
         raise InputError("X has values too large for the kernel at the model's bandwidth. Check its units.")
     return scores

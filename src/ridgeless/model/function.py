@@ -47,6 +47,9 @@ class Function(ABC):
     def std(self, x: Array, resources: Resources) -> Array:
         """Return the scores' posterior standard deviation, without the noise."""
 
+    def scores_and_std(self, x: Array, resources: Resources) -> tuple[Array, Array]:
+        return self.scores(x, resources), self.std(x, resources)
+
     @abstractmethod
     def to_module(self) -> nn.Sequential: ...
 
@@ -54,6 +57,12 @@ class Function(ABC):
     def main_expansion(self) -> Expansion | None:
         """The expansion that has the most say, if one stands out."""
         return None
+
+    @property
+    def trend(self) -> tuple[Array, Array | None] | None:
+        """The intercept and any slopes, if the function has one set of them."""
+        expansion = self.main_expansion
+        return expansion and (expansion.intercept, expansion.slopes)
 
     @property
     def metric(self) -> ScaledKernel:
@@ -73,3 +82,27 @@ class Function(ABC):
 
     def free_memory(self) -> None:  # noqa: B027 (most functions keep nothing)
         """Let go of any factor that `std` has kept."""
+
+
+class Process(Function):
+    """The mean of one Gaussian process for each column, whose covariance is a multiple of one kernel's."""
+
+    @property
+    @abstractmethod
+    def multiples(self) -> Array: ...
+
+    @abstractmethod
+    def terms(self, x: Array, resources: Resources) -> Array:
+        """Return the part of the scores from each term of the kernel's sum, with shape (len(x), n_terms, n_columns)."""
+
+    @abstractmethod
+    def covariances(self, x: Array, resources: Resources) -> Array:
+        """Return the posterior covariance of each column at x, with shape (len(x), len(x), n_columns)."""
+
+    @abstractmethod
+    def errors(self, x: Array, resources: Resources, count: int, rng: np.random.RandomState) -> Array:
+        """Draw from the posterior less its mean, with shape (len(x), n_columns, count)."""
+
+    @abstractmethod
+    def std_module(self) -> nn.Module:
+        """Return `std` as a float64 network, which autograd can differentiate in its input."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from ridgeless.engine.solvers.trend import Trend
 from ridgeless.errors import warn
 from ridgeless.kernels.spans import spans
 from ridgeless.model.expansion import Array, Expansion
+from ridgeless.model.kept import Kept
 
 
 class _Conditioned(NamedTuple):
@@ -36,15 +37,6 @@ class _Conditioned(NamedTuple):
     bytes: int
 
 
-class _Kept(dict[float, _Conditioned]):
-    """The conditioned processes by ridge, for one `use`. A pickle or a deep copy begins without them."""
-
-    use: tuple[Any, ...] = ()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Kept, ()
-
-
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """Each target has the covariance amplitude²·(K + ridge·W⁻¹), and an intercept and slopes have a flat prior."""
@@ -54,7 +46,7 @@ class Posterior:
     inverse_weights: Array
     fit_intercept: bool
     linear: Sloped = False
-    _kept: _Kept = field(default_factory=_Kept, init=False, repr=False)
+    _kept: Kept = field(default_factory=Kept, init=False, repr=False)  # It has the conditioned processes, by ridge.
 
     @classmethod
     def of(cls, problem: Problem, coef: Tensor, ridges: Tensor, scatter: Array, merged: int) -> "Posterior":

@@ -12,6 +12,7 @@ from ridgeless.engine.report import Status
 from ridgeless.errors import InputError
 from ridgeless.kernels.columns import ColumnKernel
 from ridgeless.kernels.combination import Combination
+from ridgeless.kernels.constraints import Bounded
 from ridgeless.model.training_rows import TrainingRows
 from ridgeless.storage.container import Tree
 from ridgeless.storage.saved import Recipe
@@ -23,6 +24,8 @@ _NOT_SAVED = ("checkpoint", "distributed")
 
 def encode(value: Any, name: str) -> Any:
     """`name` is that of the field or the parameter, for an error's message."""
+    if isinstance(value, Bounded):  # It is a float too.
+        return _encode_object(value, name)
     if value is None or isinstance(value, str | int | float | np.generic | np.ndarray):
         return value
     if sparse.issparse(value):
@@ -110,7 +113,7 @@ def _encode_object(value: Any, name: str) -> Any:
 
 
 def _encode_parameters(value: Any, name: str) -> Tree:
-    if isinstance(value, ColumnKernel):
+    if isinstance(value, ColumnKernel | Bounded):
         given = {key: item for key, item in value.arguments().items() if item is not None}
     else:
         held = getattr(value, "cvargs", {}) | vars(value)  # A repeated splitter keeps n_splits apart.

@@ -10,14 +10,14 @@ from torch import Tensor
 
 from ridgeless.engine.report import Plan
 from ridgeless.errors import warn
-from ridgeless.fitting.gp.common import Learning, learning_status, solve_process, with_covariance
+from ridgeless.fitting.gp.common import Learning, learning_status
+from ridgeless.fitting.gp.conditioning import as_machine, evidence_of, with_centres_settled
 from ridgeless.fitting.gp.copies import class_observations, with_weights_times
 from ridgeless.fitting.gp.priors import prior_of
-from ridgeless.fitting.gp.rows import LikelihoodRows
+from ridgeless.fitting.gp.rows import Batch, Effort, LikelihoodRows
 from ridgeless.fitting.gp.search import Restarts
 from ridgeless.fitting.holdout import Holdout
 from ridgeless.fitting.learning.laplace import Outcomes, find_mode, laplace_loss
-from ridgeless.fitting.learning.optimisers import REACH
 from ridgeless.fitting.learning.parameters import Parameters
 from ridgeless.fitting.learning.starts import Starts
 from ridgeless.fitting.machine import model_of
@@ -27,11 +27,9 @@ from ridgeless.fitting.training import Training
 from ridgeless.kernels import Kernel
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.model.link import Link
-from ridgeless.model.machine import Machine
 from ridgeless.model.model import Model
 
-# Up to this many rows, each step of learning sees them all.
-MOST_ROWS_IN_A_STEP = 1000
+EFFORT = Effort(most_rows=1000, n_batches=150)
 _INTERCEPT_VARIANCE = 100.0
 _FIRST_SCORE_VARIANCE = 4.0
 _MOST_SCORE_VARIANCE = 15.0
@@ -48,7 +46,7 @@ def fit_gp_classification(training: Training, learning: Learning) -> Model:
     shares = target.truth(distinct.targets)[:, -n_columns:]
 
     with settings.context.computing(), status_line(settings.verbose) as show:
-        rows = LikelihoodRows(training, MOST_ROWS_IN_A_STEP)
+        rows = LikelihoodRows(training, EFFORT)
         total = class_observations(distinct, Holdout.found(training) if learning.optimize else None)
         training = with_weights_times(training, total / distinct.weights.sum())
         weights = training.rows.weights[:, None]
@@ -60,21 +58,23 @@ def fit_gp_classification(training: Training, learning: Learning) -> Model:
         if learning.optimize:
             kernel = _learn(kernel, constant, rows, outcomes, learning, show)
 
-        def loss(index: Array) -> Tensor:
-            value, _ = laplace_loss(rows.gram(kernel, index) + constant, outcomes(index))
-            return value
-
         show("finding the mode")
-        likelihood = learning.likelihood(-rows.total(loss), rows.is_whole and n_columns == 1, rows)
         training = replace(training, problem=replace(training.problem, fit_intercept=False))
-        training = with_covariance(training, kernel + constant, torch.ones_like(training.ridges), _plan).placed()
-        training = _at_mode(training, rows, outcomes(slice(None)))
+        training = training.with_kernel(ScaledKernel(kernel + constant))
+        training = with_centres_settled(replace(training, ridges=torch.ones_like(training.ridges)), _plan)
+        training, at_mode = _at_mode(training, rows, outcomes(slice(None)))
+        evidence, vecchia = evidence_of(training, np.ones(n_columns), "auto")
 
-    machine, report = solve_process(training, rows, np.ones(n_columns))
+    # Laplace's approximation has the factor det(I + WK) = det(K + W⁻¹)·det W for each degree of freedom.
+    logdet = evidence.logdets[0] + np.log(training.rows.weights).sum()
+    log_marginal = -at_mode - max(n_columns - 1, 1) * float(logdet) / 2
+    likelihood = learning.likelihood(log_marginal, evidence.is_exact and n_columns == 1, rows)
+    machine, report = as_machine(training, np.ones(n_columns), vecchia, rows.is_whole)
     intercept = constant * machine.expansion.coef.sum(0)
-    machine = Machine(
-        replace(machine.expansion, kernel=ScaledKernel(kernel), intercept=intercept),
-        replace(machine.posterior, fit_intercept=settings.fit_intercept),
+    machine = replace(
+        machine,
+        expansion=replace(machine.expansion, kernel=ScaledKernel(kernel), intercept=intercept),
+        posterior=replace(machine.posterior, fit_intercept=settings.fit_intercept),
     )
     target = replace(target, link=Link.softmax(averaged=True), calibrated=True)
     return replace(model_of(training, machine, report), target=target, likelihood=likelihood)
@@ -91,8 +91,9 @@ def _learn(
     parameters = Parameters(kernel, rows.sample, _FIRST_SCORE_VARIANCE, constant > 0)
     coef = None
 
-    def step(logs: Tensor, index: Array) -> Tensor:
+    def step(logs: Tensor, batch: Batch) -> Tensor:
         nonlocal coef
+        index = batch.index  # Near rows mostly share their class, so they get no more weight than the others.
         gram = parameters.matrix(logs, rows.x(index)) + constant
         value, coef = laplace_loss(gram, outcomes(index), coef if rows.learns_exactly else None)
         show(learning_status(value, len(index)))
@@ -104,7 +105,7 @@ def _learn(
     basis = trial.weights.new_ones(len(index), int(constant > 0))
     shares = trial.shares - trial.shares.mean(0) if constant else trial.shares - 1 / (trial.freedom + 1)
     starts = Starts(parameters, rows.x(index), shares, trial.weights[:, 0].reciprocal(), basis, rows.rng)
-    search = Restarts(step, rows, parameters.steps, torch.full_like(parameters.steps, REACH))
+    search = Restarts(step, parameters.kernel, rows, parameters.box)
     best = search.best(parameters.start, starts, lambda start: start.logs, learning.n_restarts)
     search.warn_of_bounds(best, parameters.names)
     return parameters.kernel(best.logs)
@@ -120,18 +121,22 @@ def _excess_variance(gram: Tensor) -> Tensor:
     return (variance / _MOST_SCORE_VARIANCE).clamp(min=1).log().square()
 
 
-def _at_mode(training: Training, rows: LikelihoodRows, outcomes: Outcomes) -> Training:
-    """At the posterior's mode, Newton's next step is a weighted ridge fit that gives the same function. Return it."""
+def _at_mode(training: Training, rows: LikelihoodRows, outcomes: Outcomes) -> tuple[Training, float]:
+    """At the posterior's mode, Newton's next step is a weighted ridge fit that gives the same function.
+
+    Return that fit, and the loss with its penalty there.
+    """
     coef, scores, converged = find_mode(prior_of(training, rows), outcomes)
     if not converged:
         message = "Newton's method stopped short of the posterior's mode. Give the kernel a smaller amplitude."
         warn(message, ConvergenceWarning)
     weights = outcomes.ridge_weights(scores)
-    return replace(
+    step = replace(
         training.with_settings(dtype=torch.float64),
         problem=replace(training.problem, targets=scores + coef / weights, ridges=weights[:, 0].reciprocal()),
         rows=replace(training.rows, weights=weights[:, 0].cpu().numpy()),
     )
+    return step, float(outcomes.loss(scores) + (coef * scores).sum() / 2)
 
 
 def _plan(training: Training) -> Plan:

@@ -1,20 +1,15 @@
 """What the fits of the two Gaussian processes share."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
 import torch
 
-from ridgeless.engine.solvers.direct import Direct
 from ridgeless.errors import InputError
-from ridgeless.fitting.budget import Planner, affordable, warn_if_long
 from ridgeless.fitting.gp.rows import LikelihoodRows
-from ridgeless.fitting.rows import Array
-from ridgeless.fitting.training import Solution, Training
+from ridgeless.fitting.training import Training
 from ridgeless.kernels import Kernel, Linear
 from ridgeless.kernels.radial import ScalableKernel
-from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.model.model import Likelihood
 
 
@@ -25,6 +20,7 @@ class Learning:
     optimize: bool
     scale_each_column: bool
     n_restarts: int | None = None  # None stands for as many as are cheap.
+    may_add_scales: bool = False  # On few columns, a sum of terms at several scales may take the kernel's place.
 
     def first_kernel(self, training: Training, rows: LikelihoodRows) -> Kernel:
         kernel = training.settings.kernel
@@ -38,24 +34,6 @@ class Learning:
         if not self.optimize:
             return Likelihood(log_marginal, is_exact, "nothing")
         return Likelihood(log_marginal, is_exact, "all rows" if rows.learns_exactly else "batches")
-
-
-def with_covariance(training: Training, kernel: Kernel, ridges: torch.Tensor, plan_of: Planner) -> Training:
-    """Return the fit with this kernel and a ridge for each target, and with as many centres as it can afford."""
-    training = replace(training.with_kernel(ScaledKernel(kernel)), ridges=ridges.cpu())
-    training = affordable(training, plan_of)
-    warn_if_long(training, plan_of)
-    return training
-
-
-def solve_process(training: Training, rows: LikelihoodRows, amplitudes: Array) -> Solution:
-    """Each target's covariance is its multiple, among the `amplitudes`, of the kernel and its ridge."""
-    if rows.is_whole and not training.count and training.settings.solver is None:
-        training = training.with_settings(solver=Direct(), dtype=torch.float64)
-    machine, report = training.solve()
-    report.warn_of_shortfalls(training.settings.tol)
-    posterior = replace(machine.posterior, amplitudes=np.sqrt(amplitudes))
-    return replace(machine, posterior=posterior), report
 
 
 def learning_status(loss: torch.Tensor, n_rows: int) -> str:

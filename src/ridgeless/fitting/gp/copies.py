@@ -3,17 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from torch import Tensor
 
 from ridgeless.fitting.holdout import Holdout
 from ridgeless.fitting.rows import Rows
 from ridgeless.fitting.training import Training
-from ridgeless.kernels.distance import squared_distances
-
-# A near copy is at most this share as far as the row's eighth neighbour.
-_NEIGHBOUR = 8
-_NEAR = 0.01
-_LEAST_SHARE_OF_NEAR_COPIES = 0.1
 
 
 def n_records(rows: Rows, holdout: Holdout) -> int:
@@ -51,11 +44,3 @@ def with_weights_times(training: Training, factor: float) -> Training:
         rows=replace(rows, weights=rows.weights * factor, examples=examples),
         problem=replace(training.problem, ridges=training.problem.ridges / factor),
     )
-
-
-def neighbourhood(z: Tensor) -> tuple[float, bool]:
-    """Return the usual distance to a row's near neighbours, and whether many rows have a near copy."""
-    distances = squared_distances(z, z).sqrt_().sort(1).values
-    far = distances[:, min(_NEIGHBOUR, len(z) - 1)]
-    has_near_copy = distances[:, min(1, len(z) - 1)] < _NEAR * far
-    return float(far.median()), bool(has_near_copy.double().mean() > _LEAST_SHARE_OF_NEAR_COPIES)

@@ -1,9 +1,9 @@
 """The likelihood of numeric targets that share a kernel's shape."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,6 +14,7 @@ from ridgeless.fitting.learning.gaussian import gaussian_loss, separate_gaussian
 from ridgeless.fitting.rows import Array
 from ridgeless.fitting.training import Training
 from ridgeless.kernels import Kernel
+from ridgeless.kernels.constraints import bounds_of
 
 _FIRST_NOISE_SHARE_OF_VARIANCE = 0.1
 # The solvers square coefficients that are as large as the variance is small.
@@ -31,7 +32,10 @@ class Covariance(NamedTuple):
 class RegressionLoss:
     """The negative log marginal likelihood of some of the distinct rows, with their copies, for the `columns` of y."""
 
-    def __init__(self, training: Training, rows: LikelihoodRows, skips_constants: bool) -> None:
+    def __init__(
+        self, training: Training, rows: LikelihoodRows, noises: list[float] | None, skips_constants: bool
+    ) -> None:
+        """The `noises` are those that were given, one for each of y's columns, with any bounds."""
         distinct = training.rows
         problem = training.problem
         weights = rows.tensor(distinct.weights)
@@ -49,7 +53,6 @@ class RegressionLoss:
             raise InputError("y must have a standard deviation between 1e-60 and 1e60. Rescale it.")
         kept = varies if skips_constants and varies.any() else torch.ones_like(varies)
         self.columns: list[int] = kept.nonzero()[:, 0].tolist()
-        self._distinct = distinct
         self.rows = rows
         self.fit_intercept = problem.fit_intercept
         self._targets = targets[:, self.columns]
@@ -57,8 +60,11 @@ class RegressionLoss:
         self.variances = deviations.where(varies, 1)[self.columns].square()
         self._basis = problem.terms.at(problem.points)
         self.first_noises = _FIRST_NOISE_SHARE_OF_VARIANCE * self.variances * self.mean_weight
+        given = self.first_noises.tolist() if noises is None else [noises[column] for column in self.columns]
+        self.first_noises = shares.new_tensor(given)
+        self.noise_bounds = shares.new_tensor([bounds_of(noise) for noise in given]).T
 
-    def __call__(self, gram: Tensor, amplitudes: Tensor, noises: Tensor, index: Array, n_copies: float) -> Tensor:
+    def __call__(self, amplitudes: Tensor, noises: Tensor, n_copies: float, gram: Tensor, index: Array) -> Tensor:
         targets, inverse_weights, basis = self.at(index)
         is_shared = not noises.requires_grad and (amplitudes == 1).all() and (noises == noises[0]).all()
         if is_shared or len(noises) == 1:
@@ -70,16 +76,11 @@ class RegressionLoss:
             value = value + len(index) / len(self._targets) * of_copies / 2
         return value
 
-    def log_marginal(self, covariance: Covariance) -> float:
-        distinct = self._distinct
+    def judged(self, covariance: Covariance, n_copies: float) -> float:
+        """Return the total loss of the rows that judge all covariances alike."""
         kernel, amplitudes, ridges = covariance
-        noises = amplitudes * ridges
-
-        def of_rows(index: Array) -> Tensor:
-            return self(self.rows.gram(kernel, index), amplitudes, noises, index, distinct.merged)
-
-        merging = np.log(distinct.examples.weights).sum() - np.log(distinct.weights).sum()
-        return float(len(noises) / 2 * merging - self.rows.total(of_rows))
+        loss = partial(self, amplitudes, amplitudes * ridges, n_copies)
+        return sum(float(batch.total(loss, self.rows.gram(kernel, batch.index))) for batch in self.rows.judges)
 
     def noise_shares(self, covariance: Covariance) -> Tensor:
         """Return a usual row's noise as a share of its target's variance."""

@@ -4,55 +4,89 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from ridgeless.engine.backends.points import MOST_DENSE_COLUMNS, evenly_spaced
 from ridgeless.errors import InputError
 from ridgeless.fitting.geometry import canonical_order
-from ridgeless.fitting.learning.optimisers import adam, lbfgs
+from ridgeless.fitting.learning.optimisers import Box, adam, lbfgs
 from ridgeless.fitting.learning.parameters import usual_scales
 from ridgeless.fitting.rows import Array
 from ridgeless.fitting.spreads import middles_and_deviations, reined_in, tamed
 from ridgeless.fitting.training import Training
-from ridgeless.kernels import Kernel
+from ridgeless.kernels import Kernel, Laplace
+from ridgeless.model.expansion import as_dense
+from ridgeless.model.vecchia.finder import Finder
 
-# Up to this many rows, the likelihood is computed whole.
+# Up to this many rows, K is held whole.
 _WHOLE_ROWS = 5000
-# Half of a batch's rows are neighbours within the pool.
+_MEASURED_ROWS = 20_000
 _BATCH_ROWS = 512
-_POOL_ROWS = 20_000
-_ADAM_STEPS = 150
-_ESTIMATE_BATCHES = 20
-_JUDGING_BATCHES = 4
+# A batch has these shares of its rows from everywhere, and then from ever nearer to a few random rows.
+_LEVEL_SHARES = (0.25, 0.15, 0.2, 0.4)
+_ANCHORS = 4
+# In Vecchia's likelihood a level counts as the rows that it stands for. Raised to this power, the weights give the
+# few rows that tell of long scales a little more say.
+_WEIGHT_POWER = 0.75
+# Adam takes these shares of its steps, at these rates. Each round finds neighbours by the kernel so far.
+_ROUNDS = ((0.4, 0.15), (0.6, 0.1))
+_JUDGING_BATCHES = 6
 _MATRICES_FOR_VALUE = 6
 _MATRICES_FOR_GRADIENT = 32
 
-Loss = Callable[[Tensor, Array], Tensor]  # It takes the parameters' logarithms, and the places of some rows.
+
+class Batch(NamedTuple):
+    """Some rows, in levels from coarse to fine. Each level's likelihood is conditional on those before it."""
+
+    index: Array
+    stops: Array
+    weights: Array
+
+    @classmethod
+    def whole(cls, index: Array) -> "Batch":
+        return cls(index, np.array([len(index)]), np.ones(1))
+
+    def total(self, loss: Callable[[Tensor, Array], Tensor], gram: Tensor) -> Tensor:
+        """Weigh the levels' losses, each of which is the difference between those of two leading parts."""
+        if len(self.stops) == 1:
+            return loss(gram, self.index)
+        factors = -np.diff(self.weights, append=0)
+        parts = zip(self.stops.tolist(), factors.tolist(), strict=True)
+        return torch.stack([factor * loss(gram[:stop, :stop], self.index[:stop]) for stop, factor in parts]).sum()
+
+
+Loss = Callable[[Tensor, Batch], Tensor]  # It takes the parameters' logarithms.
+
+
+class Effort(NamedTuple):
+    most_rows: int  # Up to this many rows, each step of learning sees them all.
+    n_batches: int
 
 
 class LikelihoodRows:
-    def __init__(self, training: Training, most_rows_in_a_step: int) -> None:
+    def __init__(self, training: Training, effort: Effort) -> None:
         if training.problem.points.stays_sparse:
             raise InputError(
                 f"A Gaussian process takes dense rows, and sparse rows of more than {MOST_DENSE_COLUMNS} columns "
                 "are never made dense. Pass X.toarray(), or use KernelRegressorCV or KernelClassifierCV."
             )
         self._rows = training.rows
+        self._n_batches = effort.n_batches
         self._context = training.settings.context
         self.rng = self._context.rng
         self.order = canonical_order(self._rows.x)  # What is learned then does not depend on the rows' own order.
         n = len(self.order)
         room = math.isqrt(self._context.memory // (8 * _MATRICES_FOR_GRADIENT))
-        self.learns_exactly = n <= min(most_rows_in_a_step, room)
+        self.learns_exactly = n <= min(effort.most_rows, room)
         self.is_whole = n <= min(_WHOLE_ROWS, math.isqrt(self._context.memory // (8 * _MATRICES_FOR_VALUE)))
         self._size = min(_BATCH_ROWS, max(room, 32), n)
-        self.load = n / most_rows_in_a_step if self.learns_exactly else 1.0  # It says how costly learning is.
+        self.load = n / effort.most_rows if self.learns_exactly else 1.0  # It says how costly learning is.
         self._is_stationary = training.settings.kernel.is_stationary()
-        self._middles, self._deviations = middles_and_deviations(self._dense(evenly_spaced(self.order, _POOL_ROWS)))
+        self._middles, self._deviations = middles_and_deviations(self._dense(evenly_spaced(self.order, _MEASURED_ROWS)))
         self.sample = self.tensor(tamed(self._dense(evenly_spaced(self.order, self._size))))
 
     def tensor(self, values: Array) -> Tensor:
@@ -69,45 +103,56 @@ class LikelihoodRows:
 
     @cached_property
     def scales(self) -> Array:
-        return usual_scales(self._dense(evenly_spaced(self.order, _POOL_ROWS)))
+        return usual_scales(self._dense(evenly_spaced(self.order, _MEASURED_ROWS)))
 
     def trial(self) -> Array:
         """Return the few rows on which starts are tried."""
-        return self.order if len(self.order) <= self._size else next(self._batches())
+        return self.order if len(self.order) <= self._size else self._first_batches[0].index
 
-    def minimise(self, loss: Loss, start: Tensor, steps: Tensor, reaches: Tensor, rival: float) -> Tensor:
+    def minimise(
+        self, loss: Loss, kernel_of: Callable[[Tensor], Kernel], start: Tensor, box: Box, rival: float
+    ) -> Tensor:
         if self.learns_exactly:
-            return lbfgs(lambda logs: loss(logs, self.order), start, steps, reaches, rival)
-        return adam(loss, start, steps, self._batches(), _ADAM_STEPS, rate=0.15)
+            return lbfgs(lambda logs: loss(logs, self.judges[0]), start, box, rival)
+        least, most = box.moves(start)
+        logs = start
+        for share, rate in _ROUNDS:
+            moved = (logs - start) / box.steps
+            count = math.ceil(share * self._n_batches)
+            batches = self._batches(kernel_of(logs))
+            logs = adam(loss, logs, box.steps, batches, count, rate, limits=(least - moved, most - moved))
+        return logs
 
     def judge(self, loss: Loss, logs: Tensor) -> Tensor:
-        """Return the loss on rows that are the same at every call."""
-        return torch.stack([loss(logs, index) for index in self._judges]).mean()
-
-    def total(self, loss: Callable[[Array], Tensor]) -> float:
-        """Return the loss of all rows, or scale up that of some batches."""
-        if self.is_whole:
-            return float(loss(self.order))
-        batches = itertools.islice(self._batches(), _ESTIMATE_BATCHES)
-        return len(self.order) * float(np.mean([float(loss(batch)) / len(batch) for batch in batches]))
-
-    def _dense(self, index: Array) -> Array:
-        rows = self._rows.x[index]
-        return sparse.csr_array(rows).toarray() if sparse.issparse(rows) else rows
+        return torch.stack([loss(logs, batch) for batch in self.judges]).mean()
 
     @cached_property
-    def _judges(self) -> list[Array]:
-        return [self.order] if self.learns_exactly else list(itertools.islice(self._batches(), _JUDGING_BATCHES))
+    def judges(self) -> list[Batch]:
+        """Rows that are the same at every call."""
+        return [Batch.whole(self.order)] if self.learns_exactly else self._first_batches
 
-    def _batches(self) -> Iterator[Array]:
+    def _dense(self, index: Array) -> Array:
+        return as_dense(self._rows.x[index])
+
+    @cached_property
+    def _first_batches(self) -> list[Batch]:
+        return list(itertools.islice(self._batches(Laplace(scale=self.scales)), _JUDGING_BATCHES))
+
+    def _batches(self, kernel: Kernel) -> Iterator[Batch]:
         """Neighbours tell the noise from fine detail, and rows from everywhere show the broad shape."""
-        rng = self.rng
         n = len(self.order)
-        pool = np.sort(self.order[rng.choice(n, min(n, _POOL_ROWS), replace=False)])
-        points = self.tensor(tamed(self._dense(pool)) / self.scales)
-        points = points.sub_(points.mean(0)).float()
-        norms = points.square().sum(1)
+        finder = Finder(kernel, self._dense(self.order))
+        counts = np.ceil(np.array(_LEVEL_SHARES) * self._size).astype(int)
+        populations = np.geomspace(counts[0], n, len(counts))  # A level's rows are taken from among this many.
+        strides = (n / populations).round().astype(int).tolist()
+        stood_for = np.diff(populations, prepend=0) / counts
+        weights = (stood_for / stood_for[-1]).clip(max=1) ** _WEIGHT_POWER
         while True:
-            distances = norms - 2 * (points @ points[int(rng.integers(len(pool)))])
-            near = pool[distances.topk(self._size // 2, largest=False).indices.cpu().numpy()]
-            yield np.union1d(near, self.order[rng.choice(n, self._size - len(near), replace=False)])
+            anchors = finder.coordinates[self.rng.integers(n, size=_ANCHORS)]
+            levels = [self.rng.choice(n, counts[0], replace=False)]
+            for count, stride in zip(counts[1:].tolist(), strides[1:], strict=True):
+                levels.append(finder.nearest(anchors, math.ceil(count / _ANCHORS), stride).ravel())
+            places = np.concatenate(levels)
+            first = np.sort(np.unique(places, return_index=True)[1])
+            stops = np.searchsorted(first, np.cumsum([len(level) for level in levels]))
+            yield Batch(self.order[places[first]], stops, weights)

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from ridgeless.errors import warn
 from ridgeless.fitting.gp.rows import LikelihoodRows, Loss
-from ridgeless.fitting.learning.optimisers import value_and_gradient
+from ridgeless.fitting.learning.optimisers import Box, value_and_gradient
 from ridgeless.fitting.learning.starts import Start, Starts
+from ridgeless.kernels import Kernel
 
 # Up to each share of the rows that a step may have, this many further starts are cheap.
 _CHEAP_RESTARTS = ((1 / 8, 5), (1 / 4, 3), (1 / 2, 1))
@@ -33,12 +34,10 @@ class Maximum(NamedTuple):
 
 @dataclass(frozen=True)
 class Restarts:
-    """The parameters move in units of `steps`, and at most `reaches` from each start."""
-
     loss: Loss
+    kernel_of: Callable[[Tensor], Kernel]
     rows: LikelihoodRows
-    steps: Tensor
-    reaches: Tensor
+    box: Box
     error: Callable[[Tensor], float] | None = None  # It gives the size of the left-out errors.
 
     def best(self, first: Tensor, starts: Starts, logs_of: Callable[[Start], Tensor], count: int | None) -> Maximum:
@@ -46,7 +45,7 @@ class Restarts:
 
         Without a count, those are as many as are cheap, and then any that begins above the best maximum so far.
         """
-        best = self._from(first)
+        best = self.nearest(first)
         if count == 0:
             return best
         promising = starts.promising()
@@ -56,9 +55,9 @@ class Restarts:
         n_drawn = max(n_sure - len(promising), 0)
         drawn = itertools.islice(starts.drawn(promising[0].logs), n_drawn)
         for number, start in enumerate([*promising[: count or _MOST_STARTS_JUDGED], *drawn]):
-            logs = logs_of(start)
+            logs = self.box.clamp(logs_of(start))
             if number < n_sure or self._judged(logs) < best.loss:
-                found = self._from(logs, best.loss - _LEAST_GAIN)
+                found = self.nearest(logs, best.loss - _LEAST_GAIN)
                 if found.loss < best.loss - _LEAST_GAIN and (count or self._predicts_as_well(found, best)):
                     best = found
         return best
@@ -66,7 +65,7 @@ class Restarts:
     def warn_of_bounds(self, maximum: Maximum, names: list[str]) -> None:
         """A parameter that has ceased to matter, such as the scale of a useless column, may rest at its bound."""
         moves = maximum.logs - maximum.start
-        at_bound = moves.abs() >= 0.999 * self.reaches
+        at_bound = moves.abs() >= 0.999 * self.box.reaches
         if not at_bound.any():
             return
         _, gradient = value_and_gradient(lambda logs: self.rows.judge(self.loss, logs), maximum.logs)
@@ -84,8 +83,9 @@ class Restarts:
         """Noise with long tails is likeliest as a spike at each outlier, which predicts badly."""
         return self.error is None or not self.error(found.logs) > _MOST_ERROR_RATIO * self.error(best.logs)
 
-    def _from(self, start: Tensor, rival: float = math.inf) -> Maximum:
-        logs = self.rows.minimise(self.loss, start, self.steps, self.reaches, rival)
+    def nearest(self, start: Tensor, rival: float = math.inf) -> Maximum:
+        """Go uphill from the start, and give up if it seems that the `rival` loss will not be reached."""
+        logs = self.rows.minimise(self.loss, self.kernel_of, start, self.box, rival)
         return Maximum(self._judged(logs), logs, start)
 
     def _judged(self, logs: Tensor) -> float:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,6 +22,24 @@ _MEAN_WEIGHT = 0.2
 _SQUARE_WEIGHT = 0.05
 
 
+class Box(NamedTuple):
+    """How the logarithms may move."""
+
+    steps: Tensor  # A change of this size matters about as much in each.
+    reaches: Tensor  # They go at most this far from a start,
+    lows: Tensor  # and keep to the user's bounds.
+    highs: Tensor
+
+    def clamp(self, logs: Tensor) -> Tensor:
+        return logs.clamp(self.lows, self.highs)
+
+    def moves(self, start: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the least and the most moves from a start, in steps."""
+        least = (self.lows - start).maximum(-self.reaches)
+        most = (self.highs - start).minimum(self.reaches)
+        return least / self.steps, most / self.steps
+
+
 def value_and_gradient(loss: Callable[..., Tensor], logs: Tensor, *batch: Any) -> tuple[float, Tensor | None]:
     """The gradient is None if it, or the value, is not finite."""
     logs = logs.detach().requires_grad_()
@@ -33,10 +51,8 @@ def value_and_gradient(loss: Callable[..., Tensor], logs: Tensor, *batch: Any) -
     return value.item(), gradient if gradient.isfinite().all() else None
 
 
-def lbfgs(
-    loss: Callable[[Tensor], Tensor], start: Tensor, steps: Tensor, reaches: Tensor, rival: float = math.inf
-) -> Tensor:
-    """Return a local minimum, within `reaches` of the start, of a loss that is the same at every call.
+def lbfgs(loss: Callable[[Tensor], Tensor], start: Tensor, box: Box, rival: float = math.inf) -> Tensor:
+    """Return a local minimum, within the box, of a loss that is the same at every call.
 
     It gives up early if it is too slow to get below the `rival` loss.
     """
@@ -45,6 +61,7 @@ def lbfgs(
     origin: float | None = None
     unit = 1.0
     losses: list[float] = []
+    steps = box.steps * (box.lows < box.highs)
 
     def evaluate(moves: Any) -> tuple[float, Any]:
         nonlocal origin, unit
@@ -64,7 +81,7 @@ def lbfgs(
             raise StopIteration
 
     options = {"maxiter": _MOST_ITERATIONS, "maxcor": 30, "ftol": 1e-8, "gtol": 1e-7}
-    bounds = [(-reach, reach) for reach in (reaches / steps).tolist()]
+    bounds = torch.stack(box.moves(start), dim=1).tolist()
     found = minimize(
         evaluate, np.zeros(len(start)), jac=True, method="L-BFGS-B", bounds=bounds, callback=watch, options=options
     )
@@ -80,10 +97,12 @@ def adam(
     rate: float = 0.1,
     precision: Tensor | float = 0.0,
     deadline: float = math.inf,
+    limits: tuple[Any, Any] = (-REACH, REACH),
 ) -> Tensor:
     """Take `count` steps, each on the next batch, or fewer if `time.perf_counter` reaches the deadline.
 
     A Gaussian prior adds precision·(logs − start)²/2 to each batch's loss. The rate falls to 0 in the second half.
+    The moves, in steps, keep to the `limits`.
     `torch.optim.Adam` would import torch's compiler, which takes as long as a small table's whole fit.
     """
     moves = torch.zeros_like(start)
@@ -107,5 +126,5 @@ def adam(
         square_bias = 1 - (1 - _SQUARE_WEIGHT) ** number
         length = scheduled_rate * math.sqrt(square_bias) / mean_bias
         moves.addcdiv_(mean, mean_square.sqrt().add_(1e-8), value=-length)
-        moves.clamp_(-REACH, REACH)
+        moves.clamp_(*limits)
     return start + steps * moves

@@ -1,10 +1,6 @@
 """A kernel's parameters as one vector of logarithms, and back."""
 
 import math
-import operator
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,20 +8,23 @@ import torch
 from torch import Tensor
 
 from ridgeless.engine.backends.points import evenly_spaced
-from ridgeless.fitting.learning.gram import Mirrored, RadialGram, WeightedSum
+from ridgeless.fitting.learning.gram import Mirrored
+from ridgeless.fitting.learning.optimisers import REACH, Box
+from ridgeless.fitting.learning.terms import Leaf, RotatedLeaf, Sphere, Sum, Term, seen
 from ridgeless.fitting.rows import Array
 from ridgeless.fitting.spreads import spreads
-from ridgeless.kernels import Constant, Gaussian, Kernel, Linear, Periodic, Polynomial, Tanimoto
-from ridgeless.kernels.base import copies_for_autograd, is_profile_only
+from ridgeless.kernels import Bounded, Kernel, Linear, OnSphere, Periodic, Polynomial, Tanimoto
+from ridgeless.kernels.base import is_profile_only
 from ridgeless.kernels.columns import ColumnKernel
-from ridgeless.kernels.combination import Combination
+from ridgeless.kernels.combination import Combination, operands
+from ridgeless.kernels.constraints import bounds_of, product
 from ridgeless.kernels.distance import squared_distances
-from ridgeless.kernels.spans import length, spans
+from ridgeless.kernels.spans import spans
 
-# K is symmetric, so only its strips K[rows, :rows.stop] are computed. A thin strip stays in the cache.
-Strips = Callable[[slice], Tensor]
 _STRIP = 128
 _ROUGHEST_PERIODIC_SCALE = 0.2
+# An amplitude of 0 has no logarithm.
+_TINY = 1e-300
 
 
 class Scale(NamedTuple):
@@ -44,83 +43,10 @@ class Period(NamedTuple):
     columns: list[int]
 
 
-@dataclass(frozen=True)
-class _Leaf:
-    kernel: Any
-    places: dict[str, int | slice]  # Each learned argument lies here in the vector.
-
-    def frozen(self, values: Tensor) -> Kernel:
-        changes = {name: values[place].tolist() for name, place in self.places.items()}
-        return self.kernel.with_arguments(**changes) if changes else self.kernel
-
-    def coordinates(self, values: Tensor, x: Tensor) -> Tensor:
-        """Return the rows as the kernel's `tile` takes them, or a periodic one's as the Gaussian's does."""
-        x = _seen(self.kernel, x)
-        scale = values[self.places["scale"]]
-        if type(self.kernel) is not Periodic:
-            return x * scale.reciprocal()
-        angles = (x - x.mean(0)) * (2 * math.pi / values[self.places["period"]])
-        return torch.cat([angles.sin() / scale, angles.cos() / scale], dim=1)
-
-    def strips(self, values: Tensor, x: Tensor) -> Strips:
-        kernel = self.kernel
-        if not self.places:
-            return lambda rows: kernel(x[rows], x[: rows.stop]).detach()
-        z = self.coordinates(values, x)
-
-        def strip(rows: slice) -> Tensor:
-            if is_profile_only(kernel):
-                return RadialGram.apply(z[: rows.stop], kernel, rows.start)
-            with copies_for_autograd():
-                return kernel.tile(z[rows], z[: rows.stop])
-
-        return strip
-
-
-@dataclass(frozen=True)
-class _Term:
-    amplitude: int
-    factors: list["_Leaf | _Sum"]
-
-    def frozen(self, values: Tensor) -> Kernel:
-        amplitude: Kernel = Constant(float(values[self.amplitude]))
-        factors = [part.frozen(values) for part in self.factors]
-        return reduce(operator.mul, factors, amplitude)
-
-    def strips(self, values: Tensor, x: Tensor) -> Strips:
-        """Return the factors' product, without the amplitude. Gaussians multiply as one on all their coordinates."""
-        gaussian_coordinates = []
-        parts = []
-        for part in self.factors:
-            if isinstance(part, _Leaf) and type(part.kernel) in (Gaussian, Periodic):
-                gaussian_coordinates.append(part.coordinates(values, x))
-            else:
-                parts.append(part.strips(values, x))
-        if gaussian_coordinates:
-            z = torch.cat(gaussian_coordinates, dim=1)
-            parts.append(lambda rows: RadialGram.apply(z[: rows.stop], Gaussian(), rows.start))
-        if not parts:
-            return lambda rows: x.new_ones(length(rows), rows.stop)
-        return lambda rows: reduce(operator.mul, (part(rows) for part in parts))
-
-
-@dataclass(frozen=True)
-class _Sum:
-    terms: list[_Term]
-
-    def frozen(self, values: Tensor) -> Kernel:
-        return reduce(operator.add, (term.frozen(values) for term in self.terms))
-
-    def strips(self, values: Tensor, x: Tensor) -> Strips:
-        amplitudes = values[[term.amplitude for term in self.terms]]
-        terms = [term.strips(values, x) for term in self.terms]
-        return lambda rows: WeightedSum.apply(amplitudes, *(term(rows) for term in terms))
-
-
 class Parameters:
     """A kernel as a sum of products. Each has an amplitude, and each built-in factor its scales and periods.
 
-    `start` holds their logarithms, and `steps` the change of each that matters about as much as 1 in any other.
+    `start` holds their logarithms, and `box` how they may move. `scales` and `periods` list those that are not fixed.
     What the kernel was not given starts from the `sample` of rows: a scale from their spread, and the amplitudes
     so that the terms share the `variance`. If `centred`, an intercept takes the part that all rows have in common.
     `usual` is the start for a kernel that was given nothing but its periods, once it is `balanced`.
@@ -136,10 +62,14 @@ class Parameters:
         self._values: list[float] = []
         self._usual: list[float] = []
         self._steps: list[float] = []
-        self._root = self._sum(kernel, variance)
+        self._bounds: list[tuple[float, float]] = []
+        kernel(self._sample[:1], self._sample[:1])  # It says so if its arguments do not suit the columns.
+        self._root = self._sum(kernel, self._sample, variance)
         self.start = self._sample.new_tensor(self._values).log()
         self.usual = self._sample.new_tensor(self._usual).log()
-        self.steps = self._sample.new_tensor(self._steps)
+        steps = self._sample.new_tensor(self._steps)
+        lows, highs = self._sample.new_tensor(self._bounds).log().T
+        self.box = Box(steps, torch.full_like(steps, REACH), lows, highs.maximum(self.start))
 
     @property
     def amplitudes(self) -> list[int]:
@@ -153,7 +83,7 @@ class Parameters:
         logs = logs.clone()
         for term in self._root.terms:
             logs[term.amplitude] = math.log(share / self._variance_of(term, values))
-        return logs
+        return self.box.clamp(logs)
 
     def matrix(self, logs: Tensor, x: Tensor) -> Tensor:
         """Return K(x, x) in x's precision. It is differentiable in `logs`, for a symmetric gradient in K."""
@@ -168,38 +98,43 @@ class Parameters:
     def _add(self, name: str, value: Any, usual: Any, step: Any = 1.0) -> Any:
         """Append one parameter, or one for each column, and return its place in the vector."""
         first = len(self._values)
-        values = np.atleast_1d(value).tolist()
+        values = list(value) if np.ndim(value) else [value]
         self.names += [name] * len(values)
-        self._values += values
+        self._values += [max(float(number), _TINY) for number in values]
+        self._bounds += map(bounds_of, values)
         self._usual += np.broadcast_to(usual, len(values)).tolist()
         self._steps += np.broadcast_to(step, len(values)).tolist()
         return slice(first, len(self._values)) if np.ndim(value) else first
 
     def _add_scale(self, kernel: Any, shortest: Any, usual: Any) -> Any:
         first = len(self._values)
-        found = self._add(f"{type(kernel).__name__}'s scale", kernel.scale or usual, usual)
+        given = usual if kernel.scale is None else kernel.scale
+        if np.ndim(usual) > np.ndim(given):
+            given = [given] * len(usual)
+        found = self._add(f"{type(kernel).__name__}'s scale", given, usual)
         shortest = np.broadcast_to(shortest, len(self._values) - first)
         for place, spacing in enumerate(shortest.tolist(), first):
-            if spacing > 0:  # A constant column has none.
+            low, high = self._bounds[place]
+            if spacing > 0 and low < high:  # A constant column has no spacing.
                 self.scales.append(Scale(place, math.log(spacing), math.log(self._usual[place])))
         return found
 
-    def _sum(self, kernel: Kernel, variance: float | None) -> _Sum:
+    def _sum(self, kernel: Kernel, sample: Tensor, variance: float | None) -> Sum:
         terms = []
-        parts = _operands(kernel, "+")
+        parts = operands(kernel, "+")
         for part in parts:
-            operands = _operands(part, "*")
-            numbers = [item for item in operands if not isinstance(item, Kernel)]
-            factors = [self._factor(item) for item in operands if isinstance(item, Kernel)]
-            amplitude = max(math.prod(numbers), 1e-300)
-            term = _Term(self._add("an amplitude", amplitude, usual=1.0), factors)
+            items = operands(part, "*")
+            numbers = [item for item in items if not isinstance(item, Kernel)]
+            factors = [self._factor(item, sample) for item in items if isinstance(item, Kernel)]
+            given = product(numbers)
+            term = Term(self._add("an amplitude", given, usual=1.0), given, factors)
             terms.append(term)
             if variance and not numbers:
                 values = self._sample.new_tensor(self._values)
                 self._values[term.amplitude] = variance / len(parts) / self._variance_of(term, values)
-        return _Sum(terms)
+        return Sum(terms)
 
-    def _variance_of(self, term: _Term, values: Tensor) -> float:
+    def _variance_of(self, term: Term, values: Tensor) -> float:
         """Return the variance that the term gives the sample with amplitude 1. It is never 0."""
         sample = evenly_spaced(self._sample, _STRIP)
         gram = term.strips(values, sample)(slice(0, len(sample)))
@@ -207,18 +142,20 @@ class Parameters:
         common = float(gram.mean()) if self._centred else 0.0
         return max(level - common, 1e-6 * level) or 1.0
 
-    def _factor(self, kernel: Any) -> _Leaf | _Sum:
+    def _factor(self, kernel: Any, sample: Tensor) -> Leaf | Sum | Sphere:
         if isinstance(kernel, Combination):
-            return self._sum(kernel, None)
+            return self._sum(kernel, sample, None)
+        if isinstance(kernel, OnSphere):
+            return Sphere(kernel, self._factor(kernel.kernel, kernel.cartesian(kernel.to_coordinates(sample))))
         is_radial = type(kernel).to_coordinates is ColumnKernel.to_coordinates and is_profile_only(kernel)
         if not (is_radial or type(kernel) in (Linear, Periodic, Polynomial, Tanimoto)):
-            return _Leaf(kernel, {})
+            return Leaf(kernel, {})
         if type(kernel) is Periodic:
-            return self._periodic(kernel)
-        has_one_each = isinstance(kernel.scale, tuple)
+            return self._periodic(kernel, sample)
+        has_one_each = isinstance(kernel.scale, tuple) or bool(kernel.rotate)
         if type(kernel) in (Linear, Tanimoto) and not has_one_each:
-            return _Leaf(kernel, {})  # One scale would only repeat the amplitude, or change nothing.
-        x = _seen(kernel, self._sample).cpu().numpy()
+            return Leaf(kernel, {})  # One scale would only repeat the amplitude, or change nothing.
+        x = seen(kernel, sample).cpu().numpy()
         if has_one_each:
             usual = usual_scales(x)
             shortest = [_spacing(column[:, None]) for column in x.T]
@@ -226,22 +163,30 @@ class Parameters:
             sizes = spreads(x) if is_radial else np.hypot(spreads(x), x.mean(0))
             usual = float(np.hypot.reduce(sizes)) or 1.0
             shortest = [usual * _spacing((x - x[0]) / usual)]
-        return _Leaf(kernel, {"scale": self._add_scale(kernel, shortest if is_radial else 0, usual)})
+        places = {"scale": self._add_scale(kernel, shortest if is_radial else 0, usual)}
+        if not kernel.rotate:
+            return Leaf(kernel, places)
+        # The vector holds logarithms, so a shear or an angle of 0 is the value 1.
+        pairs = self._add("a direction", np.ones(math.comb(x.shape[1], 2)), usual=1.0)
+        scales = kernel.scale if isinstance(kernel.scale, tuple) else [kernel.scale]
+        return RotatedLeaf(kernel, places, pairs, by_angles=any(isinstance(scale, Bounded) for scale in scales))
 
-    def _periodic(self, kernel: Periodic) -> _Leaf:
+    def _periodic(self, kernel: Periodic, sample: Tensor) -> Leaf:
         # A small change of the period moves the phase of the farthest rows by a whole turn.
-        turns = kernel.to_coordinates(self._sample).std(0, correction=0).cpu().numpy()
+        turns = kernel.to_coordinates(sample).std(0, correction=0).cpu().numpy()
         has_one_each = isinstance(kernel.period, tuple)
         step = 1 / (1 + 20 * (turns if has_one_each else turns.max()))
         period_place = self._add("a period", kernel.period, kernel.period, step)
         scale_place = self._add_scale(kernel, _ROUGHEST_PERIODIC_SCALE, usual=1.0)
         places = np.arange(len(self._values))
         scales = np.atleast_1d(places[scale_place]).tolist()
-        columns = list(kernel.seen_columns() or range(self._sample.shape[1]))
+        columns = list(kernel.seen_columns() or range(sample.shape[1]))
         groups = [[column] for column in columns] if has_one_each else [columns]
         for place, group in zip(np.atleast_1d(places[period_place]).tolist(), groups, strict=True):
-            self.periods.append(Period(place, scales, group))
-        return _Leaf(kernel, {"period": period_place, "scale": scale_place})
+            low, high = self._bounds[place]
+            if low < high:
+                self.periods.append(Period(place, scales, group))
+        return Leaf(kernel, {"period": period_place, "scale": scale_place})
 
 
 def usual_scales(x: Array) -> Any:
@@ -258,14 +203,3 @@ def _spacing(x: Array) -> float:
         squared = squared_distances(torch.from_numpy(x), torch.from_numpy(x))
         gaps = squared.masked_fill_(squared == 0, math.inf).amin(1).sqrt().nan_to_num(posinf=0).numpy()
     return float(np.quantile(gaps, 0.25)) if len(gaps) else 0.0
-
-
-def _seen(kernel: Kernel, x: Tensor) -> Tensor:
-    columns = kernel.seen_columns()
-    return x if columns is None else x[:, list(columns)]
-
-
-def _operands(kernel: Kernel | float, sign: str) -> list[Any]:
-    if isinstance(kernel, Combination) and kernel.operator == sign:
-        return _operands(kernel.left, sign) + _operands(kernel.right, sign)
-    return [kernel.value if isinstance(kernel, Constant) else kernel]

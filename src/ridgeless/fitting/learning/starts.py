@@ -23,7 +23,7 @@ _MOST_RUNGS = 10
 # While one scale climbs its ladder, the others are this much longer than usual, and so hardly count.
 _ASIDE = math.log(10)
 _MOST_LADDERS = 12
-# A period is sought within this factor of the given one. With a factor of 2 its double would compete.
+# A period with no bounds is sought within this factor of the given one. With a factor of 2 its double would compete.
 _PERIOD_RANGE = 1.5
 _MOST_FREQUENCIES = 2048
 _PEAKS_TRIED = 3
@@ -116,8 +116,11 @@ class Starts:
         turns = turns - turns[0]
         # A peak's width is about the reciprocal of the turns that the rows span.
         step = 1 / (8 * max(float(turns.std(0, correction=0).max()) * 12**0.5, 2))
-        below = min(int((1 - 1 / _PERIOD_RANGE) / step), _MOST_FREQUENCIES // 2)
-        above = min(int((_PERIOD_RANGE - 1) / step), _MOST_FREQUENCIES // 2)
+        box = self.parameters.box
+        shortest = float(box.lows[period.place].exp()) or given / _PERIOD_RANGE
+        longest = float(box.highs[period.place].exp().nan_to_num(posinf=given * _PERIOD_RANGE))
+        below = min(int((1 - given / longest) / step), _MOST_FREQUENCIES // 2)
+        above = min(int((given / shortest - 1) / step), _MOST_FREQUENCIES // 2)
         frequencies = 1 + step * np.arange(-below, above + 1)
         residuals = (residuals / residuals.norm(dim=0)).nan_to_num(0)
         power = turns.new_zeros(len(frequencies))
@@ -133,6 +136,7 @@ class Starts:
         """At a given ratio of noise to function, the likeliest amplitude is yᵀPy over the degrees of freedom."""
         n, p = self.basis.shape
         freedom = max(n - p, 1)
+        logs = self.parameters.box.clamp(logs)
         ridges = self.x.new_tensor(_NOISE_RATIOS) * self.parameters.variance * self.inverse_weights.reciprocal().mean()
         gram = self.parameters.matrix(logs, self.x)
         fits = [solve_gaussian(gram, ridge * self.inverse_weights, self.targets, self.basis) for ridge in ridges]

@@ -14,7 +14,7 @@ from torch import Tensor
 from ridgeless.engine.backends.points import Points, evenly_spaced
 from ridgeless.engine.context import Context
 from ridgeless.errors import InputError, warn
-from ridgeless.kernels import Constant, Gaussian, Kernel, Linear, Periodic, Polynomial, Tanimoto
+from ridgeless.kernels import Constant, Gaussian, Kernel, Linear, OnSphere, Periodic, Polynomial, Tanimoto
 from ridgeless.kernels.combination import Combination
 from ridgeless.kernels.distance import NEAR
 from ridgeless.kernels.precomputed import Precomputed
@@ -51,7 +51,7 @@ def scores(function: Expansion, x: Value) -> Value:
         x = x * root if root.ndim == 1 else x @ root
     coef = np.asarray(function.coef, np.float64).reshape(n, -1)
     size = max(_BATCH_KERNEL_VALUES // n, _MIN_BATCH_ROWS)
-    sums = _in_batches(lambda batch: _matrix(kernel.formula, batch, z) @ coef, x, size)
+    sums = _in_batches(lambda batch: _matrix(kernel.inner, batch, z) @ coef, x, size)
     _warn_of_rounding(replace(function, centres=centres, coef=coef, dtype="float64"))
     return sums + np.asarray(function.intercept, np.float64)
 
@@ -126,12 +126,25 @@ def _tanimoto(kernel: Tanimoto, x: Value, z: Tensor) -> Value:
 
 
 def _periodic(kernel: Periodic, turns: Value, z: Tensor) -> Value:
-    phases = turns - turns.then("Floor")
-    sines = (phases * (2 * math.pi)).then("Sin")
-    cosines = ((phases + 0.25) * (2 * math.pi)).then("Sin")  # onnxruntime's Cos is for float32 alone.
+    sines, cosines = _sines_and_cosines(turns)
     scale = np.asarray(kernel.scale or 1.0, np.float64)
     circles = side_by_side([sines / scale, cosines / scale])
     return _matrix(Gaussian(), circles, kernel.on_circles(z))
+
+
+def _on_sphere(kernel: OnSphere, arcs: Value, z: Tensor) -> Value:
+    turns = arcs / (2 * math.pi * kernel.radius)
+    east_sine, east_cosine = _sines_and_cosines(turns.then("Gather", [0], axis=1))
+    north_sine, north_cosine = _sines_and_cosines(turns.then("Gather", [1], axis=1))
+    places = side_by_side([north_cosine * east_cosine, north_cosine * east_sine, north_sine]) * kernel.radius
+    return _matrix(kernel.kernel, places, kernel.cartesian(z))
+
+
+def _sines_and_cosines(turns: Value) -> tuple[Value, Value]:
+    phases = turns - turns.then("Floor")
+    sines = (phases * (2 * math.pi)).then("Sin")
+    cosines = ((phases + 0.25) * (2 * math.pi)).then("Sin")  # onnxruntime's Cos is for float32 alone.
+    return sines, cosines
 
 
 # These kernels have no profile to trace. Each formula takes rows in the kernel's coordinates.
@@ -141,6 +154,7 @@ _FORMULAS: dict[type, Callable[[Any, Value, Tensor], Value]] = {
     Polynomial: lambda kernel, x, z: (x @ z.T.numpy() + kernel.coef0).then("Pow", float(kernel.degree)),
     Tanimoto: _tanimoto,
     Periodic: _periodic,
+    OnSphere: _on_sphere,
 }
 
 

@@ -10,10 +10,31 @@ from ridgeless.model.model import Compression, Likelihood, Model, Tuning
 from ridgeless.model.pairwise import Pairwise, PairwiseKernel
 from ridgeless.model.partition import Partition
 from ridgeless.model.posterior import Posterior
+from ridgeless.model.vecchia.function import Vecchia
 from ridgeless.storage.schema.fields import FLAG, REAL, WHOLE, Fields, Shaped, places
 
 FUNCTIONS: dict[str, tuple[type, Fields]] = {
-    "machine": (Machine, {"expansion": Expansion, "posterior": Posterior}),
+    "machine": (Machine, {"expansion": Expansion, "posterior": Posterior, "vecchia": Vecchia | None}),
+    "vecchia": (
+        Vecchia,
+        {
+            "kernel": ScaledKernel,
+            "n_neighbours": WHOLE,
+            "x": Shaped("n F"),
+            "targets": Shaped("n C"),
+            "offsets": Shaped("C"),
+            "inverse_weights": Shaped("n", finite=False),
+            "amplitudes": Shaped("C"),
+            "ridges": Shaped("C"),
+            "fit_intercept": FLAG,
+            "linear": FLAG | tuple,
+            "centres": Shaped("centres F"),
+            "origin": Shaped("sloped"),
+            "mixing": Shaped("columns terms"),
+            "weights": Shaped("features C"),
+            "roots": Shaped("ridges features features"),
+        },
+    ),
     "expansion": (
         Expansion,
         {
