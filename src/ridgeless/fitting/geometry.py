@@ -20,6 +20,8 @@ from ridgeless.kernels.sparse import SparseRows
 
 # K is nearly the identity when a typical row's other entries add up to less than this.
 _MIN_OFF_DIAGONAL_SUM = 0.1
+# With a usual bandwidth this many rows already add up to more.
+_FIRST_ROWS = 32
 
 
 def canonical_order(x: Array) -> Array:
@@ -82,7 +84,8 @@ def warn_if_nearly_identity(kernel: ScaledKernel, points: Points, context: Conte
     sample = evenly_spaced(points, 32)
     own = kernel.diagonal(sample.load(kernel))
     sums = -own
-    for part in spans(len(points), tile):
+    first = min(_FIRST_ROWS, len(points))
+    for part in [slice(first), *spans(len(points), tile, first)]:
         others = points[part]
         ones = own.new_ones(len(others), 1)
         sums = sums + Operator(kernel, sample, others, tile).matmul(ones)[:, 0]

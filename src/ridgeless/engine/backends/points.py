@@ -18,6 +18,8 @@ from ridgeless.kernels.sparse import SparseRows
 
 # Sparse rows up to this wide are quicker as dense tiles. Wider ones are never expanded.
 MOST_DENSE_COLUMNS = 256
+# A CPU converts this many values at a time, so that the float64 copies stay in its cache.
+_VALUES_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,11 @@ class Points:
 
     def load(self, kernel: Kernel) -> Any:
         """Return the rows as `kernel.tile` takes them: a tensor, or `SparseRows` if they stay sparse."""
+        if self.centre is None or self.device.type != "cpu":
+            return self._load(kernel)
+        return by_spans(lambda rows: self[rows]._load(kernel), len(self), math.ceil(_VALUES_AT_ONCE / self.width))
+
+    def _load(self, kernel: Kernel) -> Any:
         rows: Any = self.source
         if isinstance(rows, SparseRows):
             if self.index is not None:

@@ -57,10 +57,9 @@ class Cholesky:
             block = self._matrix.block(rows, cols)
             for earlier, factor in zip(self._done, solved, strict=False):
                 block -= matmul(factor, self._tiles[cols.start, earlier.start].T)
-            pivot = self._tiles[cols.start, cols.start]
-            block = solve_triangular(pivot.T, block, upper=True, left=False).contiguous()
-            if left is not None:
-                block = left[position].copy_(block)
+            block = block.contiguous() if left is None else left[position].copy_(block)
+            # The transpose is in LAPACK's order, so it is solved in place.
+            solve_triangular(self._tiles[cols.start, cols.start], block.T, upper=False, out=block.T)
             solved.append(block)
             for band in spans(len(block), self._matrix.tile // 2):
                 schur[band, : band.stop] -= matmul(block[band], block[: band.stop].T)

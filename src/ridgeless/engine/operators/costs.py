@@ -7,6 +7,7 @@ import torch
 
 from ridgeless.engine.backends import low_dimensional
 from ridgeless.engine.context import Context
+from ridgeless.engine.linalg import jit
 from ridgeless.engine.linalg.tiles import triangle_entries
 from ridgeless.kernels.scaled import ScaledKernel
 
@@ -155,6 +156,8 @@ class Workload:
         itemsize = itemsize or self.layout.dtype.itemsize
         per_entry = max(itemsize / hardware.bandwidth, 4 * self.shape.columns / self.rate)
         calls = (size / self.layout.tile) ** 2 * hardware.call_seconds
+        if self.shape.rows < jit.FEWEST_ROWS:  # Without the compiled loops a tile's product takes several calls.
+            calls *= 3
         return size * size * per_entry + calls
 
     def share(self, entries: int, rows_of_tiles: int) -> int:

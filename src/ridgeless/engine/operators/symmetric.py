@@ -10,7 +10,6 @@ from torch import Tensor
 
 from ridgeless.engine.backends import dispatch
 from ridgeless.engine.backends.points import Points
-from ridgeless.engine.backends.tiled import typical_entry
 from ridgeless.engine.context import Context
 from ridgeless.engine.linalg import jit
 from ridgeless.engine.linalg.fixed_point import FixedTile
@@ -20,6 +19,8 @@ from ridgeless.engine.operators.base import Operator
 from ridgeless.engine.operators.costs import Layout
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.kernels.spans import length, spans
+
+_SAMPLE_ROWS = 32
 
 
 class SymmetricOperator(Operator):
@@ -40,9 +41,7 @@ class SymmetricOperator(Operator):
         self.group = context.group
         self.ridges = torch.zeros(1, dtype=torch.float64, device=self.device).expand(len(self))
         self._points = points
-        sample = working[: min(tile, 256)].load(kernel)
-        offset = float(typical_entry(kernel.tile(sample, sample)).mean())
-        self.offset = self.group.agree(offset)
+        self.offset = self.group.agree(_typical_entry(kernel, working))
         self._tiles = self._store_fixed() if layout.fixed_point else self._store()
         self._stores_all = layout.stored == len(self) and self.group.size == 1
         if self._stores_all and not layout.rounded:  # No pass needs the held points again.
@@ -194,6 +193,14 @@ class SymmetricOperator(Operator):
                 else:
                     yield tiles
         yield stored
+
+
+def _typical_entry(kernel: ScaledKernel, points: Points) -> float:
+    """Average a few entries off the diagonal."""
+    count = min(math.ceil(len(points) / 2), _SAMPLE_ROWS)
+    first = points[:count].load(kernel)
+    last = points[len(points) - count :].load(kernel)
+    return float(kernel.tile(first, last).nanmean().nan_to_num())
 
 
 def _clipped(part: slice, size: int) -> slice:

@@ -21,6 +21,9 @@ from ridgeless.kernels import Kernel
 # random blocks take fewer sweeps.
 _MOST_DIMENSIONS_TO_CLUSTER = 7
 _MOST_LANDMARK_TILES = 8
+# The work on vectors takes as long as this many calls on a tile.
+_CALLS_EACH_PASS = 100
+_CALLS_EACH_BLOCK = 20
 # A small collective, with the wait for the slowest process, takes as long as this many calls on a tile.
 _COLLECTIVE_CALLS = 50
 
@@ -72,6 +75,7 @@ class CG(Solver):
         builds = 1 if work.layout.keep_strip else 2
         # Every process solves with the landmarks after each block, and their columns are used once more.
         sweep = (1 + m / n) * work.pass_seconds(builds) + blocks * work.read_seconds(m)
+        sweep += (_CALLS_EACH_PASS + _CALLS_EACH_BLOCK * blocks) * work.context.hardware.call_seconds
         if processes > 1:
             sweep += 4 * blocks * _COLLECTIVE_CALLS * work.context.hardware.call_seconds
         seconds = set_up + (expected_passes(work.shape, m) + 1) * sweep + last_check_seconds(work)
