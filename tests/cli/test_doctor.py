@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import torch
 
@@ -15,7 +17,7 @@ def test_it_names_the_versions_and_runs_every_compiled_loop(cli):
     assert (status, out.count("\nok ")) == (0, 5)
     assert f"torch {torch.__version__}" in out
     assert "few columns: compiled loop" in out
-    assert "many columns: tiled torch and compiled tile products" in out
+    assert re.search("many columns: (compiled 16-bit products|tiled torch and compiled tile products)", out)
     for loop, calls in zip(loops, before, strict=True):
         assert sum(getattr(*loop).cache_info()[:2]) > calls, loop
 

@@ -50,11 +50,11 @@ def held(x, formula, bandwidth):
 @pytest.mark.parametrize("name", RADIAL)
 def test_tiles_of_pixels(name):
     x = (np.random.default_rng(0).integers(0, 256, (150, 41)) / 255).astype(np.float32)
-    x[70] = x[20]
+    x[70] = x[100]
     kernel, points = held(x, KERNELS[name], 3.0)
     assert points.integers
-    found = dispatch.tile(kernel, points[16:85], points[64:], 0.25) + 0.25
-    np.testing.assert_allclose(found, own_parts.gram(name, x[16:85], x[64:], 3.0), atol=3e-7, rtol=0)
+    found = dispatch.tile(kernel, points[64:133], points[64:], 0.25) + 0.25
+    np.testing.assert_allclose(found, own_parts.gram(name, x[64:133], x[64:], 3.0), atol=3e-7, rtol=0)
 
 
 @pytest.mark.parametrize("outlier", [0.5**0.5, 1e-4, 3e4, 1e12])

@@ -58,8 +58,8 @@ def run_case(case: Case, device: torch.device) -> tuple[bool, str]:
     points = replace(Points.of(x, kernel, device), dtype=getattr(torch, case.dtype))
     if dispatch.fuses_on_cpu(kernel, points, n_rows, 2):
         path = "compiled loop"
-    elif dispatch.hold(kernel, points, 1024).integers:
-        path = "compiled integer products"
+    elif integers := dispatch.hold(kernel, points, 1024, may_round="16 bits" in model.plan_.reason).integers:
+        path = f"compiled {integers.dot.bits}-bit products"
     elif case.dtype == "float32" and dispatch.fuses_on_gpu(kernel, points):
         path = "fused GPU product"
     elif case.solver == "cg" and device.type == "cpu":

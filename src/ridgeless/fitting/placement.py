@@ -1,5 +1,6 @@
 """Where the centres go, and how many rows each stands for."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from scipy import sparse
 from scipy.spatial import KDTree
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ridgeless.engine.backends.points import Points
 from ridgeless.engine.context import Context
@@ -22,6 +24,8 @@ _KMEANS_STEPS = 5
 _SAMPLE_ROWS_PER_CENTRE = 20
 # Up to this many columns a tree finds the nearest centre sooner than a matrix product does.
 _KD_TREE_MAX_COLUMNS = 8
+# torch finds a maximum far sooner than its place, so it first finds the best group of this many centres.
+_GROUP = 128
 # A made-up row moves by about this share of the way to some of its nearest neighbours.
 _STEP_DEVIATION = 0.35
 _NEIGHBOURS = 6
@@ -103,9 +107,13 @@ def _nearest(rows: Tensor, centres: Tensor) -> Array:
         tree = KDTree(centres.cpu().numpy())
         _, nearest = tree.query(rows.cpu().numpy(), workers=torch.get_num_threads())
         return nearest
-    half_squares = centres.square().sum(1) / 2
+    padding = -len(centres) % _GROUP
+    half_squares = pad(centres.square().sum(1) / 2, (0, padding), value=math.inf)
+    centres = pad(centres, (0, 0, 0, padding))
 
     def nearest_of(part: slice) -> Tensor:
-        return matmul(rows[part], centres.T).sub_(half_squares).argmax(1)
+        closeness = matmul(rows[part], centres.T).sub_(half_squares).unflatten(1, (-1, _GROUP))
+        groups = closeness.amax(2).argmax(1)
+        return groups * _GROUP + closeness.take_along_dim(groups[:, None, None], 1)[:, 0].argmax(1)
 
     return by_spans(nearest_of, len(rows), 256).cpu().numpy()

@@ -257,10 +257,12 @@ def write_loop(program: Program, words: int, dot: Dot) -> jit.Code:
         listed = active + code.emit("udiv", i.raw, jit.INDEX(_BLOCK_ROWS)) * (1 + words)
         with code.loop(listed.load_index()) as position:
             k = (listed + position + 1).load_index()
-            for (row, column), total in sums.items():
+            rights = {column: (panels + j * words + k * dot.panel + column).load(lanes) for column in columns}
+            for row in range(_BLOCK_ROWS):
                 left = (x + (i + row) * words + k).load().broadcast(lanes)
-                right = (panels + j * words + k * dot.panel + column).load(lanes)
-                total.set(dot.add(total.get(), left, right))
+                for column, right in rights.items():
+                    total = sums[row, column]
+                    total.set(dot.add(total.get(), left, right))
         for (row, column), total in sums.items():
             product = total.get() if dot.sums_each_word == 1 else add_neighbours(total.get())
             (products + row * dot.panel + column).store(product)

@@ -64,7 +64,7 @@ def plan_centres(shape: Shape, centres: int, context: Context, dtype: torch.dtyp
     float64_rate = hardware.flops / hardware.float64_slowdown
     rate = float64_rate if dtype == torch.float64 else hardware.flops
     build_flops = own_rows * centres * entry_flops(shape.features, fused)
-    pass_flops = 2 * build_flops if fused else build_flops  # A fused pass computes K once each way.
+    pass_flops = 2 * build_flops if shape.fuses_on_gpu else build_flops  # A GPU computes K once each way.
     reason = f"least squares with {centres:,} centres, with {format_bytes(context.memory)} to use"
 
     def scheme(fold: int) -> Scheme:
@@ -73,14 +73,15 @@ def plan_centres(shape: Shape, centres: int, context: Context, dtype: torch.dtyp
         passes = 1 + shape.digits / math.log10(shape.rows / fold / rank) * 2 if iterates else 0
         pass_seconds = matrix_bytes / hardware.bandwidth if stored else pass_flops / rate
         pass_seconds += 4 * own_rows * centres * shape.columns / rate
-        dense_flops = centres * centres * (2.5 * own_rows / fold + 1.5 * centres)
+        sketch_seconds = 2.5 * centres * centres * own_rows / fold / (rate if iterates else float64_rate)
+        float64_seconds = (pass_flops + 1.5 * centres**3) / float64_rate
         plan = Plan(
             solver="cg" if iterates else "direct",
             storage="stored" if stored else "streamed",
             dtype=str(dtype).removeprefix("torch."),
             device=str(context.device),
             memory=working_bytes + matrix_bytes if stored else working_bytes,
-            seconds=build_flops / rate + passes * pass_seconds + (pass_flops + dense_flops) / float64_rate,
+            seconds=build_flops / rate + sketch_seconds + passes * pass_seconds + float64_seconds,
             reason=reason,
         )
         return Scheme(dtype, tile, fold, stored, plan)

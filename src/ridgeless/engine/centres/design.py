@@ -15,8 +15,8 @@ from ridgeless.engine.linalg.tiles import allocate
 from ridgeless.kernels.matmul import matmul
 from ridgeless.kernels.spans import length, spans
 
-# The compiled loop pads each sum to 32 terms, so with fewer than this the tiles are quicker.
-_LEAST_FUSED_FOLD = 6
+# The compiled loop pads its sums, so with fewer terms than this the tiles are quicker.
+_LEAST_FUSED_FOLD = 3
 # The normal matrix is accumulated in bands, each as far as the diagonal.
 _BAND_ROWS = 512
 
@@ -54,6 +54,10 @@ class Design:
         """
         size = len(self._basis)
         fold = self._scheme.fold
+        m = len(self._basis.centres)
+        # A sketch only guides the iteration, so it needs no more digits than a pass has.
+        dtype = self._scheme.dtype if fold > 1 else torch.float64
+        basis = replace(self._basis, root=self._basis.root.to(dtype))
         strips = spans(len(self._points), self._scheme.tile)
         gram = self._targets.new_zeros(size, size)
         rhs = self._targets.new_zeros(size, self._targets.shape[1])
@@ -61,42 +65,32 @@ class Design:
         parts = math.ceil(len(strips) / fold)
         for part in range(parts):
             folded, targets = self._fold([strips[position] for position in order[part::parts]])
-            rhs.addmm_(folded.T, targets)
+            columns = basis.combine(*folded.to(dtype).T.tensor_split([m]))
+            rhs += columns @ targets.to(dtype)
             for band in spans(size, _BAND_ROWS):
-                gram[band, : band.stop].addmm_(folded[:, band].T, folded[:, : band.stop])
+                gram[band, : band.stop] += matmul(columns[band], columns[: band.stop].T)
         return self._context.group.sum(gram), self._context.group.sum(rhs)
 
     def product(self, theta: Tensor, dtype: torch.dtype, less_targets: bool) -> tuple[Tensor, Tensor]:
         """Return AᵀW e and each column's eᵀW e, for e = A θ, or A θ − y. That is one pass over the rows."""
         basis = self._basis
-        tile = self._scheme.tile
-        centres = self._centres[dtype]
         fused = self._fuses(dtype, theta.shape[1])
         coef, trend = basis.split(theta)
+        if not fused:  # A strip is shifted, so its terms have their own weights.
+            trend = theta[len(coef) :]
         image = torch.zeros_like(coef)
         totals = torch.zeros_like(trend)
         squares = coef.new_zeros(coef.shape[1])
         working = coef.to(dtype)
-        room = self._room(dtype)
-        is_zero = not coef.any()
-        batch_rows = BATCH_TILES * tile if fused else tile
-        for rows in spans(len(self._points), batch_rows):
+        room = None if fused else self._room(dtype)
+        for rows in spans(len(self._points), self._scheme.tile * (BATCH_TILES if fused else 1)):
             terms = basis.terms.at(self._points[rows])
-            if fused:
-                x = replace(self._points[rows], dtype=dtype).held(basis.kernel, batch_rows)
-                errors = terms @ trend
-                if not is_zero:
-                    errors += dispatch.product(basis.kernel, x, centres, working, tile)
-            else:  # A strip is shifted, so its terms have their own weights.
-                strip = self._strip(rows, dtype, room)
-                errors = matmul(strip, working) + terms @ theta[len(coef) :]
+            base = terms @ trend
             if less_targets:
-                errors -= self._targets[rows]
+                base -= self._targets[rows]
+            errors, part = self._there_and_back(rows, working, base, room)
             weighted = errors * self._weights[rows]
-            if fused:
-                image += dispatch.product(basis.kernel, centres, x, weighted, tile)
-            else:
-                image += matmul(strip.T, weighted.to(dtype))
+            image += part
             totals += terms.T @ weighted
             squares += (weighted * errors).sum(0)
         if fused:  # Its products are not shifted.
@@ -105,8 +99,25 @@ class Design:
         both = self._context.group.sum(torch.cat([image, squares[None]]))
         return both[:-1], both[-1]
 
+    def _there_and_back(self, rows: slice, coef: Tensor, base: Tensor, room: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Return e = base + K α for these rows, and KᵀW e. With `room` K is a strip, and otherwise it is fused."""
+        kernel = self._basis.kernel
+        tile = self._scheme.tile
+        dtype = coef.dtype
+        centres = self._centres[dtype]
+        weights = self._weights[rows]
+        if room is not None:
+            strip = self._strip(rows, dtype, room)
+            errors = base + matmul(strip, coef)
+            return errors, matmul(strip.T, (errors * weights).to(dtype))
+        x = replace(self._points[rows], dtype=dtype).held(kernel, length(rows))
+        if x.device.type == "cpu":
+            return low_dimensional.there_and_back(kernel, x, centres, coef, base, weights, tile)
+        errors = base + dispatch.product(kernel, x, centres, coef, tile) if coef.any() else base
+        return errors, dispatch.product(kernel, centres, x, errors * weights, tile)
+
     def _fold(self, strips: list[slice]) -> tuple[Tensor, Tensor]:
-        """Add up the strips of √W A, and those of √W y, with a random sign for each row."""
+        """Add up the strips of √W times the shifted K and the terms, and those of √W y, with random signs."""
         basis = self._basis
         dtype = self._scheme.dtype
         m = len(basis.centres)
@@ -133,7 +144,7 @@ class Design:
         if fused:
             constant_term = folded[:, m : m + 1].sum(1)
             folded[:, :m].addr_(constant_term, basis.shift, alpha=-1)
-        return basis.combine(folded[:, :m].T, folded[:, m:].T).T, targets
+        return folded, targets
 
     def _strip(self, rows: slice, dtype: torch.dtype, room: Tensor) -> Tensor:
         """Return K[rows] less the shift. It is written into `room`, unless it is stored."""
@@ -153,7 +164,7 @@ class Design:
         return self._targets.new_empty(height, len(self._basis.centres), dtype=dtype)
 
     def _fuses(self, dtype: torch.dtype, columns: int) -> bool:
-        """Say whether two fused products take the place of a strip that is used twice."""
+        """Say whether fused products take the place of a strip that is used twice."""
         if self._stored is not None and self._stored.dtype == dtype:
             return False
         on_gpu = dtype == torch.float32 and dispatch.fuses_on_gpu(self._basis.kernel, self._points)

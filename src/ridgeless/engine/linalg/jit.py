@@ -4,7 +4,6 @@ A loop is written with `Code`, and takes whole numbers and addresses. A job is i
 """
 
 import ctypes
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -120,7 +119,13 @@ class Register:
         in_first_lane = self.code.emit("insert_element", zeros, self.raw, INDEX(0))
         return in_first_lane.pick([0] * lanes)
 
-    def fold(self, combine: Callable[["Register", "Register"], "Register"] = operator.add) -> "Register":
+    def sum(self) -> "Register":
+        """Add up the lanes, in any order."""
+        element = self.type.element
+        name = f"llvm.vector.reduce.fadd.v{self.type.count}{element.intrinsic_name}"
+        return self.code.intrinsic(name, element, Register(self.code, element(-0.0)), self, fastmath=["reassoc"])
+
+    def fold(self, combine: Callable[["Register", "Register"], "Register"]) -> "Register":
         """Combine the lanes into one number, by halves."""
         half = self.type.count // 2
         if half == 0:
@@ -206,11 +211,11 @@ class Code:
         builder.cbranch(builder.icmp_unsigned("<", following, limit), body, after)
         builder.position_at_end(after)
 
-    def intrinsic(self, name: str, result: Any, *operands: Register) -> Register:
+    def intrinsic(self, name: str, result: Any, *operands: Register, **options: Any) -> Register:
         signature = ir.FunctionType(result, [operand.type for operand in operands])
         module = self.function.module
         function = module.globals.get(name) or ir.Function(module, signature, name)
-        return self.emit("call", function, [operand.raw for operand in operands])
+        return self.emit("call", function, [operand.raw for operand in operands], **options)
 
     def prefetch(self, address: Register) -> None:
         """Ask for a line of data to read soon. An address past the end is harmless."""

@@ -146,7 +146,7 @@ def _dot(code: jit.Code, size: int, term: Callable[[jit.Register], jit.Register]
     total = code.variable(_SINGLE, _LANES)
     with code.loop(size, _LANES) as k:
         total.add(term(k))
-    return total.get().fold()
+    return total.get().sum()
 
 
 @lru_cache(jit.KEPT_LOOPS)
@@ -164,11 +164,13 @@ def _product(size: int, columns: int, fixed: bool) -> jit.Loop:
             with code.loop(size, _LANES) as k:
                 for i in range(position, rows, len(groups)):
                     code.prefetch(strip + (rows + i) * size + k)
-                for (i, column), total in sums.items():
+                entries = [_entries(strip + i * size + k, _LANES) for i in range(rows)]
+                for column in group:
                     weights = (v + column * step + k).load(_LANES)
-                    total.add(_entries(strip + i * size + k, _LANES) * weights)
+                    for i in range(rows):
+                        sums[i, column].add(entries[i] * weights)
             for (i, column), total in sums.items():
-                (out + column * step + first + i).store(total.get().fold())
+                (out + column * step + first + i).store(total.get().sum())
     if fixed:  # (A v)ᵢ = stepᵢ·(whole v)ᵢ + originᵢ·Σv
         with code.loop(columns * step, step) as start:
             v_sum = _dot(code, size, lambda k: (v + start + k).load(_LANES)).broadcast(_LANES)
@@ -231,7 +233,7 @@ def _gathering_loop(size: int, columns: int) -> jit.Loop:
             (target + i).store((v + i * columns + column).load())
         with code.loop(size, _LANES) as k:
             total.add((target + k).load(_LANES).to("fpext", _DOUBLE))
-        (sums + column).store(total.get().fold())
+        (sums + column).store(total.get().sum())
     return code.compile()
 
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from ridgeless.engine.backends.points import Points
 from ridgeless.kernels import Kernel
 from ridgeless.kernels.distance import squared_distances
+from ridgeless.kernels.matmul import matmul
 from ridgeless.kernels.spans import by_spans, spans
 
 # Rows are compared in this many principal directions, which are estimated from one tile of rows.
@@ -27,8 +28,10 @@ def scattered_order(sketch: Tensor, landmarks: int, tile: int, rng: np.random.Ge
     twin = torch.zeros(len(sketch), dtype=torch.bool, device="cpu")
     for cluster in clustered_order(sketch, 0, tile, rng).split(tile):
         rows = sketch[cluster] - sketch[cluster].mean(0)
-        near = squared_distances(rows, rows) < limit
-        twin[cluster] = near.tril_(-1).any(1)
+        halves = rows.square().sum(1) / 2 - limit / 4
+        # This is (limit − ‖x − z‖²)/2. Its rounding is harmless, since an order cannot move the answer.
+        closeness = matmul(rows, rows.T).sub_(halves).sub_(halves[:, None])
+        twin[cluster] = closeness.tril_(-1).amax(1) > 0
     if twin.sum() > landmarks // 2:
         return clustered_order(sketch, landmarks, tile, rng)
     return twin.argsort(descending=True, stable=True)
