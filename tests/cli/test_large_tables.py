@@ -190,10 +190,21 @@ def test_little_free_memory_makes_a_table_large(monkeypatch):
 @pytest.mark.parametrize("rows", [ROWS - 1, ROWS + 1])
 def test_a_file_that_changes_is_refused(in_batches, rows):
     in_batches()
-    training = read_file(save(sales()))
-    save(sales(rows))
+    training = read_file(save(sales(), "parquet"))
+    save(sales(rows), "parquet")
     with pytest.raises(InputError, match="changed while it was being read"):
         encode(training)
+
+
+def test_text_is_parsed_once(in_batches, monkeypatch):
+    in_batches()
+    counts = []
+    read_rows = table.delimited.read_rows
+    monkeypatch.setattr(
+        table.delimited, "read_rows", lambda *arguments: (counts.append(1) or row for row in read_rows(*arguments))
+    )
+    assert len(read(save(sales()))[1]) == ROWS
+    assert ROWS < len(counts) < 1.5 * ROWS  # A first look reads some rows too.
 
 
 def test_a_full_disk_is_named(in_batches, monkeypatch, cli):

@@ -13,6 +13,7 @@ from ridgeless.files import arff, delimited, parquet, workbook
 from ridgeless.files.header import Row
 from ridgeless.files.layout import Hints, LocatedTable
 from ridgeless.files.limits import check_memory, free_memory, is_large
+from ridgeless.files.parsed import ParsedBlocks
 from ridgeless.files.source import Source
 from ridgeless.tables.cells import CellError
 from ridgeless.tables.names import unique_names
@@ -62,6 +63,7 @@ class TableFile:
                 self.notes.insert(0, f"The encoding is {source.encoding} (--encoding overrules).")
         self._first_block = next(self._blocks([], _FIRST_LOOK_CELLS, keep_empty=True))
         self._vectors: dict[str, int] = {}  # `read` finds the columns of vectors, and their lengths.
+        self._parsed: ParsedBlocks | None = None
         self.names = list(self._first_block.columns)
 
     @property
@@ -138,6 +140,7 @@ class TableFile:
     def _sample(self, known: Schema) -> tuple[pd.DataFrame, Schema]:
         """The sample tells each column's kind, but a single cell anywhere may prove its convention."""
         gaps = self.options.gaps
+        self._parsed = None if self.source.format == "parquet" else ParsedBlocks()
         sample = Reservoir(list(spread(self._first_block[:1], self._vectors)))
         running = known
         free = free_memory()
@@ -201,11 +204,12 @@ class TableFile:
     def _training_blocks(self, notes: list[str], wanted: Collection[str] | None = None) -> Iterator[pd.DataFrame]:
         """Yield blocks in which the vectors are spread, or those that hold a `wanted` column."""
         width = len(self.names) + sum(self._vectors.values())
-        lengths = self._vectors
-        if wanted is not None:
-            needed = set(map(vector_name, wanted))
-            lengths = {name: length for name, length in lengths.items() if name in needed}
-        for block in self._blocks(notes, _BLOCK_CELLS * len(self.names) // width, keep_empty=False):
+        needed = set(self.names) if wanted is None else {*wanted, *map(vector_name, wanted)}
+        lengths = {name: length for name, length in self._vectors.items() if name in needed}
+        blocks = self._blocks(notes, _BLOCK_CELLS * len(self.names) // width, keep_empty=False)
+        if self._parsed:
+            blocks = self._parsed.read(needed) if self._parsed.is_complete else self._parsed.keep(blocks)
+        for block in blocks:
             with self._naming_cells():
                 block = spread(block, lengths)
             yield block
