@@ -57,7 +57,7 @@ def test_tiles_of_pixels(name):
     np.testing.assert_allclose(found, own_parts.gram(name, x[64:133], x[64:], 3.0), atol=3e-7, rtol=0)
 
 
-@pytest.mark.parametrize("outlier", [0.5**0.5, 1e-4, 3e4, 1e12])
+@pytest.mark.parametrize("outlier", [0.5**0.5, 1e-4, 4e4, 1e12])
 @pytest.mark.parametrize("row", [8, 333])  # in and out of the sample that gives the grid
 def test_one_value_off_the_grid_or_out_of_range_rules_it_out(outlier, row):
     x = np.random.default_rng(0).integers(0, 4, (500, 40)).astype(float)
@@ -66,6 +66,15 @@ def test_one_value_off_the_grid_or_out_of_range_rules_it_out(outlier, row):
     assert points.integers is None
     found = dispatch.tile(kernel, points[320:352], points[:32])
     np.testing.assert_allclose(found, reference.gram("laplace", x[320:352], x[:32], 5.0), atol=1e-6)
+
+
+@needs_x86
+def test_a_value_near_the_limit_of_16_bits_is_exact():
+    x = np.random.default_rng(0).integers(0, 4, (64, 40)).astype(float)
+    x[8:10, 5] = 3e4
+    kernel, points = held(x, Laplace(), 5.0)
+    assert points.integers
+    np.testing.assert_allclose(dispatch.tile(kernel, points, points), reference.gram("laplace", x, x, 5.0), atol=3e-7)
 
 
 @needs_x86
