@@ -9,10 +9,13 @@ from ridgeless.engine.solvers.base import Solver
 from ridgeless.estimators import base
 from ridgeless.estimators.arrays import OnArrays
 from ridgeless.estimators.plain import TREND_DOCS
+from ridgeless.estimators.views import View
+from ridgeless.fitting.banded.procedure import fit_banded, plan_banded
 from ridgeless.fitting.holdout import Holdout
 from ridgeless.fitting.settings import Search
 from ridgeless.fitting.tuning import fit_tuned, plan_tuned
 from ridgeless.kernels import Kernel
+from ridgeless.model.banded import Banded
 
 _SHARED_DOCS = """bandwidths, ridges : "auto", float or list of float
         The candidates. "auto" follows the data's scale, widens itself, and includes a ridge of 0.
@@ -54,12 +57,17 @@ class _Tuned(OnArrays):
         """Choose, and then fit all rows as `KernelRegressor` does. `groups`, of shape (n_rows,), goes to `cv`."""
         training = self._training(X, y, sample_weight)
         holdout = self._holdout(training, X, y, groups)
-        return self.wrap(fit_tuned(training, Search.of(self._parameters()), holdout))
+        fit = fit_banded if self._is_banded() else fit_tuned
+        return self.wrap(fit(training, Search.of(self._parameters()), holdout))
 
     def plan(self, X: Any, y: Any, sample_weight: Any = None) -> Plan:
         """Return the `Plan` of the last fit, with the time and the memory of the search added."""
         holdout = Holdout("row" if self.cv is None else "splitter")
-        return plan_tuned(self._training(X, y, sample_weight), Search.of(self._parameters()), holdout)
+        plan = plan_banded if self._is_banded() else plan_tuned
+        return plan(self._training(X, y, sample_weight), Search.of(self._parameters()), holdout)
+
+    def _is_banded(self) -> bool:
+        return bool(vars(self).get("weights_per_target"))
 
 
 class KernelRegressorCV(base.Regressor, _Tuned):
@@ -70,7 +78,12 @@ class KernelRegressorCV(base.Regressor, _Tuned):
     ridge_per_target : bool
         Choose a ridge for each target. On up to 8,000 rows, 8 or more targets share one eigendecomposition.
         Otherwise each distinct ridge costs a fit.
+    weights_per_target : bool
+        Banded ridge: choose for each target a weight for each term of the kernel's sum, and a ridge. The weights add
+        up to 1, and `term_weights_` has them, with shape (n_terms, n_targets).
     {TREND_DOCS}{_SHARED_DOCS}"""
+
+    term_weights_ = View(lambda model: model.function.term_weights if isinstance(model.function, Banded) else None)
 
     def __init__(
         self,
@@ -80,6 +93,7 @@ class KernelRegressorCV(base.Regressor, _Tuned):
         ridges: Any = "auto",
         centers: Any = None,
         ridge_per_target: bool = False,
+        weights_per_target: bool = False,
         cv: Any = None,
         learn_features: bool | str = False,
         search_rows: int = 2000,
@@ -102,6 +116,7 @@ class KernelRegressorCV(base.Regressor, _Tuned):
         self.ridges = ridges
         self.centers = centers
         self.ridge_per_target = ridge_per_target
+        self.weights_per_target = weights_per_target
         self.cv = cv
         self.learn_features = learn_features
         self.search_rows = search_rows

@@ -18,7 +18,9 @@ from ridgeless.fitting.settings import Settings
 from ridgeless.fitting.training import Solution, Training
 from ridgeless.kernels.precomputed import Precomputed
 from ridgeless.model.average import Average, Member, Mixture
+from ridgeless.model.banded import Banded
 from ridgeless.model.blend import Blend
+from ridgeless.model.expansion import Expansion
 from ridgeless.model.geometry import Geometry
 from ridgeless.model.intervals import ErrorScale
 from ridgeless.model.link import Link
@@ -26,6 +28,7 @@ from ridgeless.model.machine import Machine
 from ridgeless.model.model import Compression, Model, Tuning, Validation
 from ridgeless.model.pairwise import Pairwise
 from ridgeless.model.posterior import Posterior
+from ridgeless.model.vecchia.function import Vecchia
 from ridgeless.tables.encoders import FEWEST_COMMON_ROWS
 
 # The change is measured on a tenth of the rows, up to this many.
@@ -205,6 +208,10 @@ def _original(model: Model) -> _Original:
     elif isinstance(function, Blend):
         assert isinstance(function.far.function, Machine)
         return _Original(function.far.function, equal_weights, model.scores)
+    elif isinstance(function, Vecchia):
+        return _Original(_stand_in(function), function.equations.weights, model.scores)
+    elif isinstance(function, Banded):
+        raise InputError("In banded ridge each target has a kernel of its own, so no one set of centres serves all.")
     assert isinstance(function, Machine)
     if not function.has_distances:
         Precomputed().refuse("be compressed")
@@ -224,6 +231,14 @@ def _from_average(average: Average, model: Model) -> _Original:
 
     alone = Mixture(np.ones(1), [Link(None)] if mixture.links else [], mixture.transform)
     return _Original(average.heaviest, np.ones(len(average.rows)), scores, alone)
+
+
+def _stand_in(function: Vecchia) -> Machine:
+    """Return a machine with the function's kernel, trend and posterior, and no coefficients yet."""
+    intercept, slopes = function.trend
+    expansion = Expansion(function.kernel, function.x, np.zeros_like(function.targets), intercept, slopes=slopes)
+    variances = (function.amplitudes, function.ridges, function.inverse_weights)
+    return Machine(expansion, Posterior(*variances, function.fit_intercept, function.linear))
 
 
 def _as_machine(function: Pairwise, model: Model) -> Machine:

@@ -1,6 +1,6 @@
 """One machine that chooses its bandwidth, its ridges and perhaps a metric, by the errors of left-out rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,19 +9,19 @@ from sklearn.utils import check_random_state
 from torch import Tensor
 
 from ridgeless.engine.context import Context
-from ridgeless.engine.problem import accept, standardise
+from ridgeless.engine.problem import accept
 from ridgeless.engine.processes import ALONE
 from ridgeless.engine.report import Plan
 from ridgeless.errors import InputError, warn
 from ridgeless.fitting.budget import affordable, warn_if_long
-from ridgeless.fitting.holdout import Holdout, random_order, random_rank
+from ridgeless.fitting.holdout import Holdout, random_rank
+from ridgeless.fitting.judging import TargetUnits, example_scores, judging_splits
 from ridgeless.fitting.machine import solved_model
 from ridgeless.fitting.progress import status_line
-from ridgeless.fitting.rows import Array, pool
+from ridgeless.fitting.rows import Array
 from ridgeless.fitting.selection.cost import spectrum_plan, with_selection
 from ridgeless.fitting.selection.grid import RIDGES, Grid
-from ridgeless.fitting.selection.procedure import Choice, judge, select, shares_one_spectrum
-from ridgeless.fitting.selection.samples import Sample, Split
+from ridgeless.fitting.selection.procedure import judge, select, shares_one_spectrum
 from ridgeless.fitting.selection.study import Candidate, Study, dense_rows
 from ridgeless.fitting.settings import Search
 from ridgeless.fitting.training import Training
@@ -45,30 +45,6 @@ class _Selection(NamedTuple):
     grid: Grid
     scores: Array  # These are the examples' left-out scores.
     tuning: Tuning
-
-
-@dataclass(frozen=True)
-class _TargetUnits:
-    """In these units, the mean squared error is 1 − R²."""
-
-    offset: Array
-    scale: Array
-
-    @classmethod
-    def of(cls, training: Training) -> "_TargetUnits":
-        rows = training.rows
-        offset, norm = (part.cpu().numpy() for part in standardise(training.problem.targets, True))
-        peak = np.where(norm > 0, norm, 1)
-        unit = (rows.targets - offset) / peak
-        variance = np.average((unit - np.average(unit, 0, rows.weights)) ** 2, 0, rows.weights)
-        scale = np.sqrt(variance) * peak
-        if rows.examples.target.classifies:  # The columns share their units.
-            scale[:] = np.sqrt(np.mean(scale**2))
-        scale = np.where(scale > 0, scale, np.abs(offset) + (offset == 0))
-        return cls(offset * training.problem.fit_intercept, scale)
-
-    def __call__(self, targets: Array) -> Array:
-        return (targets - self.offset) / self.scale
 
 
 def plan_tuned(training: Training, search: Search, holdout: Holdout) -> Plan:
@@ -102,7 +78,7 @@ def fit_tuned(training: Training, search: Search, holdout: Holdout, finish: Fini
     training = affordable(training, plan_of)
     group = training.settings.context.group
     with group.together():
-        _require_enough_rows(training, search)
+        require_enough_rows(training, search)
     # The signature has what the user asked for, because the choice itself may vary with the memory and the seed.
     training = training.joined(
         {
@@ -138,6 +114,11 @@ def tuned_scores(training: Training, search: Search, holdout: Holdout) -> Array:
     return selection.scores
 
 
+def tuned_bandwidth(training: Training, search: Search, holdout: Holdout) -> float:
+    selection, _ = _select(training, search, holdout, training.settings.context)
+    return selection.bandwidth
+
+
 def with_left_out_scores(model: Model, training: Training, holdout: Holdout) -> Model:
     """Validate a machine whose kernel and ridges came from no search here, such as a Gaussian process."""
     rows = training.rows
@@ -149,19 +130,14 @@ def with_left_out_scores(model: Model, training: Training, holdout: Holdout) -> 
     context = replace(settings.context.measured(), group=ALONE)
     centres = None if model.exact else points.with_rows(model.function.rows)
     study = Study(points, settings.fit_intercept, context, None, None, lambda _: None, None, centres, settings.linear)
-    units = _TargetUnits.of(training)
+    units = TargetUnits.of(training)
     with context.computing():
-        splits = _splits(training, holdout, random_rank(rows.x, check_random_state(context.seed)), units)
+        splits = judging_splits(training, holdout, random_rank(rows.x, check_random_state(context.seed)), units)
         choice = judge(study, Candidate(equations.kernel, torch.from_numpy(equations.ridges)), splits)
-    return validated(model, rows, holdout, _scores(choice, training, holdout, units))
+    return validated(model, rows, holdout, example_scores(choice.ids, choice.predictions, training, holdout, units))
 
 
-def judging_order(training: Training) -> Array:
-    """Order the distinct rows as every search holds them out, so that models can be compared on the same ones."""
-    return random_rank(training.rows.x, check_random_state(training.settings.context.seed)).argsort()
-
-
-def _require_enough_rows(training: Training, search: Search) -> None:
+def require_enough_rows(training: Training, search: Search) -> None:
     n, d = training.rows.x.shape
     if n < 2:
         raise InputError("Leaving rows out needs at least 2 distinct rows, but X has 1 sample or its copies.")
@@ -190,9 +166,9 @@ def _select(training: Training, search: Search, holdout: Holdout, context: Conte
     rows = training.rows
     kernel = training.problem.kernel
     points = training.problem.points
-    units = _TargetUnits.of(training)
+    units = TargetUnits.of(training)
     rank = random_rank(rows.x, check_random_state(context.seed))
-    splits = _splits(training, holdout, rank, units)
+    splits = judging_splits(training, holdout, rank, units)
 
     sample = points[torch.from_numpy(rank.argsort()[:_LEVEL_ROWS])]
     level = float(kernel.diagonal(sample.load(kernel)).mean()) * float(rows.weights.mean())
@@ -216,38 +192,8 @@ def _select(training: Training, search: Search, holdout: Holdout, context: Conte
         metric = _metric(root, rows.x.shape[1], full=search.learn_features == "full")
         tuning = replace(tuning, metric=metric, importances=choice.importances.cpu().numpy())
     coef = None if choice.coef is None else choice.coef * choice.coef.new_tensor(units.scale)
-    scores = _scores(choice, training, holdout, units)
+    scores = example_scores(choice.ids, choice.predictions, training, holdout, units)
     return _Selection(best.kernel.bandwidth, root, best.ridges, grid, scores, tuning), coef
-
-
-def _splits(training: Training, holdout: Holdout, rank: Array, units: _TargetUnits) -> list[Split]:
-    rows = training.rows
-    examples = rows.examples
-    device = training.settings.context.device
-    stand_ins = holdout.stand_ins(rows)
-
-    def sample(ids: Array, index: Array, targets: Array, weights: Array) -> Sample:
-        values = (torch.tensor(part, device=device) for part in (units(targets), weights, weights))
-        unordered = Sample(torch.from_numpy(index), torch.from_numpy(ids), *values)
-        return unordered[torch.from_numpy(random_order(rank[index], targets))]
-
-    def distinct(places: Array) -> Sample:
-        index, targets, weights = pool(stand_ins[places], examples.targets[places], examples.weights[places])
-        return sample(index, index, targets, weights)
-
-    def each(places: Array) -> Sample:
-        return sample(places, stand_ins[places], examples.targets[places], examples.weights[places])
-
-    if holdout.folds:
-        return [Split(distinct(train), each(test)) for train, test in holdout.folds]
-    return [Split(sample(*holdout.observations(rows)))]
-
-
-def _scores(choice: Choice, training: Training, holdout: Holdout, units: _TargetUnits) -> Array:
-    """Folds test the examples, and leave-one-out tests their units."""
-    scores = np.full(training.rows.examples.targets.shape, np.nan)
-    scores[choice.ids.numpy()] = choice.predictions.cpu().numpy() * units.scale + units.offset
-    return scores if holdout.folds else scores[holdout.units_of(training.rows)]
 
 
 def _metric(root: Tensor | None, width: int, full: bool) -> Array:

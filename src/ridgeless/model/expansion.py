@@ -52,8 +52,11 @@ class Expansion:
 
     def column(self, place: int) -> "Expansion":
         """Return the function of one column of scores."""
-        slopes = None if self.slopes is None else self.slopes[:, [place]]
-        return replace(self, coef=self.coef[:, [place]], intercept=self.intercept[[place]], slopes=slopes)
+        return self.columns([place])
+
+    def columns(self, places: Any) -> "Expansion":
+        slopes = None if self.slopes is None else self.slopes[:, places]
+        return replace(self, coef=self.coef[:, places], intercept=self.intercept[places], slopes=slopes)
 
     def with_formula(self, formula: Kernel) -> "Expansion":
         """Return the sum over the same centres with another kernel, and without the trend."""

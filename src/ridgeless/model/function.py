@@ -40,6 +40,10 @@ class Function(ABC):
     @abstractmethod
     def equations(self) -> Equations: ...
 
+    def equations_of(self, column: int) -> Equations:
+        """Return the equations that stand best for one column of scores."""
+        return self.equations
+
     @abstractmethod
     def scores(self, x: Array, resources: Resources, then: Reduction = np.asarray) -> Array: ...
 

@@ -12,10 +12,11 @@ from ridgeless.fitting import budget
 from ridgeless.fitting.gp.evidence import Evidence, can_factor, exact_evidence
 from ridgeless.fitting.gp.vecchia import fit_vecchia, plan_vecchia
 from ridgeless.fitting.holdout import Holdout
+from ridgeless.fitting.judging import judging_order
 from ridgeless.fitting.machine import model_of
 from ridgeless.fitting.rows import Array, Examples
 from ridgeless.fitting.training import Solution, Training
-from ridgeless.fitting.tuning import judging_order, with_left_out_scores
+from ridgeless.fitting.tuning import with_left_out_scores
 from ridgeless.fitting.validation import validated
 from ridgeless.model.expansion import Expansion
 from ridgeless.model.model import Model

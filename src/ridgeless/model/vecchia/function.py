@@ -180,7 +180,7 @@ class Vecchia(Process):
     def _conditionals(
         self, prior: SplitPrior, new: Loaded, near: Array, part: Callable[[Loaded], Tensor]
     ) -> Iterator[tuple[float, Array, Array, Conditional]]:
-        """Yield each of `_by_ridge` with a `Conditional`. `part` gives the remainder between the new rows and some old ones."""
+        """Yield each of `_by_ridge` with a `Conditional`. `part` gives the remainder between new and old rows."""
         union, local = np.unique(near, return_inverse=True)
         index = torch.from_numpy(local.reshape(near.shape)).to(new.features.device)
         old = prior.load(prior.tensor(self.x[union]))

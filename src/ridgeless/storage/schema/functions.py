@@ -3,6 +3,7 @@
 from ridgeless import kernels
 from ridgeless.engine.report import FitReport, Plan, Status
 from ridgeless.kernels.scaled import ScaledKernel
+from ridgeless.model.banded import Banded
 from ridgeless.model.blend import Blend, Cells
 from ridgeless.model.expansion import Expansion
 from ridgeless.model.machine import Machine
@@ -35,6 +36,7 @@ FUNCTIONS: dict[str, tuple[type, Fields]] = {
             "roots": Shaped("ridges features features"),
         },
     ),
+    "banded": (Banded, {"unweighted": Machine, "term_weights": Shaped("terms C")}),
     "expansion": (
         Expansion,
         {

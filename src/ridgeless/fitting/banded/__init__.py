@@ -1,0 +1,1 @@
+"""Banded ridge: each target weighs the terms of a kernel's sum for itself."""
