@@ -140,7 +140,7 @@ def test_sizes(text, expected):
     ],
 )
 def test_container_limits(tmp_path, membership, folder, files):
-    assert cgroup_headrooms(tmp_path) == []
+    assert cgroup_headrooms(tmp_path / "no groups") == []
     contents = {f"sys/fs/cgroup/{folder}/{name}": value for name, value in files.items()}
     for name, value in (contents | {"proc/self/cgroup": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -7,6 +7,8 @@ import os
 import sys
 import traceback
 import warnings
+from collections.abc import Callable
+from functools import cache
 from typing import Annotated
 
 import typer
@@ -78,7 +80,7 @@ def main(arguments: list[str] | None = None) -> None:
         warnings.showwarning = lambda message, *_, **__: complain("warning", message)
         try:
             try:
-                app(arguments, prog_name="ridgeless")
+                _parser()(arguments, prog_name="ridgeless")
             finally:
                 sys.stdout.flush()  # At exit, a failure would be printed.
         except BrokenPipeError:
@@ -88,6 +90,12 @@ def main(arguments: list[str] | None = None) -> None:
             sys.exit(130)
         except Exception as error:
             sys.exit(_report(error))
+
+
+@cache
+def _parser() -> Callable[..., object]:
+    """Calling the app would build this from all the commands' signatures each time."""
+    return typer.main.get_command(app)
 
 
 def _spare_full_collections() -> None:

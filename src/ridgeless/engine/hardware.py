@@ -114,17 +114,26 @@ def usable_threads() -> int:
 def cgroup_headrooms(root: Path = Path("/")) -> list[int]:
     """List the bytes left under each limit on this process: a container's or a batch job's, unseen by psutil."""
     headrooms = []
-    for controller, (limit, usage, reclaimable) in _MEMORY_FILES.items():
+    for folder, (limit, usage, reclaimable) in _limiting_cgroups(root):
+        with suppress(OSError, ValueError):  # The limit has been lifted since.
+            allowed = int((folder / limit).read_text())
+            lines = (folder / "memory.stat").read_text().splitlines()
+            stats = dict(line.split() for line in lines)
+            used = int((folder / usage).read_text()) - int(stats.get(reclaimable, 0))
+            headrooms.append(max(allowed - used, 0))
+    return headrooms
+
+
+@cache
+def _limiting_cgroups(root: Path) -> list[tuple[Path, tuple[str, str, str]]]:
+    """List the groups that limit this process's memory, with the names of their files."""
+    groups = []
+    for controller, names in _MEMORY_FILES.items():
         for folder in _cgroups(root, controller):
             with suppress(OSError, ValueError):  # The folder is not mounted here, or the limit is "max".
-                allowed = int((folder / limit).read_text())
-                if allowed > _NO_LIMIT_ABOVE:
-                    continue
-                lines = (folder / "memory.stat").read_text().splitlines()
-                stats = dict(line.split() for line in lines)
-                used = int((folder / usage).read_text()) - int(stats.get(reclaimable, 0))
-                headrooms.append(max(allowed - used, 0))
-    return headrooms
+                if int((folder / names[0]).read_text()) <= _NO_LIMIT_ABOVE:
+                    groups.append((folder, names))
+    return groups
 
 
 @cache
