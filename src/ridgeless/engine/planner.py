@@ -176,14 +176,21 @@ def _fallbacks(ranked: list[Attempt]) -> list[Attempt]:
 def _quickest(
     shape: Shape, context: Context, solver: Solver, dtype: torch.dtype, may_round: bool = True
 ) -> Attempt | None:
-    """Return the quickest of the attempts with the largest tile that fits."""
+    """Return the quickest attempt. In a tight budget a smaller tile may leave room for what saves more time."""
+    best = None
     for attempts in _bare_attempts(shape, context, solver, dtype):
         if may_round:
             attempts += [bare.with_layout(rounded=True) for bare in attempts if _suits_rounding(bare)]
         options = [option for bare in attempts if bare.fits for option in _spend(bare)]
-        if options:
-            return min(options, key=lambda option: option.cost.seconds)
-    return None
+        if not options:
+            continue
+        quickest = min(options, key=lambda option: option.cost.seconds)
+        if best and best.cost.seconds <= quickest.cost.seconds:
+            break
+        best = quickest
+        if solver.direct or best.cost.bytes < context.memory / 2:
+            break
+    return best
 
 
 def _suits_rounding(attempt: Attempt) -> bool:

@@ -13,6 +13,7 @@ from torch.nn.functional import pad
 
 from ridgeless.engine.backends.points import Points
 from ridgeless.engine.context import Context
+from ridgeless.engine.operators.costs import entry_flops
 from ridgeless.fitting.geometry import canonical_order
 from ridgeless.fitting.rows import Array, distinct_rows
 from ridgeless.kernels.distance import squared_distances
@@ -51,6 +52,13 @@ def place_centres(x: Any, points: Points, kernel: ScaledKernel, count: int, cont
     dtype = np.float32 if x.dtype == np.float32 else np.float64
     found = averaging.astype(dtype)[sizes > 0] @ x[index].astype(dtype, copy=False)
     return distinct_rows(found.toarray() if sparse.issparse(found) else found)
+
+
+def placing_seconds(points: Points, count: int, are_given: bool, context: Context) -> float:
+    """Estimate the time of `cell_weights`, and of `place_centres` unless the centres are given."""
+    searches = 1 if are_given else 1 + _KMEANS_STEPS
+    rows = min(len(points), _SAMPLE_ROWS_PER_CENTRE * count)
+    return searches * rows * count * entry_flops(points.width, fused=True) / context.hardware.flops
 
 
 def cell_weights(

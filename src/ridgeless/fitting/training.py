@@ -22,7 +22,7 @@ from ridgeless.errors import InputError, warn
 from ridgeless.fitting import geometry
 from ridgeless.fitting.checkpoint import Checkpoint
 from ridgeless.fitting.gram import Gram
-from ridgeless.fitting.placement import cell_weights, place_centres
+from ridgeless.fitting.placement import cell_weights, place_centres, placing_seconds
 from ridgeless.fitting.progress import FitState, progress_bar
 from ridgeless.fitting.rows import Array, Examples, Rows, find_rows, merge_repeats, plain_rows
 from ridgeless.fitting.settings import Settings
@@ -131,7 +131,9 @@ class Training:
         context = settings.context.measured()
         _, first = next(split_by_ridge(self.problem, self.ridges))
         if self.count:
-            return plan_centres(first.shape_on(settings.context), self.count, context, settings.dtype).plan
+            plan = plan_centres(first.shape_on(settings.context), self.count, context, settings.dtype).plan
+            placing = placing_seconds(first.points, self.count, not isinstance(self.centres, int), context)
+            return replace(plan, seconds=plan.seconds + placing)
         return first.plan(context, settings.solver, settings.dtype)[0].plan
 
     def joined(self, more: Signature | None = None) -> "Training":

@@ -150,7 +150,14 @@ def _returning_loop(program: Program, d: int, c: int, dtype: torch.dtype) -> jit
 
 
 def _sums(
-    program: Program, x: Register, z: Register, n: Register, d: int, c: int, short_sum: int, room: Register | None = None
+    program: Program,
+    x: Register,
+    z: Register,
+    n: Register,
+    d: int,
+    c: int,
+    short_sum: int,
+    room: Register | None = None,
 ) -> list[Register]:
     """Emit the c columns of K(xᵀ, z) @ v for one group of rows. The entries of K go into `room`, if it is given."""
     code = x.code

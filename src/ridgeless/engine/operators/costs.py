@@ -15,7 +15,7 @@ from ridgeless.kernels.scaled import ScaledKernel
 VECTORS = 26
 # An entry of K, beside its inner product, takes as long as this many operations of a matrix product.
 _TILED_ENTRY_FLOPS = 150
-_FUSED_ENTRY_FLOPS = 50
+_FUSED_ENTRY_FLOPS = 35
 # This compares three float16 products on tensor cores with one in float32.
 _TENSOR_CORE_SPEEDUP = 5
 # With a rough kernel, K in 16 bits leaves a residual of about this times the root of the rows.
