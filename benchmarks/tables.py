@@ -1,6 +1,7 @@
 """The table estimators beside default CatBoost, LightGBM and xRFM, on the tables in suite/ under RIDGELESS_DATA.
 
 python benchmarks/tables.py results.jsonl --rows 3000 20000
+python benchmarks/tables.py results.jsonl --rows 3000 --loss quantile --methods ridgeless catboost
 python benchmarks/tables.py results.jsonl --methods    # only prints the tables
 
 Each fit adds a line to the file, and a fit that the file has is not repeated. A peer runs if it can be imported.
@@ -11,6 +12,7 @@ import json
 import os
 import time
 import warnings
+from functools import partial
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
@@ -20,6 +22,8 @@ import pandas as pd
 import torch
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
+from sklearn.metrics import mean_absolute_error, mean_pinball_loss, mean_poisson_deviance, root_mean_squared_error
+from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -27,6 +31,14 @@ import ridgeless
 
 # The recipe was designed on these, and only checked on the others.
 DESIGN = ["ames_housing", "concrete", "house_8L", "pol", "churn", "sick", "vehicle_coupon", "hpc_jobs"]
+QUANTILE = 0.9
+# Each loss has its measure, and its name in CatBoost.
+LOSSES = {
+    "squared": (root_mean_squared_error, "RMSE"),
+    "absolute": (mean_absolute_error, "MAE"),
+    "quantile": (partial(mean_pinball_loss, alpha=QUANTILE), f"Quantile:alpha={QUANTILE}"),
+    "poisson": (mean_poisson_deviance, "Poisson"),
+}
 
 
 def folder():
@@ -52,18 +64,40 @@ def for_peers(frame):
 # Each method fits a table, and returns a function from rows to values or probabilities.
 
 
-def fit_ridgeless(x, y, classes):
-    model = (ridgeless.TableClassifier if classes else ridgeless.TableRegressor)().fit(x, y)
-    return model.predict_proba if classes else model.predict
+def fit_ridgeless(x, y, classes, loss="squared"):
+    if classes:
+        return ridgeless.TableClassifier().fit(x, y).predict_proba
+    options = {"quantile": QUANTILE} if loss == "quantile" else {}
+    return ridgeless.TableRegressor(loss=loss, **options).fit(x, y).predict
 
 
-def fit_catboost(x, y, classes):
+def fit_catboost(x, y, classes, loss="squared", stop_on=None, **options):
     import catboost
 
-    x, kind = for_peers(x), catboost.CatBoostClassifier if classes else catboost.CatBoostRegressor
-    quiet = {"verbose": False, "allow_writing_files": False, "thread_count": torch.get_num_threads()}
-    model = kind(cat_features=list(x.select_dtypes(exclude="number")), **quiet).fit(x, y)
-    return lambda new: (model.predict_proba if classes else model.predict)(for_peers(new))
+    x = for_peers(x)
+    options |= {"verbose": False, "allow_writing_files": False, "thread_count": torch.get_num_threads()}
+    options |= {"cat_features": list(x.select_dtypes(exclude="number"))}
+    stop_on = stop_on and (for_peers(stop_on[0]), stop_on[1])
+    if classes:
+        model = catboost.CatBoostClassifier(**options).fit(x, y, eval_set=stop_on)
+        return lambda new: model.predict_proba(for_peers(new))
+    unit = y.mean() if loss == "poisson" else 1  # Its Poisson fit starts from a rate of 1, and diverges far from that.
+    model = catboost.CatBoostRegressor(loss_function=LOSSES[loss][1], **options).fit(x, y / unit, eval_set=stop_on)
+    return lambda new: unit * model.predict(for_peers(new))
+
+
+def fit_catboost_bagged(x, y, classes):
+    """As AutoGluon does for TabArena: the mean of eight fits, each stopped early on the fold that it leaves out."""
+    options = {"iterations": 10_000, "learning_rate": 0.05, "early_stopping_rounds": 50}
+    folds = (StratifiedKFold if classes else KFold)(8, shuffle=True, random_state=0).split(x, y)
+    if classes:  # A class with few rows stays in every fit.
+        rare = np.flatnonzero(np.bincount(y)[y] < 8)
+        folds = [(np.union1d(train, rare), np.setdiff1d(test, rare)) for train, test in folds]
+    fits = [
+        fit_catboost(x.iloc[train], y[train], classes, stop_on=(x.iloc[test], y[test]), **options)
+        for train, test in folds
+    ]
+    return lambda new: np.mean([predict(new) for predict in fits], axis=0)
 
 
 def fit_lightgbm(x, y, classes):
@@ -102,13 +136,20 @@ def fit_xrfm(x, y, classes):
     )
 
 
-METHODS = {"ridgeless": fit_ridgeless, "catboost": fit_catboost, "lightgbm": fit_lightgbm, "xrfm": fit_xrfm}
+METHODS = {
+    "ridgeless": fit_ridgeless,
+    "catboost": fit_catboost,
+    "catboost_bagged": fit_catboost_bagged,
+    "lightgbm": fit_lightgbm,
+    "xrfm": fit_xrfm,
+}
+TAKE_ANY_LOSS = ["ridgeless", "catboost"]
 
 
-def loss(y, predicted):
-    """Return the rmse of values, or the log loss of probabilities."""
+def loss(y, predicted, name="squared"):
+    """Return the named loss of values, or the log loss of probabilities."""
     if predicted.ndim == 1:
-        return float(np.sqrt(np.mean((predicted - y) ** 2)))
+        return float(LOSSES[name][0](y, predicted))
     return float(-np.log(predicted[np.arange(len(y)), y].clip(min=1e-15)).mean())
 
 
@@ -118,16 +159,21 @@ def read(path):
 
 def run(options):
     tasks = pd.read_csv(folder() / "index.csv").query("group == 'core'").set_index("name").task
-    for rows, seed, name, method in product(
-        options.rows, options.splits, options.tables or tasks.index, options.methods
-    ):
+    clock = time.process_time if options.cpu_time else time.perf_counter
+    methods = [method for method in options.methods if find_spec(method.removesuffix("_bagged"))]
+    chosen = {}
+    if options.loss != "squared":
+        tasks = tasks[tasks == "regression"]
+        methods = [method for method in methods if method in TAKE_ANY_LOSS]
+        chosen = {"loss": options.loss}
+    for rows, seed, name, method in product(options.rows, options.splits, options.tables or tasks.index, methods):
         x, y, x_test, y_test = split(name, tasks[name], rows, seed)
-        case = {"table": name, "n": len(y), "split": seed, "method": method}
-        if not find_spec(method) or any(case.items() <= done.items() for done in read(options.results)):
+        case = {"table": name, "n": len(y), "split": seed, "method": method, "objective": options.loss}
+        if any(case.items() <= done.items() for done in read(options.results)):
             continue
-        started = time.perf_counter()
-        predict = METHODS[method](x, y, tasks[name] != "regression")
-        case |= {"seconds": time.perf_counter() - started, "loss": loss(y_test, np.asarray(predict(x_test)))}
+        started = clock()
+        predict = METHODS[method](x, y, tasks[name] != "regression", **chosen)
+        case |= {"seconds": clock() - started, "loss": loss(y_test, np.asarray(predict(x_test)), options.loss)}
         with options.results.open("a") as file:
             print(json.dumps(case), file=file)
 
@@ -151,10 +197,12 @@ def show(table):
     for label, part in {"all": table, "design": table[designed], "check": table[~designed]}.items():
         for peer, ratios in part.filter(list(METHODS)[1:]).items():
             ratios = ratios.dropna()
-            wins, mean = f"ahead on {(ratios < 1).sum()} of {len(ratios)}", np.exp(np.log(ratios).mean())
-            print(f"{label:<8}{peer:<10}{wins}, geometric mean {mean:.3f}, worst {ratios.max():.3f}")
+            wins = f"ahead on {(ratios < 1).sum()} of {len(ratios)}"
+            middle = f"median {ratios.median():.3f}, geometric mean {np.exp(np.log(ratios).mean()):.3f}"
+            print(f"{label:<8}{peer:<17}{wins}, {middle}, worst {ratios.max():.3f}")
     if "catboost s" in table:
-        print(f"median time over CatBoost's: {(table['ridgeless s'] / table['catboost s']).median():.2f}")
+        times = table["ridgeless s"] / table["catboost s"]
+        print(f"time over CatBoost's: median {times.median():.2f}, most {times.max():.2f}")
 
 
 if __name__ == "__main__":
@@ -164,9 +212,12 @@ if __name__ == "__main__":
     parser.add_argument("--splits", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--tables", nargs="+")
     parser.add_argument("--methods", nargs="*", default=list(METHODS), choices=METHODS)
+    parser.add_argument("--loss", default="squared", choices=LOSSES, help="any other takes the regression tables")
+    parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     run(options)
-    if "ridgeless" in (results := pd.DataFrame(read(options.results))).method.to_numpy():
+    results = pd.DataFrame(read(options.results)).query("objective == @options.loss")
+    if "ridgeless" in results.method.to_numpy():
         for rows in options.rows:
             show(summarise(results, rows))

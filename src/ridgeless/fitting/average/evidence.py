@@ -15,15 +15,17 @@ from ridgeless.fitting.learning.optimisers import adam
 from ridgeless.fitting.rows import Array
 from ridgeless.kernels import Kernel
 
-STEPS = 60
+STEPS = 48
 BATCH = 512
-_LEARNING_RATE = 0.15
+_LEARNING_RATE = 0.2
+# A batch bears its share of the prior, as one of the table's batches, but at least this much.
+_LEAST_PRIOR_SHARE = 0.3
 # The noise's variance begins at this share of the target's, and its logarithm has a prior of this deviation.
 _FIRST_NOISE = 0.1
 _NOISE_DEVIATION = 3.0
 # A batch of neighbours gathers around a few rows, in a metric that is taken anew from time to time.
 _NEIGHBOURHOODS_PER_BATCH = 4
-_STEPS_PER_METRIC = 15
+_STEPS_PER_METRIC = 12
 # The noise is at least this share of k(x, x), so that float32 can factor the matrix.
 _MIN_NOISE = 2e-5
 # A site keeps this share of its last value.
@@ -128,7 +130,8 @@ def learn(
 
     start = torch.zeros_like(deviations)
     steps = torch.ones_like(deviations)
-    logs = adam(loss, start, steps, count(), STEPS, _LEARNING_RATE, deviations**-2, deadline)
+    prior_share = float(np.clip(BATCH / len(x), _LEAST_PRIOR_SHARE, 1))
+    logs = adam(loss, start, steps, count(), STEPS, _LEARNING_RATE, prior_share / deviations**2, deadline)
     learned = kernel.frozen(logs[:-1])
     level = learned.diagonal(learned.to_coordinates(x[:BATCH])).mean() + 1
     return learned, float(_FIRST_NOISE * logs[-1].exp() + _MIN_NOISE * level)

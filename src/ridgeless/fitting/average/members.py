@@ -36,6 +36,8 @@ _MOST_LEARNING_ENTRIES = 20_000_000
 # A logistic fit takes its first steps on a sample, and the tuned member is tuned on one.
 SAMPLE_ROWS = 2000
 SEARCH_ROWS = 500
+# The other members learn a scale for each column, so up to this width the tuned one learns directions.
+_MOST_COLUMNS_TO_ROTATE = 512
 _NEWTON_STEPS = 4
 
 
@@ -152,7 +154,8 @@ class MemberFitter:
             tested = places >= len(sample)
             holdout = Holdout("splitter", [(np.flatnonzero(~tested), np.flatnonzero(tested))])
         settings = replace(self.settings.plain(), tol=TRIAL_TOL, linear=self.settings.linear)
-        search = Search(learn_features=True, rows=rows_factor * SEARCH_ROWS)
+        metric = "full" if self.x.shape[1] <= _MOST_COLUMNS_TO_ROTATE else "diagonal"
+        search = Search(learn_features=metric, rows=rows_factor * SEARCH_ROWS)
         model = fit_tuned(Training.of(examples, settings), search, holdout, scored)
         chosen = model.function.equations
         return MemberSettings("tuned", chosen.kernel, float(chosen.ridges[0]), model.target.link, model.tuning)

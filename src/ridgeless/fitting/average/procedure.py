@@ -31,6 +31,7 @@ from ridgeless.model.transform import Transform, standardised
 
 _LEARNING_SHARE_OF_TIME_LEFT = 0.35
 _LAST_FIT_COST_IN_TRIALS = 2
+_RETUNING_FROM_SHARE = 0.5
 _RETUNING_ROWS_FACTOR = 4
 _RETUNING_COST_IN_MEMBERS = 8
 _IMPORTANCE_ROWS = 1000
@@ -126,7 +127,8 @@ def _try_members(
         longest = max(longest, time.perf_counter() - started)
 
     mixture = _weighed(trials, judge)
-    tuned_leads = trials[mixture.weights.argmax()].member.name == "tuned"
+    last_share = mixture.weights[-1] / mixture.weights.sum()
+    tuned_leads = trials[-1].member.name == "tuned" and last_share > _RETUNING_FROM_SHARE
     has_time = _time_left(deadline, trials) > _RETUNING_COST_IN_MEMBERS * longest
     if tuned_leads and has_time and fitter.gains_from_more_rows(parts):
         announce("the tuned member leads: tuning it on more rows")

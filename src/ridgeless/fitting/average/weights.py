@@ -12,7 +12,7 @@ from ridgeless.model.average import Mixture
 from ridgeless.model.transform import standardised
 
 # The weights have a normal prior around equal shares.
-_PRIOR_DEVIATION = 0.2
+_PRIOR_DEVIATION = 0.35
 # A member with less than this share of the weight is not worth its fit.
 _LEAST_SHARE = 0.05
 

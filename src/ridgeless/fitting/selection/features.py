@@ -44,7 +44,7 @@ _MIN_RELATIVE_SCALE = 1e-3
 _MIN_RIDGE = 1e-6
 _MAX_RIDGE = 1.0
 # From this many rows a round may work in float32.
-_SINGLE_FROM = 1500
+_SINGLE_FROM = 500
 _RPROP_FIRST_STEP = 0.4
 _RPROP_MAX_STEP = 0.7
 _RPROP_GROWTH = 1.2
