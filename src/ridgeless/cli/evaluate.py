@@ -8,6 +8,10 @@ from ridgeless.cli.output import print_fields, print_grid, print_json
 
 _LINES = {
     "n_test": ("rows", "{n_test:,}"),
+    "test_loss": ("test loss", "{test_loss:,.6g}, as the {aim.measure}"),
+    "baseline_loss": ("baseline loss", "{baseline_loss:,.6g}, for always the {aim.aim}"),
+    "share_below": ("at or below", "{share_below:.1%} of targets lie at or below their prediction"),
+    "threshold": ("threshold", "{threshold:.4g}, for {positive_class}"),
     "test_error": ("test error", "{test_error:.2%}"),
     "baseline_error": ("baseline error", "{baseline_error:.2%}, for always the commonest class"),
     "label_error": ("error by label", "{label_error:.2%}"),
@@ -58,7 +62,7 @@ def evaluate(
         print_json(result)
         return
     lines = (line for name, line in _LINES.items() if not math.isnan(result.get(name, math.nan)))
-    print_fields({label: line.format_map(result) for label, line in lines})
+    print_fields({label: line.format(**result, aim=model.target.loss) for label, line in lines})
     if "confusion" in result:
         _print_classes(result)
 

@@ -54,10 +54,12 @@ def explain(
     model.function.require_distances()
     reader = Reader(model.inputs, model.target, reading)
     if data is None:
-        _show_importances(on_left_out_rows(model), as_json)
+        _show_importances(on_left_out_rows(model), "R²" if model.target.loss.is_squared else "D²", as_json)
         return
     if not row and (target or reader.has_targets(data)):
-        _show_importances(_importances_on(model, reader, data, target), as_json)
+        _show_importances(
+            _importances_on(model, reader, data, target), "R²" if model.target.loss.is_squared else "D²", as_json
+        )
         return
     results = _explained(model, reader, data, row, top)
     if top and model.data is None:
@@ -148,7 +150,7 @@ def _show_row(result: dict[str, Any], unit: str) -> None:
         print_frame(pd.DataFrame(result["influences"]).rename(columns={"row": "training row"}))
 
 
-def _show_importances(found: "Importances", as_json: bool) -> None:
+def _show_importances(found: "Importances", score: str, as_json: bool) -> None:
     if as_json:
         about = {"score": found.score, "n_tested": found.n_tested, "n_fitted": found.n_fitted}
         print_json(about | {"importances": found.table.to_dict("records")})
@@ -162,7 +164,7 @@ def _show_importances(found: "Importances", as_json: bool) -> None:
         header.append("shared with")
     print_grid([header, *(line[: len(header)] for line in lines)])
     rows = f"left-out rows, by refits of up to {found.n_fitted:,}" if found.n_fitted else "of the given rows"
-    print(f"\nAn importance is the fall in R², from {found.score:.4f}, when the column is shuffled.")
+    print(f"\nAn importance is the fall in {score}, from {found.score:.4f}, when the column is shuffled.")
     print(f"It was measured on {found.n_tested:,} {rows}.")
     if len(found.table) > _SHOWN_COLUMNS:
         print(f"--json has all {len(found.table):,} columns.")

@@ -22,10 +22,6 @@ class TaskOption(StrEnum):
     regression = "regression"
 
 
-class ClassWeight(StrEnum):
-    balanced = "balanced"
-
-
 @options.reads_data
 def fit(
     context: Context,
@@ -57,7 +53,24 @@ def fit(
     ] = None,
     local: Annotated[bool, Option("--local", help="Fit overlapping cells of rows, and blend them. Not exact.")] = False,
     learn_features: Annotated[bool, Option(help="Learn a metric, and keep it if it helps.")] = True,
-    class_weight: Annotated[ClassWeight | None, Option(help="Give each class the same total weight.")] = None,
+    loss: Annotated[
+        str,
+        one_of("squared", "absolute", "quantile", "poisson", help="Predict a mean, a median, a quantile or a rate."),
+    ] = "squared",
+    quantile: Annotated[float, Option(metavar="SHARE", help="For --loss quantile, such as 0.9.")] = 0.5,
+    class_weight: Annotated[
+        str | None, Option(metavar="balanced|CLASS=WEIGHT,...", help="balanced gives each class the same total weight.")
+    ] = None,
+    threshold: Annotated[
+        str | None,
+        Option(
+            metavar="P|f1|balanced", help="Answer the second of two classes from this probability, or the best, on."
+        ),
+    ] = None,
+    text_model: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Embed free text with this pretrained model: a hub's name, or a folder."),
+    ] = None,
     intercept: Annotated[bool, Option(help="Fit an unpenalised constant.")] = True,
     solver: Annotated[str, one_of("auto", "direct", "cg", "eigenpro", help="The solver.")] = "auto",
     tol: Annotated[
@@ -84,6 +97,8 @@ def fit(
     Examples:
       ridgeless fit houses.csv --target price -o houses.safetensors
       ridgeless fit orders.csv --target amount --group customer --time day
+      ridgeless fit orders.csv --target days --loss quantile --quantile 0.9
+      ridgeless fit orders.csv --target returned --threshold f1
       ridgeless fit embeddings.npy --target labels.npy --json
       ridgeless fit mnist --bandwidth 10 --ridge 0 --memory 4GB --dry-run
       torchrun --nproc-per-node=2 -m ridgeless fit big.npz --checkpoint big.checkpoint
@@ -100,7 +115,7 @@ def fit(
         test = None
 
     from ridgeless.cli.fitting import TestData, run_fit
-    from ridgeless.cli.training import TargetOptions, read_training
+    from ridgeless.cli.training import TargetOptions, class_weights, read_training
     from ridgeless.fitting.automatic import Options
     from ridgeless.tables.roles import Roles
 
@@ -112,7 +127,10 @@ def fit(
         bandwidth=bandwidth,
         ridge=ridge,
         learn_features=learn_features,
-        class_weight=class_weight and class_weight.value,
+        threshold=_number_or_word(threshold),
+        loss=loss,
+        quantile=quantile,
+        text_model=text_model,
         fit_intercept=intercept,
         solver=solver,
         tol=tol,
@@ -129,8 +147,17 @@ def fit(
         settings = replace(settings, centers=None)
     roles = Roles(ignore or (), keep or (), categorical or (), group, time_column)
     training = read_training(data, TargetOptions(target, task.value, na_class), roles, reading)
+    if class_weight is not None:
+        settings = replace(settings, class_weight=class_weights(class_weight, training.target))
     test_data = None if test is None else TestData(test, test_target, reading)
     run_fit(training, settings, test_data, output, dry_run, as_json)
+
+
+def _number_or_word(given: str | None) -> float | str | None:
+    try:
+        return None if given is None else float(given)
+    except ValueError:
+        return given
 
 
 def _centres(given: str | None) -> int | str | None:

@@ -23,6 +23,7 @@ from ridgeless.fitting.rows import Examples
 from ridgeless.fitting.slips import without_slips
 from ridgeless.fitting.table import table_job
 from ridgeless.inspection import summary
+from ridgeless.inspection.decisions import with_threshold
 from ridgeless.inspection.evidence import given_evidence
 from ridgeless.model.model import Model
 from ridgeless.tables.reading import ReadOptions
@@ -59,7 +60,8 @@ def run_fit(
             print_fields(fields)
             fields = {}
         started = time.perf_counter()
-        model = _with_file_rows(job.fit(), data)
+        model = with_threshold(job.fit(), job.examples, options.threshold, np.ones(len(data.dataset.y_train)))
+        model = _with_file_rows(model, data)
         result["fit_seconds"] = time.perf_counter() - started
         result |= _summary_of_fit(model, data, test_batches, output, options)
         fields |= wording.of_fit(result)
@@ -76,13 +78,14 @@ def run_fit(
 def _job(data: TrainingData, options: Options) -> Job:
     x = data.dataset.x_train
     y = data.dataset.y_train
-    if options.class_weight and not data.target.classifies:
-        raise InputError("--class-weight needs classes, and this is regression. Give --task classification.")
     if data.roles is not None:
         table: Any = x
         return table_job(table, y, data.target, data.inputs, data.roles, options, where=data.dataset.name)
     if options.time_limit:
         raise InputError("--time-limit needs a table, such as a CSV file. For arrays, --centers M bounds the time.")
+    for name in ("loss", "threshold", "text_model"):
+        if getattr(options, name) != getattr(Options, name):
+            raise InputError(f"`{name}` needs a table, such as a CSV file. Leave it out.")
     with checking_input():
         dtypes = mapped.DTYPES if mapped.is_mapped(x) else [np.float64, np.float32]
         x = check_array(x, accept_sparse="csr", dtype=dtypes, input_name="X")
@@ -140,7 +143,7 @@ def _summary_of_fit(
     if test_batches:
         score = given_evidence(model, test_batches, intervals=False).score(model)
         result["n_test"] = score.n_rows
-        result["test_error" if model.target.classifies else "test_rmse"] = score.error
+        result[f"test_{summary.error_name(model.target)}"] = score.error
     return result
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from ridgeless.cli.batches import Batch
 from ridgeless.cli.output import complain
 from ridgeless.errors import some
+from ridgeless.inspection import summary
 from ridgeless.inspection.evidence import Evidence, given_evidence
 from ridgeless.model.model import Model
-from ridgeless.model.score import Score, Tally, confusion_matrix
+from ridgeless.model.score import Score, Tally, confusion_matrix, score_numbers
 from ridgeless.model.target import Classes
 from ridgeless.tables.cells import Array, quote
 from ridgeless.tables.labels import spell
@@ -30,7 +31,12 @@ def evaluation(model: Model, batches: Iterable[Batch]) -> Result:
 
     evidence = given_evidence(model, pairs())
     score = evidence.score(model)
-    result: Result = {"n_test": score.n_rows}
+    result: Result = {"n_test": score.n_rows} | summary.of_aim(target)
+    if not target.loss.is_squared:
+        result |= {"test_loss": score.error, "baseline_loss": score.baseline_error}
+        if target.loss.aims_at_quantile:
+            result["share_below"] = np.mean(evidence.truth <= evidence.outputs)
+        score = score_numbers(evidence.truth, evidence.outputs, evidence.weights, evidence.units)
     if not target.classifies:
         result["test_rmse"] = score.error
         result["mae"] = np.abs(evidence.outputs - evidence.truth).mean()
@@ -49,7 +55,7 @@ def evaluation(model: Model, batches: Iterable[Batch]) -> Result:
 
 def _by_class(target: Classes, evidence: Evidence, score: Score, unknown: list[str]) -> Result:
     names = target.names
-    confusion = confusion_matrix(evidence.truth, evidence.outputs)
+    confusion = confusion_matrix(evidence.truth, target.chosen(evidence.outputs))
     if unknown:  # They share one row, since there may be as many as there are rows.
         complain("warning", f"The model has no class {some([*map(quote, unknown)])}. Those rows count as errors.")
         names.append(unknown[0] if len(unknown) == 1 else "(others)")

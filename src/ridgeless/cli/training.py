@@ -21,7 +21,7 @@ from ridgeless.model.target import Classes, Numbers, Target, classes_or_labels
 from ridgeless.tables.cells import Array, key, quote
 from ridgeless.tables.columns import looks_like_group
 from ridgeless.tables.kinds import word_among_numbers
-from ridgeless.tables.labels import as_classes, label_key
+from ridgeless.tables.labels import as_classes, label_key, spell
 from ridgeless.tables.large import LargeTable
 from ridgeless.tables.names import find_name
 from ridgeless.tables.reading import ReadOptions, training_notes
@@ -84,6 +84,21 @@ def read_training(data: str, target: TargetOptions, roles: Roles, reading: ReadO
         found = replace(found, spellings=list(spellings.values()))
     inputs = Inputs(dataset.x_train.shape[1], first_index=first_index)
     return TrainingData(dataset, found, inputs, why, [dataset.note] if dataset.note else [])
+
+
+def class_weights(given: str, target: Target) -> str | dict[Any, float]:
+    """Read --class-weight, whose classes may be spelled in any way."""
+    if not target.classifies:
+        raise InputError("--class-weight needs classes, and this is regression. Give --task classification.")
+    if given == "balanced" or not isinstance(target, Classes):
+        return "balanced"  # Several labels are refused in the same way, whatever their weights.
+    classes = dict(zip(target.names, target.classes.tolist(), strict=True))
+    try:
+        pairs = [part.rsplit("=", 1) for part in given.split(",")]
+        weights = {spell([name.strip()], classes)[0]: float(weight) for name, weight in pairs}
+    except ValueError:
+        raise InputError(f"--class-weight must be balanced, or as in yes=5,no=1; got {given!r}.") from None
+    return {classes[find_name(name, classes, "The target", "class")]: weight for name, weight in weights.items()}
 
 
 def _from_table(file: TableFile, options: TargetOptions, given: Roles) -> TrainingData:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ridgeless.errors import ranges, some
+from ridgeless.model.loss import Loss
 
 Result = dict[str, Any]
 
@@ -52,7 +53,11 @@ def _of_model(result: Result) -> dict[str, str]:
         lines["model"] = f"{result['kernel']} kernel, bandwidth {result['bandwidth']:.4g}, ridge {ridge}{metric}"
     else:
         lines["model"] = f"{result['kernel']} kernel, ridge {ridge}"
-    if result.get("transform", "none") != "none":
+    if "loss" in result:
+        lines["loss"] = f"{result['loss']}, so it predicts the {_loss(result).aim}"
+    if "threshold" in result:
+        lines["threshold"] = "it answers {positive_class} from a probability of {threshold:.4g} on".format_map(result)
+    if result.get("transform", "none") != "none" and result.get("loss") != "poisson":
         lines["transform"] = f"the target is skewed, so its {result['transform']} is fitted"
     if "carries_trend" in result:
         lines["trend"] = "it is carried on into the future, since that forecast the latest rows better"
@@ -96,10 +101,13 @@ def _of_scores(result: Result) -> dict[str, str]:
         lines["ranking"] = "AUC {left_out_auc:.3f}, average precision {left_out_average_precision:.3f}".format_map(
             result
         )
+    if "left_out_decision" in result:
+        template = "precision {precision:.1%}, recall {recall:.1%} of {n_rows:,} left-out rows of {class}"
+        lines["decisions"] = template.format_map(result["left_out_decision"])
     if "left_out_ahead" in result:
         template = "{error:.2%} up to {span}" if classifies else "{error:,.4g} up to {span}"
         errors = (template.format(span=span, error=error) for span, error in result["left_out_ahead"].items())
-        lines["ahead"] = f"{'error' if classifies else 'rmse'} {', '.join(errors)}"
+        lines["ahead"] = f"{'error' if classifies else _loss(result).measure} {', '.join(errors)}"
     if "left_out_by" in result:
         lines["scored on"] = _SCORED_ON[result["left_out_by"]].format_map(result)
         error = result["left_out_standard_error"]
@@ -110,18 +118,27 @@ def _of_scores(result: Result) -> dict[str, str]:
         lines["test error"] = "{test_error:.2%} on {n_test:,} rows".format_map(result)
     if "test_rmse" in result:
         lines["test rmse"] = "{test_rmse:,.6g} on {n_test:,} rows".format_map(result)
+    if "test_loss" in result:
+        lines["test loss"] = "{test_loss:,.6g} on {n_test:,} rows".format_map(result)
     return lines
 
 
+def _loss(result: Result) -> Loss:
+    return Loss(result.get("loss", Loss.name), result.get("quantile", Loss.quantile))
+
+
 def _left_out_template(result: Result, classifies: bool) -> str:
+    loss = _loss(result)
+    skill = "R²" if loss.is_squared else "D²"
     if "n_left_out" not in result:
-        return "accuracy {left_out_score:.2%}" if classifies else "R² {left_out_score:.3f}"
+        return "accuracy {left_out_score:.2%}" if classifies else skill + " {left_out_score:.3f}"
     if not classifies:
-        return (
-            "rmse {left_out_rmse:,.6g} on {n_left_out:,} rows, R² {left_out_score:.3f}; "
-            "always the mean: {baseline_rmse:,.6g}"
-        )
-    weighting = ", classes weighted equally" if result["class_weight"] else ""
+        error, baseline = ("left_out_rmse", "baseline_rmse") if loss.is_squared else ("left_out_loss", "baseline_loss")
+        found = f"{loss.measure} {result[error]:,.6g} on {result['n_left_out']:,} rows"
+        return f"{found}, {skill} {result['left_out_score']:.3f}; always the {loss.aim}: {result[baseline]:,.6g}"
+    weighting = ", classes weighted" if result["class_weight"] else ""
+    if result["class_weight"] == "balanced":
+        weighting += " equally"
     error = "error {left_out_error:.2%} on {n_left_out:,} rows"
     return error + weighting + "; always the commonest class: {baseline_error:.2%}"
 

@@ -27,6 +27,7 @@ from ridgeless.fitting.automatic import Options
 from ridgeless.fitting.rows import Array, check_weights, plain_array, plain_targets
 from ridgeless.fitting.table import table_cv, table_job
 from ridgeless.inspection import summary
+from ridgeless.inspection.decisions import with_threshold
 from ridgeless.inspection.novelty import Territory
 from ridgeless.inspection.outsiders import Outsiders
 from ridgeless.kernels import Kernel
@@ -68,6 +69,9 @@ _DOCS = """X is a frame from pandas, polars, pyarrow or a like library, as it is
         column is one. An empty list keeps all numbers.
     decimal, date_order : str, optional
         "." or ",", and "dmy", "mdy" or "ymd", for numbers and dates that come as text.
+    text_model : str or Path, optional
+        A sentence-transformers model that also embeds each column of free text: its name on a model hub, from which
+        `fit` downloads it, or a folder. It needs the extra `text`.
     kernel, bandwidth, ridge, learn_features, fit_intercept, solver, max_iter, dtype, checkpoint, distributed
         Giving any of these makes one machine in place of the average. With both `bandwidth` and `ridge` it is not
         tuned, and gives no probabilities or intervals.
@@ -93,6 +97,12 @@ _DOCS = """X is a frame from pandas, polars, pyarrow or a like library, as it is
 def _encoding(model: Model) -> Encoding:
     assert model.inputs.encoding is not None
     return model.inputs.encoding
+
+
+def _threshold(model: Model) -> float | None:
+    target = model.target
+    assert isinstance(target, Classes)
+    return (target.threshold or 0.5) if len(target.classes) == 2 else None
 
 
 class _OnTable(base.Estimator):
@@ -148,7 +158,7 @@ class _OnTable(base.Estimator):
         given_weights = None if sample_weight is None and weights.all() else weights
         job = table_job(table, y, target, inputs, roles, options, weights=given_weights, cv=cv, groups=groups)
         _warn_of_dropped(job.examples.inputs)
-        return self.wrap(job.fit())
+        return self.wrap(with_threshold(job.fit(), job.examples, options.threshold, weights))
 
     def novelty(self, X: Any) -> Array:
         """Return for each row, from 0 to 1, the share of training rows that lie nearer to the rest than it does."""
@@ -258,6 +268,9 @@ def _if_tuned(method: Callable[..., Array]) -> Any:
 class TableRegressor(base.Regressor, _OnTable):
     __doc__ = f"""Regression on a table, with no tuning. A skewed target gets a transform if that predicts better.
 
+    `loss` says what is predicted: "squared" the mean, "absolute" the median, "quantile" the given `quantile`, and
+    "poisson" a count's or a rate's mean, which is above 0. The last three take one target, and are always an average.
+
     {_DOCS}"""
 
     def __init__(
@@ -276,6 +289,9 @@ class TableRegressor(base.Regressor, _OnTable):
         missing: Any = None,
         decimal: str | None = None,
         date_order: str | None = None,
+        text_model: str | Path | None = None,
+        loss: str = "squared",
+        quantile: float = 0.5,
         kernel: str | Kernel | None = None,
         bandwidth: float | None = None,
         ridge: float | None = None,
@@ -305,6 +321,9 @@ class TableRegressor(base.Regressor, _OnTable):
         self.missing = missing
         self.decimal = decimal
         self.date_order = date_order
+        self.text_model = text_model
+        self.loss = loss
+        self.quantile = quantile
         self.kernel = kernel
         self.bandwidth = bandwidth
         self.ridge = ridge
@@ -324,16 +343,20 @@ class TableRegressor(base.Regressor, _OnTable):
     predict_interval = _if_tuned(base.predict_interval)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R² on the rows that have a target."""
+        """Return R² on the rows that have a target, or for another `loss` D², the share of it that is saved."""
         return self._score(X, y, sample_weight)
 
 
 class TableClassifier(base.Classifier, _OnTable):
     __doc__ = f"""Classification on a table, with probabilities and no tuning.
 
-    It also takes `class_weight`, as `KernelClassifierCV` does.
+    It also takes `class_weight`, as `KernelClassifierCV` does, and for two classes a `threshold`: `predict` gives
+    `classes_[1]` from that probability on. With "f1" or "balanced" it is chosen on left-out rows, for the rarer class's
+    F1 or for the balanced accuracy. `threshold_` is the result. The probabilities do not change.
 
     {_DOCS}"""
+
+    threshold_ = View(_threshold)
 
     def __init__(
         self,
@@ -351,7 +374,9 @@ class TableClassifier(base.Classifier, _OnTable):
         missing: Any = None,
         decimal: str | None = None,
         date_order: str | None = None,
+        text_model: str | Path | None = None,
         class_weight: dict[Any, float] | str | None = None,
+        threshold: float | str | None = None,
         kernel: str | Kernel | None = None,
         bandwidth: float | None = None,
         ridge: float | None = None,
@@ -381,7 +406,9 @@ class TableClassifier(base.Classifier, _OnTable):
         self.missing = missing
         self.decimal = decimal
         self.date_order = date_order
+        self.text_model = text_model
         self.class_weight = class_weight
+        self.threshold = threshold
         self.kernel = kernel
         self.bandwidth = bandwidth
         self.ridge = ridge

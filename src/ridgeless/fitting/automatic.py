@@ -27,6 +27,7 @@ from ridgeless.fitting.trend import with_trend_if_better
 from ridgeless.fitting.tuning import fit_tuned, plan_search, plan_tuned
 from ridgeless.kernels import RadialKernel
 from ridgeless.kernels.names import resolve_kernel
+from ridgeless.model.loss import Loss
 from ridgeless.model.model import Model
 
 # With fewer distinct rows, too few could be held out to weigh several members.
@@ -49,6 +50,10 @@ class Options:
     ridge: float | None = None
     learn_features: bool | str = True
     class_weight: Any = None
+    threshold: float | str | None = None
+    loss: str = "squared"
+    quantile: float = 0.5
+    text_model: str | Path | None = None
     fit_intercept: bool = True
     solver: Any = "auto"
     tol: float | None = None
@@ -65,11 +70,13 @@ class Options:
         if self.bandwidth is not None and not (isinstance(self.bandwidth, Real) and 0 < self.bandwidth < np.inf):
             raise InputError(f"bandwidth must be a finite number above 0; got {self.bandwidth!r}.")
         check_parameters(self._given)
-        if self.time_limit and self.reasons_for_one_machine:
-            raise InputError(
-                f"`time_limit` is for the average of machines, and `{self.reasons_for_one_machine[0]}` asks for "
-                "one. Leave one out."
-            )
+        loss = Loss.checked(self.loss, self.quantile)
+        for name, is_set in {"time_limit": self.time_limit, "loss": not loss.is_squared}.items():
+            if is_set and self.reasons_for_one_machine:
+                raise InputError(
+                    f"`{name}` is for the average of machines, and `{self.reasons_for_one_machine[0]}` asks for "
+                    "one. Leave one out."
+                )
         if self.is_local and not (self.centers is None or is_auto(self.centers)):
             raise InputError("`local` and `centers` are two ways to fit many rows. Give one of them.")
         if self.is_local and self.checkpoint is not None:
@@ -155,7 +162,7 @@ def job_for(
     parameters = options.parameters()
     search: Search | None = Search.of(parameters)
     # Only a tuned fit has a score and probabilities, and with one candidate it chooses nothing.
-    if not (options.is_tuned or (holdout and holdout.by != "row") or options.class_weight):
+    if not (options.is_tuned or (holdout and holdout.by != "row") or options.class_weight or options.threshold):
         search = None
     if search is not None:
         parameters |= {"bandwidth": "auto", "ridge": 0.0}
@@ -176,9 +183,10 @@ def job_for(
     if options.is_tuned:
         training = with_trend_if_better(training, holdout)
 
-    has_enough_rows = len(training.rows.weights) >= FEWEST_ROWS_TO_AVERAGE
+    needs_average = not examples.target.loss.is_squared
+    suits_average = needs_average or len(training.rows.weights) >= FEWEST_ROWS_TO_AVERAGE
     plan_of: budget.Planner
-    if blocks is not None and has_enough_rows and not options.reasons_for_one_machine:
+    if blocks is not None and suits_average and not options.reasons_for_one_machine:
         tol = options.tol or _AVERAGE_TOL
         loose = replace(training.with_settings(tol=tol), problem=replace(training.problem, tol=tol))
         limit = options.time_limit
@@ -191,9 +199,9 @@ def job_for(
         plan_of = partial(plan_search, search=search, holdout=holdout)
     methods = {"centers": method}
 
-    # Only the average can keep to a time limit, and local fits choose their own settings.
+    # Only the average can keep to a time limit or take another loss, and local fits choose their own settings.
     is_free = is_auto(options.centers) and is_auto(options.local)
-    if not is_free or options.time_limit or options.prescribes_fit:
+    if not is_free or options.time_limit or needs_average or options.prescribes_fit:
         return job(methods)
     seconds = budget.planned_seconds(exact, plan_of)
     if budget.affords(seconds, exact=True):

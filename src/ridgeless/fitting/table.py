@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from ridgeless.fitting.kinship.units import Kinship
 from ridgeless.fitting.rows import Array, Examples
 from ridgeless.fitting.slips import Slips, may_have_slips
 from ridgeless.model.inputs import Inputs
-from ridgeless.model.target import Target
+from ridgeless.model.loss import Loss
+from ridgeless.model.target import Classes, Target
 from ridgeless.tables.cells import as_cells, quote
 from ridgeless.tables.encoding import Encoding, fit_encoding
 from ridgeless.tables.folds import Folds, folds_of_units
@@ -27,6 +29,8 @@ from ridgeless.tables.schema import Table
 from ridgeless.tables.splits import HonestSplit, folds_for
 
 _LEAST_TIME_LIMIT = 1e-3
+# Any loss but squares is fitted by an average, which must hold rows out.
+_FEWEST_ROWS_FOR_A_LOSS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +96,9 @@ def table_job(
     started = time.perf_counter()
     seeks_slips = options.is_tuned and target.name not in roles.keep and may_have_slips(target, weights)
     weights = np.ones(len(y)) if weights is None else weights
+    _check_threshold(options.threshold, target)
+    target = _with_loss(target, Loss.checked(options.loss, options.quantile), y[weights > 0])
+    seeks_slips &= not target.loss.aims_at_quantile  # No wild target can move a quantile far.
     if roles.splitter is not None:
         if cv is not None or groups is not None:
             raise InputError("group and time choose the rows to hold out, and so does cv. Leave one out.")
@@ -121,6 +128,32 @@ def table_job(
         )
     examples = replace(job.examples, inputs=replace(inputs, steps=(encoding,)))
     return replace(job, examples=examples, giveaway=giveaway)
+
+
+def _check_threshold(threshold: object, target: Target) -> None:
+    if threshold is None:
+        return
+    is_probability = isinstance(threshold, Real) and 0 < float(threshold) < 1
+    if not is_probability and not (isinstance(threshold, str) and threshold in ("f1", "balanced")):
+        raise InputError(f"`threshold` must be a probability between 0 and 1, 'f1' or 'balanced'; got {threshold!r}.")
+    if not isinstance(target, Classes):
+        raise InputError("`threshold` is for two classes, and this is regression. Leave it out.")
+    if len(target.classes) > 2:
+        raise InputError(f"`threshold` is for two classes, and there are {len(target.classes)}. Use `class_weight`.")
+
+
+def _with_loss(target: Target, loss: Loss, y: Array) -> Target:
+    if loss.is_squared:
+        return target
+    if target.classifies:
+        raise InputError("`loss` is for numbers, and the target is classes. Leave it out, or give --task regression.")
+    truth = target.encode(y)
+    loss.check_targets(truth)
+    if len(truth) < _FEWEST_ROWS_FOR_A_LOSS:
+        raise InputError(f"The {loss.name} loss needs {_FEWEST_ROWS_FOR_A_LOSS} rows or more, and has {len(truth)}.")
+    if loss.name == "poisson" and not truth.any():
+        raise InputError("Every target is 0, so the Poisson loss has no rate to learn.")
+    return replace(target, loss=loss)
 
 
 def table_cv(cv: Any, X: Any, y: Array, groups: Any, classifies: bool) -> Any:

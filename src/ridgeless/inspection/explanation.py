@@ -59,7 +59,7 @@ def explain_rows(model: Model, x: Array, target: int = 0, top: int = 5) -> Expla
     names = list(model.inputs.places)
     count = len(names)
     outputs = model.outputs(x)
-    chosen = outputs.argmax(axis=1) if isinstance(model.target, Classes) else np.full(len(outputs), target)
+    chosen = model.target.chosen(outputs) if isinstance(model.target, Classes) else np.full(len(outputs), target)
     n_orders = int(np.clip(_PREDICTIONS_EACH_ROW // count, _FEWEST_PATHS, _MOST_PATHS)) // 2
     starts = _background(model, 2 * n_orders, target)
     # Each order is also walked backwards, which cancels much of the sampling error.
@@ -115,7 +115,7 @@ def _influences(model: Model, x: Array, target: int, top: int) -> pd.DataFrame |
     # The copies of a row share its weight.
     shares = data.weights / geometry.weights[data.rows]
     if isinstance(model.target, Classes):
-        labels = model.target.decode(data.targets)
+        labels = model.target.classes[model.target.truth(data.targets).argmax(axis=1)]
     else:
         labels = model.target.truth(data.targets)[:, target]
     frames = []

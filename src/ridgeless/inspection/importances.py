@@ -46,7 +46,7 @@ class Importances:
         stands out from chance, and otherwise 0.
     score : float
         R² on the tested rows, or for classes the R² of their probabilities (the Brier skill score). With a rare class
-        it is the share of the baseline's log loss that the model saves.
+        it is the share of the baseline's log loss that the model saves, and likewise for another `loss`.
     n_tested : int
         The number of rows on which this was measured.
     n_fitted : int or None
@@ -197,6 +197,10 @@ def _measure(
 def _loss(model: Model, truth: Array, shares: Array, has_rare_class: bool) -> Callable[[Array, Array], Array]:
     """Return each row's loss as a function of its truth and outputs, in units of the baseline's mean loss."""
     factors = _output_factors(model, shares @ (truth - shares @ truth) ** 2)
+    loss = model.target.loss
+    if not loss.is_squared:
+        baseline = shares @ loss.of_baseline(truth, shares)
+        return lambda truth, outputs: loss.of_rows(truth, outputs) / baseline
     if has_rare_class and model.target.calibrated:  # A squared error hardly tells 1% from 5%.
         baseline = shares @ log_losses(truth, shares @ truth)
         return lambda truth, outputs: log_losses(truth, outputs) / baseline

@@ -116,7 +116,7 @@ def _refit_average(model: Model, average: Average, examples: Examples) -> Predic
     mixture = average.mixture
     context = model.resources.context()
     rows = merge_repeats(examples)
-    part = Part.whole(rows)
+    part = Part.whole(rows, model.target.loss.aims_at_quantile)
     if mixture.transform is not None:
         part = part.under(mixture.transform)
     fitter = MemberFitter(
@@ -125,7 +125,9 @@ def _refit_average(model: Model, average: Average, examples: Examples) -> Predic
     functions = []
     for place, member in enumerate(average.members):
         link = mixture.links[place] if mixture.links else None
-        chosen = MemberSettings(member.name, member.machine.expansion.kernel, member.ridge, link)
+        chosen = MemberSettings(
+            member.name, member.machine.expansion.kernel, member.ridge, link, None, member.error_size
+        )
         functions.append(fitter.refit(chosen, part))
     return lambda x: mixture.outputs([torch.from_numpy(one.predict(x, context)) for one in functions]).numpy()
 

@@ -9,6 +9,7 @@ from ridgeless.model.average import Average
 from ridgeless.model.blend import Blend
 from ridgeless.model.model import Model
 from ridgeless.model.pairwise import Pairwise
+from ridgeless.model.target import Classes, Target
 from ridgeless.tables.encoding import Encoding
 
 Summary = dict[str, Any]
@@ -23,10 +24,26 @@ def of_columns(encoding: Encoding | None) -> Summary:
     return {"columns": {column.name: column.decision for column in encoding.columns}, "dropped": dict(encoding.dropped)}
 
 
+def error_name(target: Target) -> str:
+    """Return the word for a score's `error` in a summary's keys."""
+    if target.classifies:
+        return "error"
+    return "rmse" if target.loss.is_squared else "loss"
+
+
+def of_aim(target: Target) -> Summary:
+    """Return any other loss than squares, and any threshold."""
+    if isinstance(target, Classes) and target.threshold is not None:
+        return {"threshold": target.threshold, "positive_class": target.names[1]}
+    if target.loss.is_squared:
+        return {}
+    return {"loss": target.loss.name} | ({"quantile": target.loss.quantile} if target.loss.name == "quantile" else {})
+
+
 def of_fit(model: Model) -> Summary:
     function = model.function
     report = model.report
-    summary: Summary = {"n_centers": function.rows.shape[0], "exact": model.exact}
+    summary: Summary = {"n_centers": function.rows.shape[0], "exact": model.exact} | of_aim(model.target)
     if isinstance(function, Pairwise):
         ridges = np.unique(function.ridges)
         return summary | {"ridge": float(ridges[0]) if len(ridges) == 1 else function.ridges}
@@ -60,11 +77,11 @@ def of_fit(model: Model) -> Summary:
 
 
 def of_validation(model: Model) -> Summary:
-    """The baseline always answers the commonest class, or the mean. Both are scored on the rows that were left out."""
+    """The baseline always gives the best single answer. It and the model are scored on the rows that were left out."""
     if model.validation is None or model.validation.score is None:
         return {}
     score = model.validation.score
-    error = "error" if model.target.classifies else "rmse"
+    error = error_name(model.target)
     summary: Summary = {
         "n_left_out": score.n_rows,
         "left_out_score": score.skill,
@@ -76,6 +93,14 @@ def of_validation(model: Model) -> Summary:
     for name in ("log_loss", "baseline_log_loss", "auc", "average_precision"):
         if np.isfinite(getattr(score, name)):
             summary[name if name.startswith("baseline") else f"left_out_{name}"] = getattr(score, name)
+    decision = model.validation.decision
+    if decision is not None and isinstance(model.target, Classes):
+        summary["left_out_decision"] = {
+            "class": model.target.names[decision.rarer],
+            "n_rows": decision.n_rows,
+            "precision": decision.precision,
+            "recall": decision.recall,
+        }
     summary["speaks_for"] = list(model.validation.notes)
     if model.validation.ahead:
         summary["left_out_ahead"] = model.validation.ahead

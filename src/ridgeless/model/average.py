@@ -31,11 +31,14 @@ class Member:
     machine : Machine
         Its function of the features, which gives the transformed target, or scores of the classes.
     report : FitReport
+    error_size : float
+        For a quantile, the usual size of the errors, in which the kink of its loss is rounded off.
     """
 
     name: str
     machine: Machine
     report: FitReport
+    error_size: float = 0.0
 
     @property
     def ridge(self) -> float:

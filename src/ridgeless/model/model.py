@@ -22,6 +22,16 @@ from ridgeless.model.training_rows import TrainingRows
 from ridgeless.model.whereabouts import Clock, Surveyor
 
 
+@dataclass(frozen=True)
+class Decision:
+    """How a threshold treats the rarer of two classes, on rows that were left out."""
+
+    rarer: int  # This is its place among the classes.
+    n_rows: int  # This many rows had it.
+    precision: float
+    recall: float
+
+
 @dataclass(frozen=True, eq=False)
 class Validation:
     """Which rows were held out, and what was predicted for them."""
@@ -38,6 +48,7 @@ class Validation:
     ahead: dict[str, float] = field(default_factory=dict)  # A forecast has this error up to each distance ahead.
     notes: list[str] = field(default_factory=list)  # They say which rows the score speaks for.
     giveaway: str | None = None  # This column alone all but gives the target.
+    decision: Decision | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,17 +6,18 @@ import numpy as np
 import pandas as pd
 
 from ridgeless.model.expansion import Array
+from ridgeless.model.loss import Loss
 
 _LEAST_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True)
 class Score:
-    """The `error` is the rmse of numbers, and otherwise the share of rows that are wrong."""
+    """The `error` is the rmse of numbers or their mean in another loss, and otherwise the share of wrong rows."""
 
-    skill: float  # This is what an estimator's `score` gives: R² or the accuracy.
+    skill: float  # This is what an estimator's `score` gives: the accuracy, R², or its like in another loss.
     error: float
-    baseline_error: float  # The baseline always answers the mean, or the commonest class, of these very rows.
+    baseline_error: float  # The baseline always gives the one answer that is best for these very rows.
     standard_error: float
     n_rows: int
     n_units: int  # The rows fall into this many sets whose errors are about independent.
@@ -45,6 +46,21 @@ def score_numbers(truth: Array, outputs: Array, weights: Array, units: Array) ->
         error=float(peak * rmse),
         baseline_error=float(peak * np.sqrt(shares @ deviations**2 @ factors)),
         standard_error=float(peak * standard_error(squares, units, weights) / (2 * rmse or 1)),
+        n_rows=len(truth),
+        n_units=len(np.unique(units)),
+    )
+
+
+def score_in_loss(loss: Loss, truth: Array, outputs: Array, weights: Array, units: Array) -> Score:
+    """The skill is D², the share of the baseline's loss that the model saves."""
+    losses = loss.of_rows(truth, outputs)
+    error = float(np.average(losses, weights=weights))
+    baseline_error = float(np.average(loss.of_baseline(truth, weights), weights=weights))
+    return Score(
+        skill=1 - error / baseline_error if baseline_error else float(error == 0),
+        error=error,
+        baseline_error=baseline_error,
+        standard_error=standard_error(losses, units, weights),
         n_rows=len(truth),
         n_units=len(np.unique(units)),
     )
@@ -125,11 +141,11 @@ class Tally:
         return _ratio(2 * self.right, self.actual + self.predicted)
 
 
-def confusion_matrix(truth: Array, outputs: Array) -> Array:
-    """Count the rows by true and predicted class. A last row and column are for classes that the model lacks."""
+def confusion_matrix(truth: Array, chosen: Array) -> Array:
+    """Count the rows by true and `chosen` class. A last row and column are for classes that the model lacks."""
     size = truth.shape[1] + 1
     actual = np.where(truth.any(axis=1), truth.argmax(axis=1), size - 1)
-    cells = actual * size + outputs.argmax(axis=1)
+    cells = actual * size + chosen
     return np.bincount(cells, minlength=size**2).reshape(size, size)
 
 

@@ -16,7 +16,8 @@ from ridgeless.errors import InputError
 from ridgeless.model.bounds import Clamp, natural_bounds
 from ridgeless.model.expansion import Array
 from ridgeless.model.link import Link, class_shares
-from ridgeless.model.score import Score, score_answers, score_numbers, with_probabilities
+from ridgeless.model.loss import Loss
+from ridgeless.model.score import Score, score_answers, score_in_loss, score_numbers, with_probabilities
 from ridgeless.tables.labels import spell
 from ridgeless.tables.schema import ColumnType
 
@@ -32,6 +33,7 @@ class Target(ABC):
     gaps: tuple[str, ...] = ()  # In that column, these cells were missing too.
     link: Link | None = None
     calibrated: bool = False  # The outputs are probabilities.
+    loss: Loss = field(default_factory=Loss)  # Only numbers may have another than the default.
 
     @property
     @abstractmethod
@@ -150,7 +152,10 @@ class Numbers(Target):
         return scores if self.bounds is None else scores.clip(*self.bounds)
 
     def score(self, truth: Array, outputs: Array, weights: Array, units: Array) -> Score:
-        return score_numbers(truth, outputs, weights, units)
+        if self.loss.is_squared:
+            return score_numbers(truth, outputs, weights, units)
+        self.loss.check_targets(truth)
+        return score_in_loss(self.loss, truth, outputs, weights, units)
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,6 +167,7 @@ class Classes(Target):
 
     classes: Array
     spellings: list[str] = field(default_factory=list)  # The training file wrote the classes like this.
+    threshold: float | None = None  # The second of two classes is chosen from this probability on.
 
     @property
     def score_shape(self) -> tuple[int, ...]:
@@ -184,9 +190,17 @@ class Classes(Target):
         return self._one_hot(places)
 
     def decode(self, scores: Array) -> Array:
+        if self.threshold is not None:
+            return self.classes[self.chosen(self.outputs(scores))]
         if len(self.classes) == 2:
             return self.classes[(scores[:, 0] > 0).astype(int)]
         return self.classes[scores.argmax(axis=1)]
+
+    def chosen(self, outputs: Array) -> Array:
+        """Return the place of each row's predicted class."""
+        if self.threshold is None:
+            return outputs.argmax(axis=1)
+        return (outputs[:, 1] >= self.threshold).astype(np.intp)
 
     def truth(self, columns: Array) -> Array:
         return _shares(columns)
@@ -195,7 +209,7 @@ class Classes(Target):
         return _shares(scores) if self.link is None else _probabilities(scores, self.link)
 
     def score(self, truth: Array, outputs: Array, weights: Array, units: Array) -> Score:
-        right = truth[np.arange(len(truth)), outputs.argmax(axis=1)] > 0
+        right = truth[np.arange(len(truth)), self.chosen(outputs)] > 0
         commonest = (weights @ truth).argmax()
         score = score_answers(right, truth[:, commonest] > 0, weights, units)
         gives_every_chance = self.calibrated and truth.any(axis=1).all()

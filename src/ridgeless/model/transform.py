@@ -21,6 +21,8 @@ POWERS: dict[str, tuple[Callable[[Any], Any], Callable[[Tensor], Tensor]]] = {
 _SKEWED = 0.75
 # A prediction stays within this factor of the targets' range, since a power of a stray score could be anything.
 _REACH = 2
+# A count of 0 is taken as this share of the mean, so that it has a logarithm.
+_LEAST_RATE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Transform:
     low: float = -math.inf  # A value of t is held between these two.
     high: float = math.inf
     factor: float = 1.0  # The inverse of a mean of t falls short of the mean of y + shift by this factor.
+    offset: float = 0.0  # A fit's own rows draw it towards them, so its quantile of t falls short by this much.
 
     @classmethod
     def candidates(cls, targets: Array, weights: Array) -> list[Self]:
@@ -49,6 +52,13 @@ class Transform:
             candidates.append(cls(name, shift, low, high))
         return candidates
 
+    @classmethod
+    def for_rates(cls, targets: Array, weights: Array, shift_in_means: float = 0.0) -> Self:
+        """Return the logarithm of targets from 0 up."""
+        mean = float(np.average(targets[:, 0], weights=weights))
+        low, high = np.log([_LEAST_RATE * mean, _REACH * (targets.max() + shift_in_means * mean)]).tolist()
+        return cls("logarithm", shift_in_means * mean, low, high)
+
     def __call__(self, targets: Array) -> Array:
         """The range is that of each row's mean target. The mean of only some of its copies may lie below it."""
         function, inverse = POWERS[self.name]
@@ -57,7 +67,7 @@ class Transform:
 
     def inverse(self, scores: Tensor) -> Tensor:
         _, inverse = POWERS[self.name]
-        return inverse(scores.clamp(self.low, self.high)) * self.factor - self.shift
+        return inverse((scores + self.offset).clamp(self.low, self.high)) * self.factor - self.shift
 
     def slope(self, values: Array) -> Array:
         """Return the inverse's derivative where it gives these values."""
@@ -88,6 +98,18 @@ class Transform:
         tangents = found + torch.from_numpy(plain.slope(found.numpy())) * (transformed - scores)
         shortfall = (weights @ (targets - tangents) / (weights @ (found + self.shift))).item()
         return replace(self, factor=1 + shortfall if shortfall > 0 else 1.0)
+
+    def covering(self, scores: Tensor, targets: Tensor, weights: Tensor, quantile: float) -> Self:
+        """Set the offset from these left-out scores, so that the share `quantile` of targets lie below."""
+        errors = self(targets.numpy()) - scores.numpy()
+        shares = (weights / weights.sum()).numpy()
+        margin = math.sqrt(quantile * (1 - quantile) * (shares @ shares))
+        levels = np.clip([quantile - margin, quantile, quantile + margin], 0, 1)
+        low, offset, high = np.quantile(errors[:, 0], levels, weights=shares, method="inverted_cdf").tolist()
+        standard_error = (high - low) / 2
+        if abs(offset) <= standard_error:
+            return replace(self, offset=0.0)
+        return replace(self, offset=offset * (1 - (standard_error / offset) ** 2))  # This is James and Stein's rule.
 
 
 def standardised(values: Array, weights: Array) -> Array:

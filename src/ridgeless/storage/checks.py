@@ -16,8 +16,9 @@ from ridgeless.model.blend import Blend
 from ridgeless.model.expansion import Expansion
 from ridgeless.model.inputs import Inputs
 from ridgeless.model.intervals import ErrorScale
+from ridgeless.model.loss import LOSSES, Loss
 from ridgeless.model.machine import Machine
-from ridgeless.model.model import Model, Validation
+from ridgeless.model.model import Decision, Model, Validation
 from ridgeless.model.pairwise import Pairwise
 from ridgeless.model.target import Classes
 from ridgeless.model.transform import POWERS, Transform
@@ -209,9 +210,11 @@ _RULES: dict[type, Callable[[Any], object]] = {
     Machine: lambda machine: len(machine.posterior.inverse_weights) == machine.rows.shape[0],
     Expansion: lambda expansion: expansion.dtype in ("float32", "float64"),
     ScaledKernel: lambda kernel: 0 < kernel.bandwidth < np.inf,
-    Transform: lambda transform: transform.name in POWERS and np.isfinite([transform.shift, transform.factor]).all(),
+    Transform: lambda own: own.name in POWERS and np.isfinite([own.shift, own.factor, own.offset]).all(),
+    Loss: lambda loss: loss.name in LOSSES and 0 < loss.quantile < 1,
+    Decision: lambda decision: decision.rarer in (0, 1),
     Validation: lambda validation: (validation.errors is None) == (validation.weights is None),
-    Classes: lambda target: len(target.classes) >= 2,
+    Classes: lambda target: len(target.classes) >= 2 if target.threshold is None else len(target.classes) == 2,
     ColumnType: _column_type,
     Number: lambda number: np.isfinite([number.median, number.knee or 0, number.mean, number.scale]).all(),
     Cycle: lambda cycle: 0 < cycle.seconds < np.inf,

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ridgeless.fitting.average.sites import propagated
+from ridgeless.fitting.average.sites import propagated, robust_precisions
 from ridgeless.fitting.average.table_kernel import TableKernel
 from ridgeless.fitting.learning.gaussian import WithGradient, factor, inverse_of
 from ridgeless.fitting.learning.optimisers import adam
@@ -40,12 +40,13 @@ class Observations:
     precisions: Tensor  # They have shape (n, 1), for a row of weight 1.
     weights: Tensor  # They have shape (n, 1).
     signs: Tensor | None = None  # These are the labels, as ±1.
+    robust: bool = False  # Numbers that lie far from their predictions lose precision.
 
     @classmethod
-    def of(cls, targets: Tensor, weights: Tensor, classes: bool) -> "Observations":
+    def of(cls, targets: Tensor, weights: Tensor, classes: bool, robust: bool = False) -> "Observations":
         if classes:
             return cls(2 * targets, torch.full_like(weights, 0.4), weights, targets)
-        return cls(targets, torch.ones_like(weights), weights)
+        return cls(targets, torch.ones_like(weights), weights, robust=robust)
 
     def chances(self) -> Array:
         """Return each row's relative chance of joining a batch. Rare classes come more often, as they tell more."""
@@ -60,7 +61,7 @@ class Observations:
         # A constant in K gives the intercept a wide prior. Labels have no noise beyond that of their sites.
         if self.signs is None:
             gram = gram + 1
-            passes = 1
+            passes = 2 if self.robust else 1
         else:
             gram = gram + 4
             noise = torch.ones_like(noise)
@@ -79,6 +80,10 @@ class Observations:
                 variances = (1 / pivots - site_variances).clamp(min=1e-4)
                 values, precisions, counts = propagated(means, variances, self.signs[rows])
                 self._refresh(rows, values, precisions)
+            elif self.robust and coef.isfinite().all():
+                own_noise = noise.detach() * site_variances
+                variances = (1 / pivots - own_noise).clamp(min=0) + own_noise * self.precisions[rows]
+                self.precisions[rows] = robust_precisions(coef / pivots, variances)
         # The gradient in the matrix is (c·A⁻¹ − ααᵀ)/2 for c targets. Here each row has a count of its own.
         root_counts = counts.sqrt()
         gradient = inverse.mul_(root_counts).mul_(root_counts.T)

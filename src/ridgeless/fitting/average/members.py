@@ -1,6 +1,5 @@
 """The members of an average: how each chooses its kernel, and how it is fitted to some rows."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -50,6 +49,7 @@ class MemberSettings:
     ridge: float
     link: Link | None = None  # A member for classes has one.
     tuning: Tuning | None = None
+    error_size: float = 0.0  # Until a member for a quantile has one, it is fitted by least squares.
 
     @property
     def is_logistic(self) -> bool:
@@ -74,11 +74,8 @@ class MemberFitter:
     def fit(
         self, member: MemberSettings, part: Part, start: Expansion | None = None, tol: float = TRIAL_TOL
     ) -> Solution:
-        """Fit some rows, going on from the function `start`. A logistic fit takes one Newton step from there."""
-        if member.is_logistic:
-            logits = np.zeros_like(part.targets) if start is None else self.scores(start, part)
-            targets, precisions = sites.linearised(torch.from_numpy(logits), torch.from_numpy(_signs(part.targets)))
-            part = Part(part.index, targets.numpy(), part.weights * precisions.numpy()[:, 0])
+        """Fit some rows, going on from the function `start`. Any loss but squares takes one Newton step from there."""
+        part = self._linearised(member, part, start)
         kernel = member.kernel
         examples = Examples.of_columns(self.rows(part), part.targets, part.weights)
         settings = replace(
@@ -92,12 +89,16 @@ class MemberFitter:
 
     def refit(self, member: MemberSettings, part: Part) -> Expansion:
         """Fit other rows with the choices that a member made, and with no function to go on from."""
-        start = None
-        if member.is_logistic:
-            sample = part[:: math.ceil(len(part) / SAMPLE_ROWS)]
-            for _ in range(_NEWTON_STEPS):
-                start = self.trial(member, sample, start)
-        return self.trial(member, part, start)
+        takes_steps = member.is_logistic or not self.target.loss.is_squared
+        return self.trial(member, part, self.on_sample(member, part) if takes_steps else None)
+
+    def on_sample(self, member: MemberSettings, part: Part, start: Expansion | None = None) -> Expansion:
+        """Take the first Newton steps, for which a sample of the rows will do."""
+        sample = part.sample(SAMPLE_ROWS)
+        function = self.trial(member, sample, start)
+        for _ in range(_NEWTON_STEPS - 1):
+            function = self.trial(member, sample, function)
+        return function
 
     def learned(
         self, name: str, part: Part, rng: np.random.Generator, deadline: float, show: Callable[[float], None]
@@ -127,7 +128,7 @@ class MemberFitter:
         amplitude = 1.0 if classifies else 0.3
         kernel = TableKernel.of(rows, radial, ramps, tensor(reaches), self.blocks, amplitude)
         shares = (part.weights[:, None] / unit).clip(min=1e-6)
-        observed = Observations.of(tensor(targets), tensor(shares), classifies)
+        observed = Observations.of(tensor(targets), tensor(shares), classifies, self.target.loss.aims_at_quantile)
         with context.computing():
             formula, noise = learn(kernel, rows, observed, smooth, rng, deadline, show)
         if not classifies:
@@ -159,6 +160,30 @@ class MemberFitter:
         model = fit_tuned(Training.of(examples, settings), search, holdout, scored)
         chosen = model.function.equations
         return MemberSettings("tuned", chosen.kernel, float(chosen.ridges[0]), model.target.link, model.tuning)
+
+    def _linearised(self, member: MemberSettings, part: Part, start: Expansion | None) -> Part:
+        """Return the targets and the weights whose ridge fit is a Newton step from `start`."""
+        loss = self.target.loss
+        values = torch.from_numpy(part.targets)
+
+        def scores_or(first: torch.Tensor) -> torch.Tensor:
+            return first if start is None else torch.from_numpy(self.scores(start, part))
+
+        if member.is_logistic:
+            signs = torch.from_numpy(_signs(part.targets))
+            targets, precisions = sites.linearised(scores_or(torch.zeros_like(values)), signs)
+        elif loss.name == "poisson":
+            counts = values.exp()
+            logs = scores_or((counts + counts.mean() / 4).log())
+            first_rows = torch.tensor(self.rows(part[:SEARCH_ROWS]), dtype=torch.float64, device="cpu")
+            level = member.kernel.diagonal(member.kernel.to_coordinates(first_rows)).mean().item()
+            weights = torch.tensor(part.weights, device="cpu")
+            targets, precisions = sites.linearised_rates(logs, counts, weights, member.ridge / level)
+        elif member.error_size and start is not None:
+            targets, precisions = sites.linearised_quantile(scores_or(values), values, loss.quantile, member.error_size)
+        else:
+            return part
+        return Part(part.index, targets.numpy(), part.weights * precisions.numpy()[:, 0])
 
     def _without_trend(self, x: Array, part: Part) -> Array:
         """The fit's own slopes will carry the trend, so the kernel is learned for the rest."""

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ridgeless.errors import warn
 from ridgeless.fitting.average.cost import MEMBER_NAMES, affordable_average, plan_members
-from ridgeless.fitting.average.members import MemberFitter, MemberSettings
+from ridgeless.fitting.average.members import SAMPLE_ROWS, MemberFitter, MemberSettings
 from ridgeless.fitting.average.memory import members_context
 from ridgeless.fitting.average.parts import Part, Parts
 from ridgeless.fitting.average.weights import Judge
@@ -35,6 +35,8 @@ _RETUNING_FROM_SHARE = 0.5
 _RETUNING_ROWS_FACTOR = 4
 _RETUNING_COST_IN_MEMBERS = 8
 _IMPORTANCE_ROWS = 1000
+# A kernel for rates is learned on the logarithms of the counts, plus this share of their mean.
+_SHIFT_OF_COUNTS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +66,15 @@ def fit_average(training: Training, holdout: Holdout, blocks: list[list[int]], t
     context = members_context(settings.context, rows.x.shape[0], rows.x.shape[1], len(blocks))
     for_members = replace(settings, context=context, centres=training.centres, verbose=False)
     fitter = MemberFitter(rows.x, for_members, target, blocks)
-    everything = Part.whole(rows)
+    everything = Part.whole(rows, target.loss.aims_at_quantile)
 
     with status_line(settings.verbose) as announce:
         trials, mixture = _try_members(fitter, parts, everything, deadline, announce)
         order = [int(place) for place in np.argsort(-mixture.weights, kind="stable") if mixture.weights[place]]
         members = _fit_members(fitter, [trials[place] for place in order], everything, announce)
     average = Average(members, mixture.of_members(order))
+    if target.loss.name == "poisson":
+        average = _totalling(average, fitter, everything)
     worst = max((member.report for member in members), key=lambda report: report.residual)
     report = replace(members[0].report, residual=worst.residual, status=worst.status, merged_rows=rows.merged)
     report.warn_of_shortfalls(settings.tol)
@@ -94,14 +98,23 @@ def _try_members(
 ) -> tuple[list[_Trial], Mixture]:
     """The first member is always made. The others are, as long as all can be fitted before the `deadline`."""
     rng = replace(fitter.settings.context).rng
-    judge = Judge(torch.from_numpy(fitter.target.truth(parts.test.targets)), torch.from_numpy(parts.test.weights))
+    loss = fitter.target.loss
+    truth = torch.from_numpy(fitter.target.truth(parts.test.targets))
+    judge = Judge(truth, torch.from_numpy(parts.test.weights), loss)
     transforms = [Transform()]
-    if not fitter.target.classifies:
+    if loss.name == "poisson":
+        transforms = [Transform.for_rates(everything.targets, everything.weights)]
+    elif not fitter.target.classifies:
         transforms = Transform.candidates(everything.targets, everything.weights)
+
+    def for_learning() -> Parts:
+        if loss.name == "poisson":
+            return parts.for_learning(Transform.for_rates(everything.targets, everything.weights, _SHIFT_OF_COUNTS))
+        return parts.for_learning(_most_symmetric(transforms, parts.train))
 
     def tuned(rows_factor: int) -> _Trial:
         with warnings.catch_warnings(record=True, action="always") as caught:
-            member = fitter.tuned(parts.under(transforms[0]), rows_factor)
+            member = fitter.tuned(for_learning(), rows_factor)
         trial = _try(fitter, member, parts, judge, transforms, None)
         return replace(trial, warnings=[warning.message for warning in caught])
 
@@ -117,10 +130,9 @@ def _try_members(
             announce(f"{stage}: tuning")
             trials.append(tuned(1))
         else:
-            train = parts.train.under(_most_symmetric(transforms, parts.train))
             learning_deadline = started + _LEARNING_SHARE_OF_TIME_LEFT * time_left
             show = partial(_show_learning, announce, stage)
-            member, start = fitter.learned(name, train, rng, learning_deadline, show)
+            member, start = fitter.learned(name, for_learning().train, rng, learning_deadline, show)
             announce(f"{stage}: fitting {len(parts.train):,} rows")
             trials.append(_try(fitter, member, parts, judge, transforms, start))
         transforms = [trials[0].transform]
@@ -149,8 +161,18 @@ def _fit_members(
         machine, report = fitter.fit(trial.member, everything, trial.function, fitter.settings.tol)
         if members and np.array_equal(machine.rows, members[0].machine.rows):  # One copy of the rows serves all.
             machine = replace(machine, expansion=replace(machine.expansion, centres=members[0].machine.rows))
-        members.append(Member(trial.member.name, machine, report))
+        members.append(Member(trial.member.name, machine, report, trial.member.error_size))
     return members
+
+
+def _totalling(average: Average, fitter: MemberFitter, everything: Part) -> Average:
+    """Make the rates add up to the counts, as those of any one Poisson fit do. A mean of logarithms falls short."""
+    mixture = average.mixture
+    assert mixture.transform is not None
+    scores = [torch.from_numpy(fitter.scores(member.machine.expansion, everything)) for member in average.members]
+    counts, weights = (torch.tensor(values, device="cpu") for values in (everything.targets, everything.weights))
+    transform = mixture.transform.totalling(mixture.total(scores), counts, weights)
+    return replace(average, mixture=replace(mixture, transform=transform))
 
 
 def _time_left(deadline: float, trials: list[_Trial]) -> float:
@@ -173,21 +195,39 @@ def _try(
     transforms: list[Transform],
     start: Expansion | None,
 ) -> _Trial:
-    """One fit serves all the transforms, and the held-out error, in the target's own units, chooses among them."""
     started = time.perf_counter()
+    loss = fitter.target.loss
+    transform = transforms[0]
+    if loss.is_squared:
+        function, scores, transform = _with_best_transform(fitter, member, parts, judge, transforms, start)
+        return _Trial(member, function, scores, transform, time.perf_counter() - started)
+
+    if loss.aims_at_quantile:  # The errors of a least-squares fit say how far to round off the kink.
+        sampled = replace(parts, train=parts.train.sample(SAMPLE_ROWS))
+        start, scores, transform = _with_best_transform(fitter, member, sampled, judge, transforms, None)
+        member = replace(member, error_size=judge.error_size(transform, scores))
+    train = parts.train.under(transform)
+    function = fitter.trial(member, train, fitter.on_sample(member, train, start))
+    scores = torch.from_numpy(fitter.scores(function, parts.test))
+    return _Trial(member, function, scores, transform, time.perf_counter() - started)
+
+
+def _with_best_transform(
+    fitter: MemberFitter,
+    member: MemberSettings,
+    parts: Parts,
+    judge: Judge,
+    transforms: list[Transform],
+    start: Expansion | None,
+) -> tuple[Expansion, Tensor, Transform]:
+    """One fit serves all the transforms. Return the best one's function and held-out scores too."""
     targets = np.hstack([transform(parts.train.targets) for transform in transforms])
     function = fitter.trial(member, replace(parts.train, targets=targets), start)
     scores = torch.from_numpy(fitter.scores(function, parts.test))
-    best = 0
-    if len(transforms) > 1:
-        losses = []
-        for transform, own in zip(transforms, scores.split(1, 1), strict=True):
-            alone = Mixture(np.ones(1), [], transform.totalling(own, judge.truth, judge.weights))
-            losses.append(float(judge.loss(alone, [own])))
-        best = int(np.argmin(losses))
-        function = function.column(best)
-        scores = scores[:, [best]]
-    return _Trial(member, function, scores, transforms[best], time.perf_counter() - started)
+    if len(transforms) == 1:
+        return function, scores, transforms[0]
+    best = judge.best_transform(transforms, scores)
+    return function.column(best), scores[:, [best]], transforms[best]
 
 
 def _most_symmetric(transforms: list[Transform], part: Part) -> Transform:

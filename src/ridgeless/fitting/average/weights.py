@@ -1,20 +1,24 @@
 """The members' weights, from their scores of held-out rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
+import numpy as np
 import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
 from ridgeless.fitting.rows import Array
 from ridgeless.model.average import Mixture
-from ridgeless.model.transform import standardised
+from ridgeless.model.loss import Loss
+from ridgeless.model.transform import Transform
 
 # The weights have a normal prior around equal shares.
 _PRIOR_DEVIATION = 0.35
 # A member with less than this share of the weight is not worth its fit.
 _LEAST_SHARE = 0.05
+_WITHIN_ONE_DEVIATION = 0.68
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,23 +27,43 @@ class Judge:
 
     truth: Tensor
     weights: Tensor
+    aim: Loss = field(default_factory=Loss)
 
     def loss(self, mixture: Mixture, scores: Sequence[Tensor], shares: Tensor | None = None) -> Tensor:
         """Return the mean negative log likelihood, up to a constant."""
-        truth = self.truth
         total = mixture.total(scores, shares)
         weights = self.weights / self.weights.sum()
         if mixture.transform is None:
-            return -weights @ (truth * total.log_softmax(-1)).sum(1)
-        spread = (truth - truth.mean(0)).abs().amax(0)
-        errors = (mixture.transform.inverse(total) - truth) / spread.where(spread > 0, 1)
-        return (weights @ errors.square() + 1e-30).log().mean() / 2
+            return -weights @ (self.truth * total.log_softmax(-1)).sum(1)
+        return (weights @ self._losses(mixture.transform.inverse(total)) + 1e-30).log().mean() / 2
+
+    def best_transform(self, transforms: list[Transform], scores: Tensor) -> int:
+        """Return the place of the transform whose column of scores gives the least loss, in the target's own units."""
+        losses = []
+        for transform, own in zip(transforms, scores.split(1, 1), strict=True):
+            alone = Mixture(np.ones(1), [], transform)
+            if self.aim.is_squared:
+                alone = replace(alone, transform=transform.totalling(own, self.truth, self.weights))
+            else:
+                alone = self.unbiased(alone, [own])
+            losses.append(float(self.loss(alone, [own])))
+        return int(np.argmin(losses))
+
+    def error_size(self, transform: Transform, scores: Tensor) -> float:
+        """Return the errors' standard deviation under the transform, by a measure that ignores wild ones."""
+        errors = (transform(self.truth.numpy()) - scores.numpy())[:, 0]
+        quantile = partial(np.quantile, weights=self.weights.numpy(), method="inverted_cdf")
+        sizes = np.abs(errors - quantile(errors, 0.5))
+        return float(quantile(sizes, _WITHIN_ONE_DEVIATION) or sizes.mean())
 
     def unbiased(self, mixture: Mixture, scores: Sequence[Tensor]) -> Mixture:
-        if mixture.transform is None:
+        """The total of rates is set later, by all rows, since a few held-out counts are too noisy."""
+        if mixture.transform is None or self.aim.name == "poisson":
             return mixture
-        transform = mixture.transform.unbiased(mixture.total(scores), self.truth, self.weights)
-        return replace(mixture, transform=transform)
+        held_out = mixture.total(scores), self.truth, self.weights
+        if self.aim.aims_at_quantile:
+            return replace(mixture, transform=mixture.transform.covering(*held_out, self.aim.quantile))
+        return replace(mixture, transform=mixture.transform.unbiased(*held_out))
 
     def weighed(self, mixture: Mixture, scores: Sequence[Tensor]) -> Mixture:
         """Find the weights. A member that is not worth keeping gets 0."""
@@ -68,7 +92,13 @@ class Judge:
         if mixture.transform is None:
             return n_rows
         # A few large errors hold most of the loss, and then the rows count for less.
-        errors = (mixture.outputs(scores) - self.truth).numpy()
-        squares = torch.from_numpy(standardised(errors, weights.numpy())).square()
-        variance = float(weights @ (squares - 1).square().mean(1) / weights.sum())
+        losses = self._losses(mixture.outputs(scores))
+        shares = weights / weights.sum()
+        variance = float(shares @ (losses / (shares @ losses + 1e-30) - 1).square().mean(1))
         return n_rows * (2 / max(variance, 2))
+
+    def _losses(self, outputs: Tensor) -> Tensor:
+        """Return each entry's loss, in units that keep it from overflowing."""
+        spread = (self.truth - self.truth.mean(0)).abs().amax(0)
+        unit = spread.where(spread > 0, 1)
+        return self.aim(self.truth / unit, outputs / unit)

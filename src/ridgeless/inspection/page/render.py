@@ -64,6 +64,7 @@ def sections(model: Model, given: Evidence | None) -> dict[str, Any]:
     found: dict[str, Any] = {
         "task": target.kind,
         "target": target.name,
+        "loss": target.loss,
         "calibrated": target.calibrated,
         "making": findings.making(model),
         "missing": missing,

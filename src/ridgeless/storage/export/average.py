@@ -15,7 +15,7 @@ def mixed(mixture: Mixture, scores: list[Value], n_columns: int) -> Value:
         own_logits = [logits(link, own, n_columns) for link, own in zip(mixture.links, scores, strict=True)]
         chances = _weighted_sum(own_logits, mixture.weights).then("Softmax", axis=-1)
         return chances @ np.array([[-1.0], [1.0]]) if n_columns == 1 else chances
-    total = _weighted_sum(scores, mixture.weights / mixture.weights.sum())
+    total = _weighted_sum(scores, mixture.weights / mixture.weights.sum()) + transform.offset
     if transform.name == "none":
         return total
     total = total.then("Max", transform.low).then("Min", transform.high)

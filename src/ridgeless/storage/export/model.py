@@ -87,6 +87,8 @@ def _metadata(model: Model) -> dict[str, str]:
     metadata = {"ridgeless_version": version("ridgeless"), "training_rows": _training_rows(model)}
     if isinstance(model.target, Classes | Labels):
         metadata["classes"] = json.dumps(as_tensor(model.target.classes).tolist())
+    if isinstance(model.target, Classes) and model.target.threshold is not None:
+        metadata["threshold"] = json.dumps(model.target.threshold)
     if model.inputs.encoding is None and model.inputs.column_names is not None:
         metadata["feature_names"] = json.dumps(model.inputs.column_names)
     return metadata

@@ -25,7 +25,10 @@ def add_outputs(target: Target, scores: Value) -> None:
         graph.output("prediction", present.look_up(values), values.dtype, shape, "whether each label applies")
     elif isinstance(target, Classes):
         classes = as_tensor(target.classes)
-        if target.score_shape:
+        if target.threshold is not None:
+            second = _probabilities(target, scores).then("Gather", 1, axis=1)
+            chosen = second.then("GreaterOrEqual", target.threshold).cast(np.int64)
+        elif target.score_shape:
             chosen = scores.then("ArgMax", axis=1, keepdims=0)
         else:
             chosen = shaped.then("Greater", 0.0).cast(np.int64)

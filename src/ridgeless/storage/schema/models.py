@@ -6,8 +6,9 @@ from ridgeless.model.function import Function
 from ridgeless.model.inputs import Inputs
 from ridgeless.model.intervals import ErrorScale
 from ridgeless.model.link import Link
+from ridgeless.model.loss import Loss
 from ridgeless.model.machine import Machine
-from ridgeless.model.model import Compression, Likelihood, Model, Tuning, Validation
+from ridgeless.model.model import Compression, Decision, Likelihood, Model, Tuning, Validation
 from ridgeless.model.score import Score
 from ridgeless.model.spread import Spread
 from ridgeless.model.target import Classes, Labels, Numbers, Target
@@ -86,14 +87,18 @@ MODELS: dict[str, tuple[type, Fields]] = {
     "target_mean": (TargetMean, {"levels": list[str], "means": list}),
     "text": (Text, {"vocabulary": Vocabulary, "weights": Shaped("t d"), "offsets": Shaped("d"), "components": WHOLE}),
     "vocabulary": (Vocabulary, {"words": list[str], "pieces": list[str], "idf": Shaped("t"), "counts": places("t")}),
-    "numbers": (Numbers, _TARGET | {"count": WHOLE | None, "unit": str, "bounds": _BOUNDS}),
-    "classes": (Classes, _TARGET | {"classes": Shaped("k", ANY_TYPE, finite=False), "spellings": list[str]}),
+    "numbers": (Numbers, _TARGET | {"count": WHOLE | None, "unit": str, "bounds": _BOUNDS, "loss": Loss}),
+    "loss": (Loss, {"name": str, "quantile": REAL}),
+    "classes": (
+        Classes,
+        _TARGET | {"classes": Shaped("k", ANY_TYPE, finite=False), "spellings": list[str], "threshold": REAL | None},
+    ),
     "labels": (Labels, _TARGET | {"count": WHOLE, "values": Shaped("2")}),
     "link": (Link, {"slopes": Shaped("3", optional=True), "averaged": FLAG}),
     "average": (Average, {"members": list[Member], "mixture": Mixture}),
-    "member": (Member, {"name": str, "machine": Machine, "report": FitReport}),
+    "member": (Member, {"name": str, "machine": Machine, "report": FitReport, "error_size": REAL}),
     "mixture": (Mixture, {"weights": Shaped("m"), "links": list[Link], "transform": Transform | None}),
-    "transform": (Transform, {"name": str} | dict.fromkeys(["shift", "low", "high", "factor"], REAL)),
+    "transform": (Transform, {"name": str} | dict.fromkeys(["shift", "low", "high", "factor", "offset"], REAL)),
     "training_rows": (
         TrainingRows,
         {
@@ -122,8 +127,10 @@ MODELS: dict[str, tuple[type, Fields]] = {
             "ahead": dict,
             "notes": list[str],
             "giveaway": str | None,
+            "decision": Decision | None,
         },
     ),
+    "decision": (Decision, {"rarer": WHOLE, "n_rows": WHOLE, "precision": REAL, "recall": REAL}),
     "score": (
         Score,
         dict.fromkeys(["skill", "error", "baseline_error", "standard_error"], REAL)
