@@ -54,7 +54,8 @@ def _column_without_rare(column: Column) -> Column:
             case _:
                 encoders.append(encoder)
     decision = column.decision + (f"; {len(rare):,} rare, left out" if rare else "")
-    return replace(column, encoders=encoders, decision=decision, rare=[])
+    summary = column.summary and replace(column.summary, n_odd=column.summary.n_rare)
+    return replace(column, encoders=encoders, decision=decision, rare=[], summary=summary)
 
 
 def _one_hot_without(encoder: OneHot, rare: set[str]) -> OneHot:
