@@ -27,14 +27,14 @@ from ridgeless.fitting.automatic import Options
 from ridgeless.fitting.rows import Array, check_weights, plain_array, plain_targets
 from ridgeless.fitting.table import table_cv, table_job
 from ridgeless.inspection import summary
+from ridgeless.inspection.decisions import with_threshold
 from ridgeless.inspection.novelty import Territory
-from ridgeless.inspection.outsiders import Outsiders
 from ridgeless.kernels import Kernel
 from ridgeless.model.inputs import Inputs
 from ridgeless.model.model import Model
 from ridgeless.model.resources import Resources
 from ridgeless.model.target import Classes, Target
-from ridgeless.tables.cells import as_cells, blanked, quote
+from ridgeless.tables.cells import are_records, as_cells, blanked, quote
 from ridgeless.tables.encoding import Encoding
 from ridgeless.tables.names import find_name, unique_names
 from ridgeless.tables.reading import ReadOptions, read_later_frame, read_training_frame, training_notes, with_gap_codes
@@ -42,8 +42,8 @@ from ridgeless.tables.roles import Roles
 from ridgeless.tables.schema import ColumnType, Table, TypedColumn
 
 _DOCS = """X is a frame from pandas, polars, pyarrow or a like library, as it is: numbers, categories, dates, free text
-    and gaps. An array serves too. Once fitted, it finds its columns by name. The parameters are the options of
-    `ridgeless fit`, and give the same model.
+    and gaps. An array serves too, as do records: a list of dicts, or one dict. Once fitted, it finds its columns by
+    name. The parameters are the options of `ridgeless fit`, and give the same model.
 
     Parameters
     ----------
@@ -68,6 +68,9 @@ _DOCS = """X is a frame from pandas, polars, pyarrow or a like library, as it is
         column is one. An empty list keeps all numbers.
     decimal, date_order : str, optional
         "." or ",", and "dmy", "mdy" or "ymd", for numbers and dates that come as text.
+    text_model : str or Path, optional
+        A sentence-transformers model that also embeds each column of free text: its name on a model hub, from which
+        `fit` downloads it, or a folder. It needs the extra `text`.
     kernel, bandwidth, ridge, learn_features, fit_intercept, solver, max_iter, dtype, checkpoint, distributed
         Giving any of these makes one machine in place of the average. With both `bandwidth` and `ridge` it is not
         tuned, and gives no probabilities or intervals.
@@ -95,12 +98,19 @@ def _encoding(model: Model) -> Encoding:
     return model.inputs.encoding
 
 
+def _threshold(model: Model) -> float | None:
+    target = model.target
+    assert isinstance(target, Classes)
+    return (target.threshold or 0.5) if len(target.classes) == 2 else None
+
+
 class _OnTable(base.Estimator):
     _target_of: Callable[[Array], Target]
     centers: Any
     cv: Any
     target: str | None
     missing: Any
+    text_model: str | Path | None
     decimal: str | None
     date_order: str | None
 
@@ -128,7 +138,7 @@ class _OnTable(base.Estimator):
         reading = ReadOptions(self.decimal, self.date_order, missing=self.missing)
         classifies = isinstance(self, base.Classifier)
         targets = _read_targets(y, reading, classifies)
-        names = cells.columns.to_numpy(dtype=object) if hasattr(X, "columns") else None
+        names = cells.columns.to_numpy(dtype=object) if hasattr(X, "columns") or are_records(X) else None
         inputs = Inputs(cells.shape[1], names, reading=reading)
         if self.target is not None:
             with suppress(InputError):  # X need not have it.
@@ -148,14 +158,26 @@ class _OnTable(base.Estimator):
         given_weights = None if sample_weight is None and weights.all() else weights
         job = table_job(table, y, target, inputs, roles, options, weights=given_weights, cv=cv, groups=groups)
         _warn_of_dropped(job.examples.inputs)
-        return self.wrap(job.fit())
+        return self.wrap(with_threshold(job.fit(), job.examples, options.threshold, weights))
 
     def novelty(self, X: Any) -> Array:
         """Return for each row, from 0 to 1, the share of training rows that lie nearer to the rest than it does."""
-        return self._territory().novelty(self._encoded(X))
+        return self._territory().novelty(self._features(X))
+
+    def drift(self, X: Any) -> pd.DataFrame:
+        """Compare the rows of X with the training rows, column by column.
+
+        Returns
+        -------
+        DataFrame
+            It has a row for each `column` in use. `drifted` says whether it has changed by enough to matter, and by
+            more than chance explains. `size`, from 0 to 1, is the largest difference in the share of rows that have
+            a gap, have a level, or lie below a value. `change` says what happened, in words.
+        """
+        return _encoding(self._model()).drift(self._table(X))
 
     def wrap(self, model: Model) -> Self:
-        self._territories: dict[Resources, Territory] = {}  # Each is measured at the first prediction that needs it.
+        self._territories: dict[Resources, Territory] = {}  # Each is measured when `novelty` first needs it.
         return super().wrap(model)
 
     def _score(self, X: Any, y: Any, sample_weight: Any) -> float:
@@ -185,9 +207,10 @@ class _OnTable(base.Estimator):
     def features_(self) -> TableFeatures:
         model = self.model_
         keep = self._parameters_as(Roles).kept
-        return TableFeatures(classes=model.target.classifies, keep=keep, text=True, missing=self.missing).wrap(
-            _encoding(model)
+        features = TableFeatures(
+            classes=model.target.classifies, keep=keep, text=True, text_model=self.text_model, missing=self.missing
         )
+        return features.wrap(_encoding(model))
 
     @property
     def estimator_(self) -> base.Estimator:
@@ -224,24 +247,18 @@ class _OnTable(base.Estimator):
         return y
 
     def _features(self, X: Any) -> Array:
-        x = self._encoded(X)
-        if self.model_.function.has_distances:
-            is_numbered = isinstance(X, pd.DataFrame) and X.index.dtype.kind in "iu"
-            outsiders = Outsiders(self._territory())
-            outsiders.look(x, X.index.to_numpy() if is_numbered else np.arange(len(x)))
-            for note in outsiders.notes():
-                warn(note)
-        return x
+        return self._model().inputs.encode(self._table(X))
 
-    def _encoded(self, X: Any) -> Array:
-        inputs = self._model().inputs
+    def _table(self, X: Any) -> Any:
+        """An array has the columns of training's X, in their order."""
+        inputs = self.model_.inputs
         table = _as_table(X)
         if isinstance(table, np.ndarray) and not table.dtype.names:
             if table.shape[1] != inputs.width:
                 expected = f"{type(self).__name__} is expecting {inputs.width} features as input"
                 raise InputError(f"X has {table.shape[1]} features, but {expected}.")
             table = pd.DataFrame(table, columns=inputs.names)
-        return inputs.encode(table)
+        return table
 
     def _territory(self) -> Territory:
         model = self._model()
@@ -257,6 +274,9 @@ def _if_tuned(method: Callable[..., Array]) -> Any:
 
 class TableRegressor(base.Regressor, _OnTable):
     __doc__ = f"""Regression on a table, with no tuning. A skewed target gets a transform if that predicts better.
+
+    `loss` says what is predicted: "squared" the mean, "absolute" the median, "quantile" the given `quantile`, and
+    "poisson" a count's or a rate's mean, which is above 0. The last three take one target, and are always an average.
 
     {_DOCS}"""
 
@@ -276,6 +296,9 @@ class TableRegressor(base.Regressor, _OnTable):
         missing: Any = None,
         decimal: str | None = None,
         date_order: str | None = None,
+        text_model: str | Path | None = None,
+        loss: str = "squared",
+        quantile: float = 0.5,
         kernel: str | Kernel | None = None,
         bandwidth: float | None = None,
         ridge: float | None = None,
@@ -305,6 +328,9 @@ class TableRegressor(base.Regressor, _OnTable):
         self.missing = missing
         self.decimal = decimal
         self.date_order = date_order
+        self.text_model = text_model
+        self.loss = loss
+        self.quantile = quantile
         self.kernel = kernel
         self.bandwidth = bandwidth
         self.ridge = ridge
@@ -324,16 +350,20 @@ class TableRegressor(base.Regressor, _OnTable):
     predict_interval = _if_tuned(base.predict_interval)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R² on the rows that have a target."""
+        """Return R² on the rows that have a target, or for another `loss` D², the share of it that is saved."""
         return self._score(X, y, sample_weight)
 
 
 class TableClassifier(base.Classifier, _OnTable):
     __doc__ = f"""Classification on a table, with probabilities and no tuning.
 
-    It also takes `class_weight`, as `KernelClassifierCV` does.
+    It also takes `class_weight`, as `KernelClassifierCV` does, and for two classes a `threshold`: `predict` gives
+    `classes_[1]` from that probability on. With "f1" or "balanced" it is chosen on left-out rows, for the rarer class's
+    F1 or for the balanced accuracy. `threshold_` is the result. The probabilities do not change.
 
     {_DOCS}"""
+
+    threshold_ = View(_threshold)
 
     def __init__(
         self,
@@ -351,7 +381,9 @@ class TableClassifier(base.Classifier, _OnTable):
         missing: Any = None,
         decimal: str | None = None,
         date_order: str | None = None,
+        text_model: str | Path | None = None,
         class_weight: dict[Any, float] | str | None = None,
+        threshold: float | str | None = None,
         kernel: str | Kernel | None = None,
         bandwidth: float | None = None,
         ridge: float | None = None,
@@ -381,7 +413,9 @@ class TableClassifier(base.Classifier, _OnTable):
         self.missing = missing
         self.decimal = decimal
         self.date_order = date_order
+        self.text_model = text_model
         self.class_weight = class_weight
+        self.threshold = threshold
         self.kernel = kernel
         self.bandwidth = bandwidth
         self.ridge = ridge
@@ -412,14 +446,14 @@ class TableClassifier(base.Classifier, _OnTable):
 
 @checking_input()
 def _as_table(X: Any) -> Any:
-    """Leave a frame as it is, and check anything else as an array."""
+    """Leave a frame or records as they are, and check anything else as an array."""
     X = plain_array(X)
     if sparse.issparse(X):
         raise InputError(
             "X is sparse, and a table is not. For sparse rows use KernelRegressorCV or KernelClassifierCV."
         )
     has_fields = getattr(getattr(X, "dtype", None), "names", None)
-    if hasattr(X, "columns") or hasattr(X, "__arrow_c_stream__") or has_fields:
+    if hasattr(X, "columns") or hasattr(X, "__arrow_c_stream__") or has_fields or are_records(X):
         return X
     if isinstance(X, list | tuple):
         X = np.array(X, dtype=object)

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from ridgeless.fitting.kinship.units import Kinship
 from ridgeless.fitting.rows import Array, Examples
 from ridgeless.fitting.slips import Slips, may_have_slips
 from ridgeless.model.inputs import Inputs
-from ridgeless.model.target import Target
+from ridgeless.model.loss import Loss
+from ridgeless.model.target import Classes, Target
 from ridgeless.tables.cells import as_cells, quote
 from ridgeless.tables.encoding import Encoding, fit_encoding
 from ridgeless.tables.folds import Folds, folds_of_units
@@ -27,6 +29,8 @@ from ridgeless.tables.schema import Table
 from ridgeless.tables.splits import HonestSplit, folds_for
 
 _LEAST_TIME_LIMIT = 1e-3
+# Any loss but squares is fitted by an average, which must hold rows out.
+_FEWEST_ROWS_FOR_A_LOSS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +96,9 @@ def table_job(
     started = time.perf_counter()
     seeks_slips = options.is_tuned and target.name not in roles.keep and may_have_slips(target, weights)
     weights = np.ones(len(y)) if weights is None else weights
+    _check_threshold(options.threshold, target)
+    target = _with_loss(target, Loss.checked(options.loss, options.quantile), y[weights > 0])
+    seeks_slips &= not target.loss.aims_at_quantile  # No wild target can move a quantile far.
     if roles.splitter is not None:
         if cv is not None or groups is not None:
             raise InputError("group and time choose the rows to hold out, and so does cv. Leave one out.")
@@ -101,7 +108,7 @@ def table_job(
         cv = HonestSplit()
     survey = Survey.of(table, y, weights, target, roles, seeks_slips)
     folds = folds_for(cv, np.empty((len(y), 0)), y, groups, target.classifies)
-    encoding, x = encode_table(table, survey, target.classifies, roles, folds, groups)
+    encoding, x = encode_table(table, survey, target.classifies, roles, folds, groups, options.text_model)
 
     examples = Examples.of(x, y, weights, Inputs(x.shape[1]), lambda _: target)
     if survey.slips is not None:
@@ -123,6 +130,32 @@ def table_job(
     return replace(job, examples=examples, giveaway=giveaway)
 
 
+def _check_threshold(threshold: object, target: Target) -> None:
+    if threshold is None:
+        return
+    is_probability = isinstance(threshold, Real) and 0 < float(threshold) < 1
+    if not is_probability and not (isinstance(threshold, str) and threshold in ("f1", "balanced")):
+        raise InputError(f"`threshold` must be a probability between 0 and 1, 'f1' or 'balanced'; got {threshold!r}.")
+    if not isinstance(target, Classes):
+        raise InputError("`threshold` is for two classes, and this is regression. Leave it out.")
+    if len(target.classes) > 2:
+        raise InputError(f"`threshold` is for two classes, and there are {len(target.classes)}. Use `class_weight`.")
+
+
+def _with_loss(target: Target, loss: Loss, y: Array) -> Target:
+    if loss.is_squared:
+        return target
+    if target.classifies:
+        raise InputError("`loss` is for numbers, and the target is classes. Leave it out, or give --task regression.")
+    truth = target.encode(y)
+    loss.check_targets(truth)
+    if len(truth) < _FEWEST_ROWS_FOR_A_LOSS:
+        raise InputError(f"The {loss.name} loss needs {_FEWEST_ROWS_FOR_A_LOSS} rows or more, and has {len(truth)}.")
+    if loss.name == "poisson" and not truth.any():
+        raise InputError("Every target is 0, so the Poisson loss has no rate to learn.")
+    return replace(target, loss=loss)
+
+
 def table_cv(cv: Any, X: Any, y: Array, groups: Any, classifies: bool) -> Any:
     """Return `cv` as `table_job` takes it. Any other splitter runs once, on the caller's own X."""
     if cv is None or isinstance(cv, HonestSplit):
@@ -138,15 +171,23 @@ def honest_cv(cv: Any, encoding: Encoding) -> Any:
 
 
 def encode_table(
-    table: Table | LargeTable, survey: Survey, classifies: bool, roles: Roles, folds: Folds | None, groups: Any
+    table: Table | LargeTable,
+    survey: Survey,
+    classifies: bool,
+    roles: Roles,
+    folds: Folds | None,
+    groups: Any,
+    text_model: object,
 ) -> tuple[Encoding, Array]:
     """No row's features use the targets of its own unit. Copies are encoded once, so a weight of 2 is two of them."""
-    encode = partial(fit_encoding, classes=classifies, keep=roles.kept, text=True)
+    encode = partial(fit_encoding, classes=classifies, keep=roles.kept, text=True, text_model=text_model)
     y = survey.y
     kept = survey.kept
     units = survey.units
     if isinstance(table, LargeTable):  # Its rows are never all at hand.
-        return encode(replace(table, sample=roles.features_of(table.sample)), y, folds or folds_of_units(units))
+        sample = roles.features_of(table.sample)
+        encoding, x = encode(replace(table, sample=sample), y, folds or folds_of_units(units))
+        return encoding.summarised(sample, roles.time), x
     table = roles.features_of(table)
     with checking_input():
         parts = [as_cells(part) for part in (units, y, groups) if part is not None]
@@ -158,8 +199,10 @@ def encode_table(
     if folds is not None:
         folds = [(source[first], served[first]) for source, served in folds]
     encoding, distinct = encode(table.take(first), y[first], folds or folds_of_units(units[first]))
+    table = table.take(kept)
+    encoding = encoding.summarised(table, roles.time)
     if first.all():
         return encoding, distinct
     x = np.zeros((len(y), distinct.shape[1]))
     x[kept] = distinct[codes]
-    return encoding.counted(table.take(kept)), x
+    return encoding.counted(table), x

@@ -16,8 +16,9 @@ from ridgeless.model.blend import Blend
 from ridgeless.model.expansion import Expansion
 from ridgeless.model.inputs import Inputs
 from ridgeless.model.intervals import ErrorScale
+from ridgeless.model.loss import LOSSES, Loss
 from ridgeless.model.machine import Machine
-from ridgeless.model.model import Model, Validation
+from ridgeless.model.model import Decision, Model, Validation
 from ridgeless.model.pairwise import Pairwise
 from ridgeless.model.target import Classes
 from ridgeless.model.transform import POWERS, Transform
@@ -27,6 +28,7 @@ from ridgeless.tables.dates import EPOCHS
 from ridgeless.tables.encoders import Cycle, Number, OneHot, TargetMean
 from ridgeless.tables.encoding import Encoding
 from ridgeless.tables.schema import CONVENTIONS, ColumnType
+from ridgeless.tables.summaries import Summary
 from ridgeless.tables.text import Text
 from ridgeless.tables.words import Vocabulary
 from ridgeless.tables.zones import zone_named
@@ -192,6 +194,12 @@ def _target_mean(encoder: TargetMean) -> bool:
     return _are_distinct(encoder.levels) and has_a_row_each and bool(np.isfinite(means).all())
 
 
+def _summary(summary: Summary) -> bool:
+    has_a_count_each = len(summary.counts) == len(summary.edges) + len(summary.levels)
+    are_counts = all(0 <= count <= summary.n_rows - summary.n_gaps for count in summary.counts)
+    return has_a_count_each and are_counts and all(0 <= n <= summary.n_rows for n in (summary.n_gaps, summary.n_odd))
+
+
 def _vocabulary(terms: Vocabulary) -> bool:
     lists = (terms.words, terms.pieces)
     return all(one and _are_distinct(one) for one in lists) and len(terms.idf) == sum(map(len, lists))
@@ -209,12 +217,15 @@ _RULES: dict[type, Callable[[Any], object]] = {
     Machine: lambda machine: len(machine.posterior.inverse_weights) == machine.rows.shape[0],
     Expansion: lambda expansion: expansion.dtype in ("float32", "float64"),
     ScaledKernel: lambda kernel: 0 < kernel.bandwidth < np.inf,
-    Transform: lambda transform: transform.name in POWERS and np.isfinite([transform.shift, transform.factor]).all(),
+    Transform: lambda own: own.name in POWERS and np.isfinite([own.shift, own.factor, own.offset]).all(),
+    Loss: lambda loss: loss.name in LOSSES and 0 < loss.quantile < 1,
+    Decision: lambda decision: decision.rarer in (0, 1),
     Validation: lambda validation: (validation.errors is None) == (validation.weights is None),
-    Classes: lambda target: len(target.classes) >= 2,
+    Classes: lambda target: len(target.classes) >= 2 if target.threshold is None else len(target.classes) == 2,
     ColumnType: _column_type,
     Number: lambda number: np.isfinite([number.median, number.knee or 0, number.mean, number.scale]).all(),
     Cycle: lambda cycle: 0 < cycle.seconds < np.inf,
     OneHot: _one_hot,
+    Summary: _summary,
     Text: lambda text: len(text.weights) == len(text.vocabulary.idf) and 0 < text.components <= len(text.offsets),
 }

@@ -6,8 +6,9 @@ from ridgeless.model.function import Function
 from ridgeless.model.inputs import Inputs
 from ridgeless.model.intervals import ErrorScale
 from ridgeless.model.link import Link
+from ridgeless.model.loss import Loss
 from ridgeless.model.machine import Machine
-from ridgeless.model.model import Compression, Likelihood, Model, Tuning, Validation
+from ridgeless.model.model import Compression, Decision, Likelihood, Model, Tuning, Validation
 from ridgeless.model.score import Score
 from ridgeless.model.spread import Spread
 from ridgeless.model.target import Classes, Labels, Numbers, Target
@@ -17,10 +18,12 @@ from ridgeless.model.whereabouts import Clock
 from ridgeless.storage.saved import PipelineStep, Recipe, Saved
 from ridgeless.storage.schema.fields import ANY_TYPE, FLAG, REAL, WHOLE, Fields, Shaped, places
 from ridgeless.tables.columns import Column, Encoder
+from ridgeless.tables.embedding import Embedding
 from ridgeless.tables.encoders import Cycle, Missing, Number, OneHot, TargetMean
 from ridgeless.tables.encoding import Encoding
 from ridgeless.tables.reading import ReadOptions
 from ridgeless.tables.schema import ColumnType
+from ridgeless.tables.summaries import Summary
 from ridgeless.tables.text import Text
 from ridgeless.tables.words import Vocabulary
 
@@ -64,8 +67,15 @@ MODELS: dict[str, tuple[type, Fields]] = {
     "encoding": (Encoding, {"columns": list[Column], "dropped": dict}),
     "column": (
         Column,
-        {"name": str, "type": ColumnType, "encoders": list[Encoder], "decision": str, "rare": list[str]},
+        {"name": str, "type": ColumnType, "encoders": list[Encoder], "decision": str, "rare": list[str]}
+        | {"summary": Summary | None},
     ),
+    "summary": (
+        Summary,
+        dict.fromkeys(["n_rows", "n_gaps", "n_odd", "n_rare"], WHOLE)
+        | {"counts": list[int], "edges": list[float], "levels": list[str], "low": REAL, "high": REAL, "is_clock": FLAG},
+    ),
+    "embedding": (Embedding, {"name": str, "checksum": str, "width": WHOLE}),
     "column_type": (
         ColumnType,
         {
@@ -86,14 +96,18 @@ MODELS: dict[str, tuple[type, Fields]] = {
     "target_mean": (TargetMean, {"levels": list[str], "means": list}),
     "text": (Text, {"vocabulary": Vocabulary, "weights": Shaped("t d"), "offsets": Shaped("d"), "components": WHOLE}),
     "vocabulary": (Vocabulary, {"words": list[str], "pieces": list[str], "idf": Shaped("t"), "counts": places("t")}),
-    "numbers": (Numbers, _TARGET | {"count": WHOLE | None, "unit": str, "bounds": _BOUNDS}),
-    "classes": (Classes, _TARGET | {"classes": Shaped("k", ANY_TYPE, finite=False), "spellings": list[str]}),
+    "numbers": (Numbers, _TARGET | {"count": WHOLE | None, "unit": str, "bounds": _BOUNDS, "loss": Loss}),
+    "loss": (Loss, {"name": str, "quantile": REAL}),
+    "classes": (
+        Classes,
+        _TARGET | {"classes": Shaped("k", ANY_TYPE, finite=False), "spellings": list[str], "threshold": REAL | None},
+    ),
     "labels": (Labels, _TARGET | {"count": WHOLE, "values": Shaped("2")}),
     "link": (Link, {"slopes": Shaped("3", optional=True), "averaged": FLAG}),
     "average": (Average, {"members": list[Member], "mixture": Mixture}),
-    "member": (Member, {"name": str, "machine": Machine, "report": FitReport}),
+    "member": (Member, {"name": str, "machine": Machine, "report": FitReport, "error_size": REAL}),
     "mixture": (Mixture, {"weights": Shaped("m"), "links": list[Link], "transform": Transform | None}),
-    "transform": (Transform, {"name": str} | dict.fromkeys(["shift", "low", "high", "factor"], REAL)),
+    "transform": (Transform, {"name": str} | dict.fromkeys(["shift", "low", "high", "factor", "offset"], REAL)),
     "training_rows": (
         TrainingRows,
         {
@@ -122,8 +136,10 @@ MODELS: dict[str, tuple[type, Fields]] = {
             "ahead": dict,
             "notes": list[str],
             "giveaway": str | None,
+            "decision": Decision | None,
         },
     ),
+    "decision": (Decision, {"rarer": WHOLE, "n_rows": WHOLE, "precision": REAL, "recall": REAL}),
     "score": (
         Score,
         dict.fromkeys(["skill", "error", "baseline_error", "standard_error"], REAL)
