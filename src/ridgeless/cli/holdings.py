@@ -3,6 +3,7 @@
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler
 
 from ridgeless.model.blend import Blend
+from ridgeless.model.machine import Machine
 from ridgeless.model.model import Model
 from ridgeless.tables.encoders import FEWEST_COMMON_ROWS
 from ridgeless.tables.rare import Names, count_names
@@ -42,7 +43,9 @@ def _rows(model: Model) -> str:
     if change is not None:
         near = f"{change.n_lone_centers:,} lie near single rows, as they stand for under {FEWEST_COMMON_ROWS}"
         return f"{count:,} centres, of which {change.n_kept_rows:,} are training rows and {near}"
-    if model.exact or model.data is not None or isinstance(model.function, Blend):
+    function = model.function
+    has_neighbours = isinstance(function, Machine) and function.vecchia and function.vecchia.n_neighbours
+    if model.exact or model.data is not None or isinstance(function, Blend) or has_neighbours:
         return "all the training rows. Share it only with those who may see the data"
     return f"{count:,} centres, each of which may be a training row"
 

@@ -42,7 +42,7 @@ def inspect(model_file: options.ModelFile, as_json: options.AsJson = False) -> N
     if as_json:
         print_json(result)
         return
-    held = "training rows" if result["exact"] or "n_cells" in result else "centres"
+    held = "training rows" if result["exact"] or "n_cells" in result or "n_neighbors" in result else "centres"
     before = [] if saved.pipeline is None else steps
     fields = {
         "file": f"{model_file}, from ridgeless {saved.release}",

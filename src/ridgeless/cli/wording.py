@@ -15,6 +15,7 @@ _FEWEST_ALIKE = 4
 _MOST_IMPORTANT = 6
 _LEAST_IMPORTANCE = 0.005
 _METRICS = {"diagonal": ", a learned scale for each feature", "full": ", a learned metric"}
+_METHODS = {"centers": "centres", "cells": "local fits", "neighbors": "neighbours"}
 _SCORED_ON = {
     "row": "rows left out at random",
     "group": "{n_left_out_groups:,} unseen group(s) of {group}",
@@ -48,6 +49,8 @@ def _of_model(result: Result) -> dict[str, str]:
     if "members" in result:
         shares = ", ".join(f"{name} {weight:.0%}" for name, weight in result["members"].items())
         lines["model"] = f"an average of kernel machines: {shares}"
+    elif "n_neighbors" in result:
+        lines["model"] = f"a Gaussian process with the kernel {result['kernel']}"
     elif "bandwidth" in result:
         metric = _METRICS.get(result.get("metric", ""), "")
         lines["model"] = f"{result['kernel']} kernel, bandwidth {result['bandwidth']:.4g}, ridge {ridge}{metric}"
@@ -63,11 +66,13 @@ def _of_model(result: Result) -> dict[str, str]:
         lines["trend"] = "it is carried on into the future, since that forecast the latest rows better"
     if not result["exact"] and "n_cells" in result:
         lines["not exact"] = f"a blend of {result['n_cells']:,} local fits (--centers all is exact)"
+    elif "n_neighbors" in result:
+        lines["not exact"] = f"Vecchia's approximation, {result['n_neighbors']} neighbours (--centers all is exact)"
     elif not result["exact"]:
         lines["not exact"] = f"least squares with {result['n_centers']:,} centres (--centers all is exact)"
     if "compared" in result:
-        template = "left-out rms error {centers:,.4g} with centres, {cells:,.4g} with local fits"
-        lines["compared"] = template.format_map(result["compared"])
+        errors = (f"{error:,.4g} with {_METHODS[name]}" for name, error in result["compared"].items())
+        lines["compared"] = f"left-out rms error {', '.join(errors)}"
     return lines
 
 
@@ -81,7 +86,8 @@ def _of_solve(result: Result) -> dict[str, str]:
     if result["jitter"]:
         lines["jitter"] = f"{result['jitter']:.1e}"
     lines["residual"] = f"{result['residual']:.1e}" + ("" if result["converged"] else ", above the tolerance")
-    lines["RKHS norm"] = f"{result['rkhs_norm']:.4g}"
+    if "rkhs_norm" in result:
+        lines["RKHS norm"] = f"{result['rkhs_norm']:.4g}"
     if "fit_seconds" in result:
         lines["fit time"] = f"{result['fit_seconds']:.1f} s"
     return lines

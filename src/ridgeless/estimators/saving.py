@@ -91,7 +91,7 @@ def to_onnx(model: Any, path: str | Path) -> None:
     Parameters
     ----------
     model : estimator
-        What `save` takes, but for a local fit. A `KernelRidge` must have the "rbf" or the "linear" kernel.
+        What `save` takes, but for local fits and neighbours. A `KernelRidge` must have the "rbf" or the "linear" kernel.
     path : str or Path
         The file to write. It will contain the centres, which in an exact fit are the training rows.
     """
@@ -118,7 +118,7 @@ def compress_saved(saved: Saved, count: int) -> Saved:
             "trend": "linear" if equations.linear else None,
             **vars(model.resources),
         }
-    parameters = parameters | {"centers": count, "solver": "auto", "local": "auto"}
+    parameters = parameters | {"centers": count, "solver": "auto", "local": "auto", "neighbors": "auto"}
     return replace(saved, model=model, estimator=_recipe(built(_ESTIMATORS[kind], _unpacked(parameters))))
 
 

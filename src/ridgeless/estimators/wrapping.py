@@ -5,12 +5,14 @@ from inspect import signature
 from typing import Any
 
 from ridgeless.estimators.base import Estimator
+from ridgeless.estimators.gp import GPRegressor
 from ridgeless.estimators.local import LocalClassifier, LocalRegressor
 from ridgeless.estimators.plain import KernelClassifier, KernelRegressor
 from ridgeless.estimators.tuned import KernelClassifierCV, KernelRegressorCV
 from ridgeless.fitting.automatic import Options
 from ridgeless.model.blend import Blend
 from ridgeless.model.model import Model
+from ridgeless.model.vecchia.function import Vecchia
 
 
 def array_estimator(model: Model, options: Options) -> Estimator:
@@ -18,6 +20,9 @@ def array_estimator(model: Model, options: Options) -> Estimator:
     plain = KernelClassifier if classifies else KernelRegressor
     tuned = KernelClassifierCV if classifies else KernelRegressorCV
     parameters = options.parameters()
+    if isinstance(model.function, Vecchia):
+        place = {name: parameters[name] for name in ("device", "memory", "random_state") if name in parameters}
+        return GPRegressor(neighbors=model.function.n_neighbours, **place).wrap(model)
     if not isinstance(model.function, Blend):
         estimator = built(plain if model.tuning is None else tuned, parameters)
         return estimator.wrap(model)

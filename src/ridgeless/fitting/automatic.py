@@ -17,10 +17,12 @@ from ridgeless.errors import InputError
 from ridgeless.fitting import budget
 from ridgeless.fitting.average.cost import plan_average, plan_members
 from ridgeless.fitting.average.procedure import fit_average
+from ridgeless.fitting.gp.conditioning import errors_on_shared_rows
+from ridgeless.fitting.gp.maps import fit_map, is_map, plan_map
 from ridgeless.fitting.holdout import Holdout
 from ridgeless.fitting.local.procedure import CellOptions, fit_local, plan_local
 from ridgeless.fitting.machine import fit_machine, plan_machine
-from ridgeless.fitting.rows import Array, Examples
+from ridgeless.fitting.rows import Examples
 from ridgeless.fitting.settings import Search, Settings, check_parameters, is_auto
 from ridgeless.fitting.training import Training
 from ridgeless.fitting.trend import with_trend_if_better
@@ -144,7 +146,7 @@ class Job:
         models = [self._finished(method.fit()) for method in self.methods.values()]
         if len(models) == 1:
             return models[0]
-        errors = _errors_on_shared_rows(models, self.examples)
+        errors = errors_on_shared_rows(models, self.examples)
         best = models[errors.argmin()]
         assert best.tuning is not None
         compared = dict(zip(self.methods, errors.tolist(), strict=True))
@@ -206,23 +208,19 @@ def job_for(
     seconds = budget.planned_seconds(exact, plan_of)
     if budget.affords(seconds, exact=True):
         return job(methods)
+    # Neighbours come on top of some centres, and on a map they do better than any number of centres alone.
+    if is_map(level, holdout) and budget.affords(budget.planned_seconds(level, plan_map), exact=False):
+        methods = {"neighbors": Method(partial(plan_map, level), partial(fit_map, level, holdout))}
     local_seconds = np.inf
     if not sparse.issparse(examples.x):
         local_seconds = budget.planned_seconds(level, lambda own: plan_local(own, CellOptions(), holdout))
     if budget.affords(local_seconds, exact=False):
         methods["cells"] = _local(level, CellOptions(), holdout)
     cost = f"take roughly {format_seconds(seconds)}" if np.isfinite(seconds) else "not fit in memory"
-    remedy = "centres and local fits are both tried" if len(methods) > 1 else "centres are used"
+    first = "centres" if "centers" in methods else "neighbours"
+    remedy = f"{first} and local fits are both tried" if len(methods) > 1 else f"{first} are used"
     return job(methods, [f"An exact fit would {cost}, so {remedy} (--centers all overrules)."])
 
 
 def _local(training: Training, cells: CellOptions, holdout: Holdout) -> Method:
     return Method(partial(plan_local, training, cells, holdout), partial(fit_local, training, cells, holdout))
-
-
-def _errors_on_shared_rows(models: list[Model], examples: Examples) -> Array:
-    """Return each model's rms error in its scores, on the examples that all have left out."""
-    scores = np.array([model.validation.scores[examples.kept] for model in models if model.validation])
-    shared = ~np.isnan(scores[:, :, 0]).any(0)
-    squares = np.square(scores[:, shared] - examples.targets[shared]).mean(axis=2)
-    return np.sqrt(np.average(squares, axis=1, weights=examples.weights[shared]))

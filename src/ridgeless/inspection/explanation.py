@@ -1,6 +1,6 @@
 """Why a model predicts what it does for some rows: each column's part, and the training rows behind it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
@@ -110,7 +110,7 @@ def _influences(model: Model, x: Array, target: int, top: int) -> pd.DataFrame |
     if data is None or not top:
         return None
     warn_if_renumbered(data)
-    forms = closed_forms(model)
+    forms = replace(closed_forms(model), equations=model.function.equations_of(target))
     geometry = model.geometry()
     # The copies of a row share its weight.
     shares = data.weights / geometry.weights[data.rows]

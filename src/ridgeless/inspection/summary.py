@@ -9,6 +9,7 @@ from ridgeless.model.average import Average
 from ridgeless.model.blend import Blend
 from ridgeless.model.model import Model
 from ridgeless.model.pairwise import Pairwise
+from ridgeless.model.vecchia.function import Vecchia
 from ridgeless.model.target import Classes, Target
 from ridgeless.tables.encoding import Encoding
 
@@ -67,6 +68,9 @@ def of_fit(model: Model) -> Summary:
         summary["kernel"] = type(function.metric.formula).__name__.lower()
     if isinstance(function, Blend):
         summary["n_cells"] = len(function.cells)
+    if isinstance(function, Vecchia):
+        summary |= {"kernel": str(function.kernel.formula), "n_neighbors": function.n_neighbours}
+        del summary["rkhs_norm"]  # It has no coefficients.
     if isinstance(function, Average):
         summary["members"] = {one.name: share for one, share in zip(function.members, function.shares, strict=True)}
         if function.mixture.transform is not None:

@@ -1,6 +1,7 @@
 """An exact posterior as plain matrices: quick for a few new rows, differentiable, and easy to give more rows."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +23,7 @@ _CPU = torch.device("cpu")
 _ROWS_AT_ONCE = 256
 # While a factor is made or grows, this many matrices of its size are alive.
 _COPIES = 4
+_ROUND_OFF = 1e-12
 
 
 def dense_bytes(n_rows: int, ridges: Array) -> int:
@@ -30,44 +32,42 @@ def dense_bytes(n_rows: int, ridges: Array) -> int:
 
 @dataclass(frozen=True, eq=False)
 class DensePosterior:
-    """For each distinct ridge it holds the whitener L⁻¹, where L Lᵀ = K + ridge·W⁻¹. It is on the CPU."""
+    """For each distinct ridge it holds a whitener L⁻¹ and log det A, with L Lᵀ = A = K + ridge·W⁻¹. It is on the CPU."""
 
     kernel: ScaledKernel
     posterior: Posterior
     points: Points
     whiteners: list[Tensor]
+    logdets: list[float]
 
     @classmethod
     def of(cls, expansion: Expansion, posterior: Posterior) -> "DensePosterior":
         x = as_dense(expansion.centres)
         points = Points.of(x, expansion.kernel, _CPU)
         nothing = torch.empty(0, 0, dtype=torch.float64, device=_CPU)
-        empty = cls(expansion.kernel, posterior, points[:0], [nothing] * len(np.unique(posterior.ridges)))
-        return empty.extended(x, posterior)
+        count = len(np.unique(posterior.ridges))
+        return cls(expansion.kernel, posterior, points[:0], [nothing] * count, [0.0] * count).extended(x, posterior)
 
     def extended(self, x: Array, posterior: Posterior) -> "DensePosterior":
-        """Take all the rows, of which the first are the present ones. Each further row costs n².
-
-        With V = L⁻¹K₁₂ and C Cᵀ = A₂₂ − VᵀV, the whitener gains the rows C⁻¹[−VᵀL⁻¹, I].
-        """
+        """Take all the rows, of which the first are the present ones. Each that is new, or heavier, costs n²."""
         n = len(self.points)
         points = self.points.with_rows(x)
         z = points.load(self.kernel)
-        gram = by_spans(lambda rows: self.kernel.tile(z[n:][rows], z), len(z) - n, _ROWS_AT_ONCE)
+        gram = z.new_empty(0, n)
+        if len(z) > n:
+            gram = by_spans(lambda rows: self.kernel.tile(z[n:][rows], z), len(z) - n, _ROWS_AT_ONCE)
         inverse_weights = torch.tensor(posterior.inverse_weights[n:], device=_CPU)
+        drops = self.posterior.inverse_weights[:n] - posterior.inverse_weights[:n]
         whiteners = []
-        for ridge, old in zip(np.unique(posterior.ridges).tolist(), self.whiteners, strict=True):
-            half = gram[:, :n] @ old.T
-            schur = torch.addmm(gram[:, n:], half, half.T, alpha=-1)
-            schur.diagonal().add_((ridge * inverse_weights).nan_to_num(0).clamp(max=1e300))
-            whitener = gram.new_zeros(len(z), len(z))
-            whitener[:n, :n] = old
-            whitener[n:, :n] = -half @ old
-            whitener[n:, n:].diagonal().fill_(1)
-            root = robust_factor(schur, gram[:, n:].diagonal())
-            whitener[n:] = solve_triangular(root, whitener[n:], upper=False)
+        logdets = []
+        for ridge, old, logdet in zip(np.unique(posterior.ridges).tolist(), self.whiteners, self.logdets, strict=True):
+            whitener = _bordered(old, gram, (ridge * inverse_weights).nan_to_num(0).clamp(max=1e300))
+            logdet -= 2 * float(whitener.diagonal()[n:].log().sum())
+            for row in np.flatnonzero(drops > _ROUND_OFF * posterior.inverse_weights[:n]).tolist():
+                logdet += _lower_noise(whitener, row, ridge * drops[row])
             whiteners.append(whitener)
-        return replace(self, posterior=posterior, points=points, whiteners=whiteners)
+            logdets.append(logdet)
+        return DensePosterior(self.kernel, posterior, points, whiteners, logdets)
 
     @cached_property
     def terms(self) -> Terms:
@@ -95,6 +95,32 @@ class DensePosterior:
         found = _variances(x, k, self.kernel.diagonal(z).numpy(force=True), *matrices.arrays)
         std = np.sqrt(np.maximum(np.stack(found, axis=-1), 0))
         return k @ expansion.coef + expansion.trend(x), std[:, matrices.places] * self.posterior.amplitudes
+
+
+def _bordered(old: Tensor, gram: Tensor, noises: Tensor) -> Tensor:
+    """With V = L⁻¹K₁₂ and C Cᵀ = A₂₂ − VᵀV, the whitener gains the rows C⁻¹[−VᵀL⁻¹, I]. `gram` is [K₂₁, K₂₂]."""
+    n = len(old)
+    half = gram[:, :n] @ old.T
+    schur = torch.addmm(gram[:, n:], half, half.T, alpha=-1)
+    schur.diagonal().add_(noises)
+    whitener = gram.new_zeros(gram.shape[1], gram.shape[1])
+    whitener[:n, :n] = old
+    whitener[n:, :n] = -half @ old
+    whitener[n:, n:].diagonal().fill_(1)
+    whitener[n:] = solve_triangular(robust_factor(schur, gram[:, n:].diagonal()), whitener[n:], upper=False)
+    return whitener
+
+
+def _lower_noise(whitener: Tensor, row: int, drop: float) -> float:
+    """Take `drop` off one entry of A's diagonal, by stretching the whitener along that row's column of it.
+
+    Return the change in log det A.
+    """
+    column = whitener[:, row].clone()
+    squared_norm = float(column @ column)
+    left = 1 - drop * squared_norm
+    whitener.addr_(column, column @ whitener, alpha=(left**-0.5 - 1) / squared_norm)
+    return math.log(left)
 
 
 class _Matrices:

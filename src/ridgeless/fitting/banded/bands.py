@@ -31,6 +31,7 @@ class Bands:
         self.freedom = len(train) - trend.shape[1]
         targets = train.targets * self.roots
         self.targets = targets - trend @ (trend.T @ targets)
+        self.trend = trend
         self.leverages = trend.square().sum(1, keepdim=True)
         if split.test is not None:
             # A test row's trend is this matrix times what the kernel leaves of the training targets.
@@ -95,7 +96,9 @@ class Decomposition:
 
     def coef(self, columns: Tensor, ridges: Tensor) -> Tensor:
         inside = self._at_rows @ (self.targets[:, columns] / (self.values + ridges))
-        return (inside + self.bands.outside[:, columns] / ridges) * self.bands.roots
+        coef = inside + self.bands.outside[:, columns] / ridges
+        trend = self.bands.trend  # Along it, a small ridge has magnified the round-off.
+        return (coef - trend @ (trend.T @ coef)) * self.bands.roots
 
     @cached_property
     def _at_rows(self) -> Tensor:

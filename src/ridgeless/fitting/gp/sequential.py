@@ -6,13 +6,14 @@ import numpy as np
 import torch
 from torch.linalg import solve_triangular
 
+from ridgeless.engine.solvers.terms import is_alone
 from ridgeless.errors import InputError
 from ridgeless.fitting.gp import conditioning
 from ridgeless.fitting.gp.evidence import Evidence
 from ridgeless.fitting.gp.vecchia import fit_vecchia
 from ridgeless.fitting.holdout import Holdout
 from ridgeless.fitting.machine import model_of
-from ridgeless.fitting.rows import Array, Examples, Rows, pool
+from ridgeless.fitting.rows import Array, Examples, Rows, merge_repeats
 from ridgeless.fitting.settings import Settings
 from ridgeless.fitting.training import Training
 from ridgeless.fitting.validation import scored, validated
@@ -40,25 +41,22 @@ def with_more_rows(model: Model, new: Examples, settings: Settings, neighbours: 
         raise InputError(f"y has {new.targets.shape[1]} target(s), and the model has {data.targets.shape[1]}.")
     n_before = data.positions[-1] + 1 if model.validation is None else len(model.validation.scores)
     examples = Examples(
-        x=None,
+        x=np.vstack([as_dense(function.rows)[data.rows], as_dense(new.x)]),
         targets=np.vstack([data.targets, new.targets]),
         weights=np.concatenate([data.weights, new.weights]),
         kept=np.concatenate([np.isin(np.arange(n_before), data.positions), new.kept]),
         inputs=model.inputs,
         target=model.target,
     )
-    x = np.vstack([as_dense(function.rows), as_dense(new.x)])
-    group = np.concatenate([data.rows, np.arange(function.rows.shape[0], len(x))])
     ridges = function.equations.ridges
 
     is_exact = isinstance(function, Machine) and function.vecchia is None
     with settings.context.computing():
-        if is_exact and dense_bytes(len(x), ridges) <= settings.context.memory:
-            _, targets, weights = pool(group, examples.targets, examples.weights)
-            rows = Rows(x, targets, weights, examples, group)
+        if is_exact and dense_bytes(function.rows.shape[0] + len(new.weights), ridges) <= settings.context.memory:
+            rows = merge_repeats(examples)
             grown, evidence, n_terms, scores = _bordered(model, rows)
         else:
-            training = Training.of(replace(examples, x=x[group]), settings).with_kernel(function.equations.kernel)
+            training = Training.of(examples, settings).with_kernel(function.equations.kernel)
             training = replace(training, ridges=torch.from_numpy(ridges), centres=None)
             grown, evidence = _fitted_again(function, training, neighbours)
             rows, n_terms, scores = training.rows, len(training.problem.terms), None
@@ -87,7 +85,7 @@ def _bordered(model: Model, rows: Rows) -> tuple[Model, Evidence, int, Array]:
     # yᵀα = αᵀKα + ridge·αᵀW⁻¹α.
     squared_norm = evidence.energies - posterior.ridges * (posterior.inverse_weights @ coef**2)
     assert model.report is not None
-    report = replace(model.report, rkhs_norm=float(np.sqrt(squared_norm.clip(min=0).sum())))
+    report = replace(model.report, merged_rows=rows.merged, rkhs_norm=float(np.sqrt(squared_norm.clip(min=0).sum())))
     with np.errstate(divide="ignore", invalid="ignore"):
         scores = rows.targets - coef / pivots
     return replace(model, function=grown, report=report), evidence, len(dense.terms), scores[rows.group]
@@ -99,7 +97,8 @@ def _solved(dense: DensePosterior, targets: torch.Tensor) -> tuple[Array, torch.
     coef, pivots = np.empty((2, *targets.shape))
     trend = targets.new_empty(len(dense.terms), len(ridges))
     evidence = Evidence(np.empty(len(ridges)), np.empty(len(ridges)), is_exact=True)
-    for ridge, whitener, (q, r) in zip(np.unique(ridges), dense.whiteners, dense.trends, strict=True):
+    parts = zip(np.unique(ridges), dense.whiteners, dense.logdets, dense.trends, strict=True)
+    for ridge, whitener, logdet, (q, r) in parts:
         columns = np.flatnonzero(ridges == ridge)
         white = whitener @ targets[:, columns]
         along = q.T @ white
@@ -109,7 +108,8 @@ def _solved(dense: DensePosterior, targets: torch.Tensor) -> tuple[Array, torch.
         squares = np.einsum("ij,ij->j", whitener.numpy(), whitener.numpy())
         pivots[:, columns] = (squares - (q.T @ whitener).square().sum(0).numpy())[:, None]
         evidence.energies[columns] = rest.square().sum(0).numpy()
-        evidence.logdets[columns] = 2 * float(r.diagonal().abs().log().sum() - whitener.diagonal().log().sum())
+        evidence.logdets[columns] = logdet + 2 * float(r.diagonal().abs().log().sum())
+    pivots[is_alone(dense.terms.at(dense.points)).numpy()] = np.nan
     return coef, trend, pivots, evidence
 
 
@@ -141,8 +141,8 @@ def _validated(old: Model, model: Model, rows: Rows, scores: Array | None) -> Mo
     """Left-out scores are renewed where single rows were left out. Otherwise the earlier ones stand."""
     validation = old.validation
     assert old.data is not None
-    were_single = old.data.fold is None and len(np.unique(old.data.units)) == len(old.data.rows) and not rows.merged
-    if scores is not None and were_single and np.isfinite(scores).all() and len(scores) > 2:
+    were_single = old.data.fold is None and len(np.unique(old.data.units)) == old.function.rows.shape[0]
+    if scores is not None and were_single and np.isfinite(scores).all():
         if validation is None or validation.errors is None or len(scores) >= _GROWTH * len(validation.errors):
             return validated(model, rows, Holdout(), scores)
         renewed = scored(model, rows, Holdout(), scores)

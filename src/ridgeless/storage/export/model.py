@@ -1,6 +1,8 @@
 """Put a model's steps, function and outputs together, and refuse what ONNX cannot hold."""
 
 import json
+import operator
+from functools import reduce
 from importlib.metadata import version
 from pathlib import Path
 
@@ -10,6 +12,7 @@ import onnx
 from ridgeless.atomic import atomic_write, check_output
 from ridgeless.errors import InputError
 from ridgeless.model.average import Average
+from ridgeless.model.banded import Banded
 from ridgeless.model.expansion import Expansion
 from ridgeless.model.function import Function
 from ridgeless.model.inputs import Inputs
@@ -17,6 +20,7 @@ from ridgeless.model.machine import Machine
 from ridgeless.model.model import Model
 from ridgeless.model.pairwise import Pairwise
 from ridgeless.model.target import Classes, Labels
+from ridgeless.model.vecchia.function import Vecchia
 from ridgeless.storage.export import columns
 from ridgeless.storage.export.average import mixed
 from ridgeless.storage.export.function import scores as kernel_scores
@@ -62,7 +66,10 @@ def _scores(function: Function, x: Value) -> Value:
         return mixed(function.mixture, scores, function.main_expansion.coef.shape[1])
     if isinstance(function, Pairwise):
         return _of_pairwise(function, x)
-    raise InputError("A local fit cannot be exported as it is. Use `compress` on it first, and export the result.")
+    if isinstance(function, Banded):
+        return reduce(operator.add, (_of_expansion(part, x) for part in function.expansions))
+    kind = "A fit by neighbours" if isinstance(function, Vecchia) else "A local fit"
+    raise InputError(f"{kind} cannot be exported as it is. Use `compress` on it first, and export the result.")
 
 
 def _of_expansion(expansion: Expansion, x: Value) -> Value:
