@@ -204,7 +204,7 @@ def test_centres_have_the_likelihood_and_the_deviation_of_their_own_process():
     expected = multivariate_normal.logpdf(y, cov=kernel(X, X).numpy() + 0.05 * np.eye(500))
     assert model.log_marginal_likelihood_ == pytest.approx(expected, abs=0.05)
     assert_alike(model, exact, NEW, tol=0.02)
-    np.testing.assert_allclose(*(one.predict(NEW[:9], return_cov=True)[1] for one in (model, exact)), atol=1e-4)
+    np.testing.assert_allclose(*(one.predict(X[:9], return_cov=True)[1] for one in (model, exact)), atol=1e-4)
     assert (model.exact_, model.n_neighbors_, len(model.model_.function.vecchia.x)) == (False, 0, 0)
     with pytest.raises(InputError, match="keeps no rows"):
         model.partial_fit(X[:1], y[:1])

@@ -129,7 +129,7 @@ class ColumnKernel(Kernel):
             return x / by
         if len(by) != x.shape[1]:
             raise InputError(f"{self} sees {x.shape[1]} column(s). Give one {name}, or one for each of them.")
-        return x * torch.tensor(by, dtype=x.dtype, device=x.device).reciprocal()
+        return x * torch.from_numpy(1 / np.array(by)).to(x.device, x.dtype)
 
 
 class _Rule(NamedTuple):

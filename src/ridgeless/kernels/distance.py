@@ -12,6 +12,8 @@ from ridgeless.kernels.sparse import SparseRows
 NEAR = {torch.float32: 2.0**-6, torch.float64: 2.0**-13}
 # Up to this many columns, differences cost no more than the product and its repair.
 FEW_COLUMNS = 4
+# Nor do they from one row to this many entries.
+_FEW_ENTRIES = 2**14
 
 
 def squared_distances(x: Tensor, z: Tensor) -> Tensor:
@@ -20,6 +22,8 @@ def squared_distances(x: Tensor, z: Tensor) -> Tensor:
         return x.squared_distances(z, NEAR[torch.float64])
     if torch.is_grad_enabled() and (x.requires_grad or z.requires_grad):
         return _differentiable(x, z)
+    if len(x) == 1 and z.numel() <= _FEW_ENTRIES:
+        return (z - x).square_().sum(1)[None]
     if x.shape[1] <= FEW_COLUMNS:
         return _by_differences(x, z)
 

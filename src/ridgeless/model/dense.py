@@ -92,9 +92,9 @@ class DensePosterior:
         matrices = self.matrices
         z = self.kernel.to_coordinates(torch.from_numpy(x - matrices.middle))
         k = self.kernel.tile(z, matrices.coordinates).numpy(force=True)
-        found = _variances(x, k, self.kernel.diagonal(z).numpy(force=True), *matrices.arrays)
-        std = np.sqrt(np.maximum(np.stack(found, axis=-1), 0))
-        return k @ expansion.coef + expansion.trend(x), std[:, matrices.places] * self.posterior.amplitudes
+        prior = self.kernel.diagonal(z).numpy(force=True) if matrices.level is None else matrices.level
+        variances = np.array(_variances(x, k, prior, *matrices.arrays))[matrices.places].T
+        return k @ expansion.coef + expansion.trend(x), np.sqrt(np.maximum(variances, 0)) * self.posterior.amplitudes
 
 
 def _bordered(old: Tensor, gram: Tensor, noises: Tensor) -> Tensor:
@@ -130,6 +130,8 @@ class _Matrices:
         assert dense.points.centre is not None
         self.middle = dense.points.centre.numpy()
         self.coordinates = dense.points.load(dense.kernel)
+        # A stationary kernel has the same k(x, x) everywhere.
+        self.level = float(dense.kernel.diagonal(self.coordinates[:1])) if dense.kernel.is_stationary() else None
         self.places = np.unique(dense.posterior.ridges, return_inverse=True)[1]
         mixings = [solve_triangular(r, dense.terms.mixing, upper=True, left=False) for _, r in dense.trends]
         self.tensors = [dense.terms.origin]

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from ridgeless.engine.backends.points import evenly_spaced
 from ridgeless.engine.report import FitReport, Plan, Status
 from ridgeless.engine.solvers.direct import Direct
 from ridgeless.fitting import budget
@@ -31,12 +32,14 @@ _AUTOMATIC_NEIGHBOURS = (64, 32, 16, 8)
 # Beside a machine's own centres, the deviations use this many at most.
 _MOST_CENTRES = 2000
 # Neighbours replace an exact fit that would take this many times as long,
-_LEAST_SAVING = 10
-# if this many times as many of them would move the predictions by under this share of the squared error.
+_LEAST_SAVING = 8
+# if this many times as many of them would predict no better, or differ by under this share of the squared error.
 _MORE_NEIGHBOURS = 3
 _MOST_CHANGE = 0.05
 _PROBED_ROWS = 200
-_LEFT_OUT_ROWS = 4000
+_LEFT_OUT_ROWS = 2000
+# With a noise below this share of the variance, an iteration crawls until the direct solver takes over.
+_STIFF_NOISE = 1e-4
 
 
 def condition(
@@ -57,8 +60,7 @@ def condition(
         return _by_machine(training, amplitudes, vecchia, holdout, is_whole), evidence
 
     function, evidence = fit_vecchia(training, amplitudes, automatic_neighbours(training))
-    seconds = budget.planned_seconds(training, plan_machine)
-    is_slow = seconds > _LEAST_SAVING * plan_vecchia(training, function.n_neighbours).seconds
+    is_slow = _exact_seconds(training) > _LEAST_SAVING * plan_vecchia(training, function.n_neighbours).seconds
     if is_slow and _has_enough_neighbours(training, function):
         return _by_neighbours(training, function, holdout), evidence
     settled = with_centres_settled(training, plan_machine)
@@ -159,6 +161,14 @@ def _by_neighbours(training: Training, function: Vecchia, holdout: Holdout) -> M
     return validated(as_model(training, function), rows, holdout, scores)
 
 
+def _exact_seconds(training: Training) -> float:
+    problem = training.problem
+    level = problem.kernel.diagonal(evenly_spaced(problem.points, 64).load(problem.kernel)).median()
+    if float(training.ridges.min()) < _STIFF_NOISE * float(level / problem.ridges.median()):
+        training = training.with_settings(solver=Direct(), dtype=torch.float64)
+    return budget.planned_seconds(training, plan_machine)
+
+
 def _has_enough_neighbours(training: Training, function: Vecchia) -> bool:
     """Say whether the rows beyond a row's neighbours have next to nothing to add."""
     context = training.settings.context
@@ -166,7 +176,9 @@ def _has_enough_neighbours(training: Training, function: Vecchia) -> bool:
     if Sizes.of(more.n_neighbours, len(more.centres)).bytes > context.memory:
         more = replace(function, n_neighbours=function.n_neighbours // _MORE_NEIGHBOURS)
     places = judging_order(training)[:_PROBED_ROWS]
+    targets = training.rows.targets[places]
     scores = function.left_out(places, context)
-    changes = np.square(more.left_out(places, context) - scores).mean(0)
-    errors = np.square(training.rows.targets[places] - scores).mean(0)
-    return bool((changes <= _MOST_CHANGE * errors)[function.multiples > 0].all())
+    further = more.left_out(places, context)
+    error, further_error, change = np.square([scores - targets, further - targets, further - scores]).mean(1)
+    is_enough = (change <= _MOST_CHANGE * error) | (further_error >= error)
+    return bool(is_enough[function.multiples > 0].all())

@@ -24,6 +24,8 @@ _NEGLIGIBLE_NOISE = 1e-4
 # Each ratio of noise to amplitude costs a solve, so with more targets the ratios are rounded to powers of 2.
 _MOST_OWN_RIDGES = 8
 _FOLDS = 5
+# A fold's own maximum need only be found to about this much log likelihood.
+_FOLD_GAIN = 0.1
 _ENOUGH_HELD_OUT_ROWS = 100
 
 
@@ -80,7 +82,7 @@ class Learner:
         ratios = []
         for fold in range(_FOLDS):
             rest = np.delete(order, slice(fold, None, _FOLDS))
-            logs = lbfgs(partial(self._step, batch=Batch.whole(rest)), self._start, search.box)
+            logs = lbfgs(partial(self._step, batch=Batch.whole(rest)), self._start, search.box, gain=_FOLD_GAIN)
             errors, _ = self.loss.left_out(self._covariance(logs), order)
             ratios.append((errors / claimed)[fold::_FOLDS])
             if sum(map(len, ratios)) >= _ENOUGH_HELD_OUT_ROWS:
@@ -99,7 +101,7 @@ class Learner:
     def _covariance(self, logs: Tensor) -> Covariance:
         kernel = self._kernel(logs)
         level = kernel.diagonal(kernel.to_coordinates(self._rows.sample)).mean()
-        amplitudes, noises = self._amplitudes_and_noises(logs, level)
+        amplitudes, noises = self._amplitudes_and_noises(*logs.split(self._sizes)[1:], level)
         noises = noises.clamp(*self.loss.noise_bounds)
         ridges = noises / amplitudes
         if len(ridges) > _MOST_OWN_RIDGES and ridges.all():
@@ -108,17 +110,19 @@ class Learner:
         return Covariance(kernel, amplitudes, ridges)
 
     def _step(self, logs: Tensor, batch: Batch) -> Tensor:
-        gram = self._parameters.matrix(logs[: self._sizes[0]], self._rows.x(batch.index))
-        amplitudes, noises = self._amplitudes_and_noises(logs, gram.diagonal().mean())
+        of_kernel, *of_targets = logs.split(self._sizes)
+        gram = self._parameters.matrix(of_kernel, self._rows.x(batch.index))
+        amplitudes, noises = self._amplitudes_and_noises(*of_targets, gram.diagonal().mean())
         value = batch.total(partial(self.loss, amplitudes, noises, self._n_replicates), gram)
         self._show(learning_status(value, len(batch.index)))
         return value
 
-    def _amplitudes_and_noises(self, logs: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
+    def _amplitudes_and_noises(self, log_noises: Tensor, log_amplitudes: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
         """The `level` is the mean of K's diagonal."""
-        _, log_noises, log_amplitudes = logs.split(self._sizes)
-        amplitudes = torch.cat([logs.new_ones(1), log_amplitudes.exp()])
-        return amplitudes, log_noises.exp() + self._floor * level * amplitudes
+        amplitudes = level.new_ones(1)
+        if len(log_amplitudes):
+            amplitudes = torch.cat([amplitudes, log_amplitudes.exp()])
+        return amplitudes, log_noises.exp().addcmul(level, amplitudes, value=self._floor)
 
     def _logs_of(self, start: Start) -> Tensor:
         logs = start.logs.clone()

@@ -11,17 +11,20 @@ from ridgeless.kernels.matmul import matmul
 
 
 class WithGradient(torch.autograd.Function):
-    """A value whose gradient in a matrix is known, so that no reverse step goes through a factor."""
+    """A value whose gradient in a matrix is known, so that no reverse step goes through a factor.
+
+    A `noise` that was added to the matrix's diagonal has that diagonal of the gradient.
+    """
 
     @staticmethod
-    def forward(ctx: Any, matrix: Tensor, value: Tensor, gradient: Tensor) -> Tensor:
+    def forward(ctx: Any, matrix: Tensor, value: Tensor, gradient: Tensor, *noise: Tensor) -> Tensor:
         ctx.gradient = gradient
         return value.clone()
 
     @staticmethod
-    def backward(ctx: Any, weight: Tensor) -> tuple[Tensor, None, None]:
+    def backward(ctx: Any, weight: Tensor) -> tuple[Tensor | None, ...]:
         gradient = ctx.gradient if weight == 1 else ctx.gradient * weight
-        return gradient, None, None
+        return gradient, None, None, *[gradient.diagonal() for _ in ctx.needs_input_grad[3:]]
 
 
 def factor(matrix: Tensor) -> Tensor:
@@ -97,9 +100,7 @@ def gaussian_loss(gram: Tensor, noise: Tensor, targets: Tensor, basis: Tensor) -
         low_rank = torch.cat([trend * math.sqrt(c), coef], dim=1)
         gradient = torch.cholesky_inverse(root, out=root).T
         gradient.addmm_(low_rank, low_rank.T, beta=c / 2, alpha=-0.5)
-    loss = WithGradient.apply(gram, value, gradient)
-    # This term is 0, and gives the noise its gradient, which is the diagonal of G.
-    return loss + (noise - noise.detach()) @ gradient.diagonal()
+    return WithGradient.apply(gram, value, gradient, noise)
 
 
 def separate_gaussian_loss(

@@ -12,6 +12,8 @@ from ridgeless.kernels.matmul import matmul
 
 # Beyond this squared distance the Gaussian is 1e-30, and subnormal numbers are slow.
 _GAUSSIAN_MAX_SQUARED = 138
+# Up to this many differences, one call takes them sooner than a matrix product is checked for near pairs.
+_FEW_DIFFERENCES = 2**18
 
 
 def _gaussian(squared: Tensor, values: Tensor, weights: Tensor) -> Tensor:
@@ -58,7 +60,10 @@ class RadialGram(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, z: Tensor, kernel: RadialKernel, first: int = 0) -> Tensor:
         z = z - z.mean(0)
-        squared = squared_distances(z[first:], z)
+        if (len(z) - first) * z.numel() <= _FEW_DIFFERENCES:
+            squared = torch.cdist(z[first:], z, compute_mode="donot_use_mm_for_euclid_dist").square_()
+        else:
+            squared = squared_distances(z[first:], z)
         if type(kernel) is Gaussian:  # Its slope needs no distances, so they may be overwritten.
             values = kernel.profile(squared.clamp_(max=_GAUSSIAN_MAX_SQUARED))
         else:

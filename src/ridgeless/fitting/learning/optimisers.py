@@ -12,7 +12,7 @@ from torch import Tensor
 
 REACH = 12.0
 _MOST_ITERATIONS = 200
-# L-BFGS also stops once its last _PATIENCE iterations together have gained less log likelihood than _MIN_GAIN.
+# L-BFGS also stops once its last _PATIENCE iterations together have gained less log likelihood than asked.
 _PATIENCE = 3
 _MIN_GAIN = 1e-3
 _MIN_SHARE_OF_LAG = 0.03
@@ -51,7 +51,7 @@ def value_and_gradient(loss: Callable[..., Tensor], logs: Tensor, *batch: Any) -
     return value.item(), gradient if gradient.isfinite().all() else None
 
 
-def lbfgs(loss: Callable[[Tensor], Tensor], start: Tensor, box: Box, rival: float = math.inf) -> Tensor:
+def lbfgs(loss: Callable[[Tensor], Tensor], start: Tensor, box: Box, rival: float = math.inf, gain: float = _MIN_GAIN) -> Tensor:
     """Return a local minimum, within the box, of a loss that is the same at every call.
 
     It gives up early if it is too slow to get below the `rival` loss.
@@ -76,7 +76,7 @@ def lbfgs(loss: Callable[[Tensor], Tensor], start: Tensor, box: Box, rival: floa
 
     def watch(intermediate_result: Any) -> None:
         losses.append(intermediate_result.fun * unit + origin)
-        needed = max(_MIN_GAIN, _MIN_SHARE_OF_LAG * (losses[-1] - rival))
+        needed = max(gain, _MIN_SHARE_OF_LAG * (losses[-1] - rival))
         if len(losses) > _PATIENCE and losses[-1 - _PATIENCE] - losses[-1] < needed:
             raise StopIteration
 

@@ -90,7 +90,7 @@ class Parameters:
         strip = self._root.strips(logs.exp().to(x.dtype), x)
         height = _STRIP if x.is_cpu else len(x)
         strips = [strip(rows) for rows in spans(len(x), height)]
-        return Mirrored.apply(*strips)
+        return Mirrored.apply(*strips) if len(strips) > 1 else strips[0]
 
     def kernel(self, logs: Tensor) -> Kernel:
         return self._root.frozen(logs.detach().exp())

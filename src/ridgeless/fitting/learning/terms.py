@@ -144,8 +144,10 @@ class Sum:
         return reduce(operator.add, (term.frozen(values) for term in self.terms))
 
     def strips(self, values: Tensor, x: Tensor) -> Strips:
-        amplitudes = values[[term.amplitude for term in self.terms]]
         terms = [term.strips(values, x) for term in self.terms]
+        if len(terms) == 1:
+            return lambda rows: terms[0](rows) * values[self.terms[0].amplitude]
+        amplitudes = values[[term.amplitude for term in self.terms]]
         return lambda rows: WeightedSum.apply(amplitudes, *(term(rows) for term in terms))
 
 

@@ -12,7 +12,6 @@ from ridgeless.model.expansion import Array
 
 _SMALLEST_GROUP = 32
 _FEWEST_CENTRES = 16
-_CENTRES_EACH_NEIGHBOUR = 4
 # A piece of work costs as much to start as this many kernel values do.
 _OVERHEAD_IN_VALUES = {"cpu": 40_000, "cuda": 4_000_000}
 
@@ -32,7 +31,7 @@ class Sizes:
             asked=max(min(n_neighbours, 32), n_neighbours // 4),
             given=4 * n_neighbours,
             for_new_row=2 * n_neighbours,
-            centres=n_centres or _CENTRES_EACH_NEIGHBOUR * max(n_neighbours, 32),
+            centres=n_centres or max(4 * n_neighbours, min(8 * n_neighbours, 256), 64),
         )
 
     def within(self, memory: int) -> "Sizes":
