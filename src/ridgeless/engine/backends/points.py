@@ -93,10 +93,11 @@ class Points:
     def load(self, kernel: Kernel) -> Any:
         """Return the rows as `kernel.tile` takes them: a tensor, or `SparseRows` if they stay sparse."""
         if self.centre is None or self.device.type != "cpu":
-            return self._load(kernel)
-        return by_spans(lambda rows: self[rows]._load(kernel), len(self), math.ceil(_VALUES_AT_ONCE / self.width))
+            return self.load_at_once(kernel)
+        size = math.ceil(_VALUES_AT_ONCE / self.width)
+        return by_spans(lambda rows: self[rows].load_at_once(kernel), len(self), size)
 
-    def _load(self, kernel: Kernel) -> Any:
+    def load_at_once(self, kernel: Kernel) -> Any:
         rows: Any = self.source
         if isinstance(rows, SparseRows):
             if self.index is not None:
