@@ -100,8 +100,8 @@ def _parser() -> Callable[..., object]:
 
 def _spare_full_collections() -> None:
     """Each goes through all that the libraries have defined. There would be several as they load, and more at exit."""
-    young, middle, old = gc.get_threshold()
-    gc.set_threshold(young, middle, 10 * old)
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 100)
     atexit.register(gc.freeze)
 
 

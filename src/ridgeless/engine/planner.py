@@ -203,7 +203,7 @@ def _suits_rounding(attempt: Attempt) -> bool:
         return layout.fused_on_gpu and shape.features >= _FEWEST_FEATURES_TO_ROUND
     # The entries of a stationary kernel are bounded, so no few rows can hide most of the rounding from an audit.
     has_loops = shape.rows >= jit.FEWEST_ROWS and is_compiled(layout.tile, columns=1)
-    return has_loops and shape.kernel.is_stationary()
+    return has_loops and shape.kernel.is_stationary() and not attempt.work.is_fused
 
 
 def _spend(bare: Attempt) -> list[Attempt]:
