@@ -16,6 +16,7 @@ from ridgeless.engine.context import Context
 from ridgeless.engine.linalg import dots, jit
 from ridgeless.engine.linalg.tile_products import PlacedTile, add_products
 from ridgeless.engine.linalg.tiles import allocate_fixed_triangle
+from ridgeless.engine.operators import rounding
 from ridgeless.engine.operators.costs import Shape
 from ridgeless.kernels import Laplace
 from ridgeless.kernels.scaled import ScaledKernel
@@ -162,3 +163,21 @@ def test_the_same_memory_holds_twice_as_much_of_k():
     rounded, unrounded, *_ = planner.plan_fit(shape, context, None, None)
     assert rounded.work.layout.fixed_point
     assert (rounded.plan.storage, unrounded.plan.storage) == ("stored", "partly stored")
+
+
+@pytest.mark.parametrize("noise", [0.1, 3])
+def test_a_small_fit_foresees_what_rounding_leaves(monkeypatch, noise):
+    monkeypatch.setattr(rounding, "_ROWS_PER_SAMPLE_ROW", 4)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1024, 20))
+    y = x[:, :1] + noise * rng.normal(size=(1024, 1))
+    gram = reference.gram("laplace", x, x, 6.0)
+    coef = np.linalg.solve(gram, y)
+    np.fill_diagonal(gram, gram.min(1))  # Of a large K, few tiles hold the diagonal.
+    steps = np.ptp(gram, axis=1, keepdims=True) / 2**16
+    errors = np.round(gram / steps) * steps - gram
+    kernel = ScaledKernel(Laplace(), 6.0)
+    foreseen = rounding.fixed_point_residual(
+        kernel, Points.of(x, kernel, CPU), torch.tensor(y), torch.zeros(1024), 1024
+    )
+    assert foreseen == pytest.approx(np.linalg.norm(errors @ coef) / np.linalg.norm(y), rel=0.35)

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ridgeless.engine.backends import low_dimensional
 from ridgeless.engine.context import Context
 from ridgeless.engine.linalg import jit
 from ridgeless.engine.linalg.tile_products import is_compiled
@@ -135,6 +136,13 @@ def plan_prediction(features: int, columns: int, context: Context) -> tuple[int,
     )
 
 
+def may_store_fixed_point(shape: Shape, context: Context) -> bool:
+    """The entries of a stationary kernel are bounded, so no few rows can hide most of the rounding from an audit."""
+    has_loops = context.device.type == "cpu" and shape.rows >= jit.FEWEST_ROWS
+    is_fused = low_dimensional.suits(shape.kernel, shape.rows, shape.features, shape.columns, context.device)
+    return has_loops and shape.kernel.is_stationary() and not is_fused
+
+
 def _is_small(shape: Shape) -> bool:
     flops = shape.rows**2 * (shape.rows / 3 + 2 * shape.features)
     limit = SMALL_FLOPS / 100 if shape.tol >= LOOSE_TOL else SMALL_FLOPS
@@ -201,9 +209,7 @@ def _suits_rounding(attempt: Attempt) -> bool:
         return False
     if attempt.work.context.device.type == "cuda":
         return layout.fused_on_gpu and shape.features >= _FEWEST_FEATURES_TO_ROUND
-    # The entries of a stationary kernel are bounded, so no few rows can hide most of the rounding from an audit.
-    has_loops = shape.rows >= jit.FEWEST_ROWS and is_compiled(layout.tile, columns=1)
-    return has_loops and shape.kernel.is_stationary() and not attempt.work.is_fused
+    return may_store_fixed_point(shape, attempt.work.context) and is_compiled(layout.tile, columns=1)
 
 
 def _spend(bare: Attempt) -> list[Attempt]:

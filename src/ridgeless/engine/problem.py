@@ -15,8 +15,9 @@ from ridgeless.engine.context import Context
 from ridgeless.engine.hardware import is_out_of_memory
 from ridgeless.engine.linalg.cholesky import NotPositiveDefiniteError
 from ridgeless.engine.operators.costs import Layout, Shape
+from ridgeless.engine.operators.rounding import fixed_point_residual
 from ridgeless.engine.operators.symmetric import SymmetricOperator
-from ridgeless.engine.planner import Attempt, plan_fit, plan_last_resort, plan_prediction
+from ridgeless.engine.planner import Attempt, may_store_fixed_point, plan_fit, plan_last_resort, plan_prediction
 from ridgeless.engine.report import FitReport, Plan, Status
 from ridgeless.engine.sizes import format_bytes
 from ridgeless.engine.solvers.base import Solver
@@ -95,7 +96,13 @@ class Problem:
         )
 
     def plan(self, context: Context, solver: Solver | None = None, dtype: torch.dtype | None = None) -> list[Attempt]:
-        return plan_fit(self.shape_on(context), context, solver, dtype)
+        shape = self.shape_on(context)
+        if may_store_fixed_point(shape, context):
+            tile, _ = plan_prediction(shape.features, 1, context)
+            targets = self.targets - self.targets.mean(0) if self.fit_intercept else self.targets
+            residual = fixed_point_residual(self.kernel, self.points, targets, self.ridges, tile)
+            shape = replace(shape, fixed_point_residual=context.group.agree(residual))
+        return plan_fit(shape, context, solver, dtype)
 
     def invert(self, attempt: Attempt) -> Inverse:
         """Prepare the inverse of K + diag(ridges), with the rows in their present order."""

@@ -18,8 +18,10 @@ _TILED_ENTRY_FLOPS = 150
 _FUSED_ENTRY_FLOPS = 35
 # This compares three float16 products on tensor cores with one in float32.
 _TENSOR_CORE_SPEEDUP = 5
-# With a rough kernel, K in 16 bits leaves a residual of about this times the root of the rows.
-_ROUNDING_EACH_ROOT_ROW = 1.2e-6
+# Rounding the rows too raises the residual that K in 16 bits leaves by this factor.
+_ROUNDED_ROWS_FACTOR = 1.5
+# What 16 bits hide from a pass may be this share of the tolerance.
+UNSEEN_SHARE_OF_TOL = 0.8
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Shape:
     # If the rows can be held as whole numbers, as they are or rounded, their products take this share of the time.
     exact_integer_cost: float | None = None
     rounded_integer_cost: float | None = None
+    fixed_point_residual: float = 0.0  # K in 16 bits is expected to leave this.
 
     @property
     def digits(self) -> float:
@@ -169,10 +172,11 @@ class Workload:
 
     @property
     def _rounding_is_harmless(self) -> bool:
-        """Guess whether what 16 bits leave is well within the tolerance, so that no pass needs all the digits."""
+        """Guess whether what 16 bits leave is within the tolerance, so that no pass needs all the digits."""
         shape = self.shape
-        is_benign = shape.kernel.matern_order() < 1 or not shape.interpolates
-        return is_benign and _ROUNDING_EACH_ROOT_ROW * math.sqrt(shape.rows) < shape.tol / 2
+        rounds_rows = shape.rounded_integer_cost and not shape.exact_integer_cost
+        residual = shape.fixed_point_residual * (_ROUNDED_ROWS_FACTOR if rounds_rows else 1)
+        return residual < UNSEEN_SHARE_OF_TOL * shape.tol
 
     @property
     def _stored_itemsize(self) -> int:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ridgeless.engine.operators.costs import Shape, Workload
+from ridgeless.engine.operators.costs import UNSEEN_SHARE_OF_TOL, Shape, Workload
 from ridgeless.engine.operators.symmetric import SymmetricOperator
 from ridgeless.engine.report import Status
 from ridgeless.engine.solvers.inverse import Inverse
 from ridgeless.engine.solvers.monitor import Monitor
-from ridgeless.engine.solvers.system import UNSEEN_SHARE_OF_TOL, Iterate, System, verifies_in_float32
+from ridgeless.engine.solvers.system import Iterate, System, verifies_in_float32
 
 # A step goes from a residual to a change of the coefficients, and A times that change.
 Step = Callable[[Tensor], tuple[Tensor, Tensor]]

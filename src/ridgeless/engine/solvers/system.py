@@ -8,6 +8,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from ridgeless.engine.operators.costs import UNSEEN_SHARE_OF_TOL
 from ridgeless.engine.operators.symmetric import SymmetricOperator
 from ridgeless.engine.solvers.trend import Trend
 
@@ -19,9 +20,7 @@ LOOSE_TOL = 1e-3
 # them have the largest coefficients, where rounding bites hardest, and the others are drawn at random.
 _FEWEST_AUDITED_ROWS = 96
 _MOST_AUDITED_ROWS = 256
-# What 16 bits hide from a pass may be this share of the tolerance. An audit's figure for it is raised by two of its
-# standard errors.
-UNSEEN_SHARE_OF_TOL = 0.6
+# An audit's figure for what 16 bits hide is raised by two of its standard errors.
 _AUDIT_MARGIN = 1.1
 # Against extended precision, a float64 product is off by up to this many roundings of each entry.
 _ROUNDINGS_PER_ENTRY = 3
