@@ -115,7 +115,8 @@ def test_batches_learn_nearly_what_all_rows_do_and_say_so(monkeypatch):
 
 @pytest.mark.parametrize(("kind", "y"), [(GPRegressor, Y), (GPClassifier, Y > 0)])
 @pytest.mark.usefixtures("brief_searches")
-def test_a_process_saves_compresses_and_exports(kind, y, tmp_path):
+def test_a_process_saves_compresses_and_exports(kind, y, tmp_path, monkeypatch):
+    monkeypatch.setattr("ridgeless.fitting.compression._FEWEST_ROWS", 600)
     model = kind().fit(X, y)
     answer = (lambda m: m.predict(NEW)) if kind is GPRegressor else (lambda m: m.predict_proba(NEW))
     ridgeless.save(model, tmp_path / "model")
@@ -131,7 +132,8 @@ def test_a_process_saves_compresses_and_exports(kind, y, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
 @pytest.mark.parametrize("estimator", [GPRegressor(), GPClassifier()], ids=repr)
-def test_every_check_passes(estimator, brief_searches):
+def test_every_check_passes(estimator, brief_searches, monkeypatch):
+    monkeypatch.setattr("ridgeless.fitting.gp.learner._ENOUGH_HELD_OUT_ROWS", 1)
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     assert len(results) > 50
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] != "passed"}

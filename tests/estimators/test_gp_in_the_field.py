@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import multivariate_normal
+from sklearn.datasets import make_moons
 from sklearn.exceptions import ConvergenceWarning
 
 import ridgeless
@@ -73,6 +74,12 @@ def test_the_classifier_finds_stripes():
         return np.sin(9 * x[:, 0]) > 0
 
     assert GPClassifier().fit(X, labels(X)).score(NEW, labels(NEW)) > 0.85
+
+
+def test_classes_that_hardly_overlap_are_told_apart_with_confidence():
+    x, y = make_moons(1100, noise=0.1, random_state=0)
+    model = GPClassifier(n_restarts=0).fit(x[:100], y[:100])
+    assert model.predict_proba(x[100:]).max(1).mean() == pytest.approx(model.score(x[100:], y[100:]), abs=0.03)
 
 
 @pytest.mark.parametrize("period", [0.95, 1.3])

@@ -165,7 +165,8 @@ def test_the_gpu_gives_the_cpus_answers(default, monkeypatch, brief_learning):
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
-def test_it_saves_explains_compresses_and_has_gradients(pair, tmp_path):
+def test_it_saves_explains_compresses_and_has_gradients(pair, tmp_path, monkeypatch):
+    monkeypatch.setattr("ridgeless.fitting.compression._FEWEST_ROWS", 400)
     model, exact = pair
     ridgeless.save(model, tmp_path / "model")
     for twin in (ridgeless.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):

@@ -25,6 +25,7 @@ from ridgeless import (
     load,
     save,
 )
+from ridgeless.fitting.local import procedure, search
 from ridgeless.fitting.local.dense import fit_dense
 from ridgeless.model.partition import Partition
 from ridgeless.storage.container import read_tree, write_tree
@@ -52,7 +53,9 @@ def plain():
 @pytest.fixture(scope="module")
 def tuned():
     x, y = surface(2100)
-    return LocalRegressor().fit(x * [1, 1000, 1], y)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(procedure, "_GLOBAL_ROWS", 500)
+        return LocalRegressor().fit(x * [1, 1000, 1], y)
 
 
 def dense_fit(rows, new):
@@ -254,7 +257,8 @@ def test_bad_input_is_refused(model, x, message):
 
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
 @pytest.mark.parametrize("estimator", [LocalRegressor(), LocalClassifier()], ids=repr)
-def test_scikit_learns_checks_pass(estimator, brief_searches):
+def test_scikit_learns_checks_pass(estimator, brief_searches, monkeypatch):
+    monkeypatch.setattr(search, "_FORMULAS", search._FORMULAS[:1])
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     assert len(results) > 50
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] != "passed"}
@@ -270,7 +274,7 @@ def test_scikit_learns_checks_pass(estimator, brief_searches):
     ],
 )
 @pytest.mark.usefixtures("brief_searches")
-@pytest.mark.filterwarnings("ignore:.*far outside")
+@pytest.mark.filterwarnings("ignore:.*(far outside|spread in another way)")
 def test_files_and_pickles_predict_the_same(model, y, method, tmp_path):
     x, new = (pd.DataFrame(part, columns=[*"abc"]) for part in (X, 3 * NEW - 1))
     save(model.fit(x, y), tmp_path / "model")

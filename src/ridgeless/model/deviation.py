@@ -18,6 +18,10 @@ Barrier = Callable[[slice, Array], Array]
 
 _NEIGHBOURS = 16
 _ROWS_AT_ONCE = 8
+# Among few rows, any number of new ones have few neighbours between them. That takes this much memory.
+_FEW_ROWS = 400
+_ROWS_AT_ONCE_AMONG_FEW = 256
+_BYTES_AMONG_FEW = 10**7
 # This share of the kernel's diagonal keeps the neighbours' matrix factorable when there is no ridge.
 _LEAST_NOISE = 1e-10
 _UNSEEN_NOISE = 1e12
@@ -32,8 +36,9 @@ def posterior_variances(
     noises = np.median(equations.ridges) / equations.weights
     points = geometry.points
     variances = np.empty(x.shape[0])
+    are_few = len(among) <= _FEW_ROWS and geometry.context.memory >= _BYTES_AMONG_FEW
     with geometry.context.computing():
-        for rows in spans(x.shape[0], _ROWS_AT_ONCE):
+        for rows in spans(x.shape[0], _ROWS_AT_ONCE_AMONG_FEW if are_few else _ROWS_AT_ONCE):
             places, local = np.unique(neighbours[rows], return_inverse=True)
             index = torch.from_numpy(local.reshape(neighbours[rows].shape)).to(points.device)
             near = points[torch.from_numpy(places)].load(kernel)

@@ -1,5 +1,6 @@
 """Gaussian process classification, by Laplace's approximation."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from ridgeless.fitting.gp.priors import prior_of
 from ridgeless.fitting.gp.rows import Batch, Effort, LikelihoodRows
 from ridgeless.fitting.gp.search import Restarts
 from ridgeless.fitting.holdout import Holdout
+from ridgeless.fitting.learning.gaussian import factor
 from ridgeless.fitting.learning.laplace import Outcomes, find_mode, laplace_loss
 from ridgeless.fitting.learning.parameters import Parameters
 from ridgeless.fitting.learning.starts import Starts
@@ -34,6 +36,9 @@ _INTERCEPT_VARIANCE = 100.0
 _FIRST_SCORE_VARIANCE = 4.0
 _MOST_SCORE_VARIANCE = 15.0
 _USUAL_NEWTON_STEPS = 10
+_STRETCHES = np.geomspace(1, 3, 45).tolist()
+# The kernel was learned from the rows that are left out, so a factor of e must gain this much log likelihood.
+_STRETCH_PENALTY = 2.0
 
 
 def fit_gp_classification(training: Training, learning: Learning) -> Model:
@@ -47,7 +52,8 @@ def fit_gp_classification(training: Training, learning: Learning) -> Model:
 
     with settings.context.computing(), status_line(settings.verbose) as show:
         rows = LikelihoodRows(training, EFFORT)
-        total = class_observations(distinct, Holdout.found(training) if learning.optimize else None)
+        holdout = Holdout.found(training) if learning.optimize else None
+        total = class_observations(distinct, holdout)
         training = with_weights_times(training, total / distinct.weights.sum())
         weights = training.rows.weights[:, None]
 
@@ -64,16 +70,19 @@ def fit_gp_classification(training: Training, learning: Learning) -> Model:
         training = with_centres_settled(replace(training, ridges=torch.ones_like(training.ridges)), _plan)
         training, at_mode = _at_mode(training, rows, outcomes(slice(None)))
         evidence, vecchia = evidence_of(training, np.ones(n_columns), "auto")
+        stretch = 1.0
+        if holdout and not holdout.relatives and learning.scale_each_column and rows.is_whole and not training.count:
+            stretch = _stretch(training, rows, outcomes(slice(None)))
 
     # Laplace's approximation has the factor det(I + WK) = det(K + W⁻¹)·det W for each degree of freedom.
     logdet = evidence.logdets[0] + np.log(training.rows.weights).sum()
     log_marginal = -at_mode - max(n_columns - 1, 1) * float(logdet) / 2
     likelihood = learning.likelihood(log_marginal, evidence.is_exact and n_columns == 1, rows)
     machine, report = as_machine(training, np.ones(n_columns), vecchia, rows.is_whole)
-    intercept = constant * machine.expansion.coef.sum(0)
+    coef = stretch * machine.expansion.coef
     machine = replace(
         machine,
-        expansion=replace(machine.expansion, kernel=ScaledKernel(kernel), intercept=intercept),
+        expansion=replace(machine.expansion, kernel=ScaledKernel(kernel), coef=coef, intercept=constant * coef.sum(0)),
         posterior=replace(machine.posterior, fit_intercept=settings.fit_intercept),
     )
     target = replace(target, link=Link.softmax(averaged=True), calibrated=True)
@@ -137,6 +146,25 @@ def _at_mode(training: Training, rows: LikelihoodRows, outcomes: Outcomes) -> tu
         rows=replace(training.rows, weights=weights[:, 0].cpu().numpy()),
     )
     return step, float(outcomes.loss(scores) + (coef * scores).sum() / 2)
+
+
+def _stretch(at_mode: Training, rows: LikelihoodRows, outcomes: Outcomes) -> float:
+    """Return the multiple of the mode that gives left-out rows the least loss, as a stand-in for the posterior's mean.
+
+    Where classes do not overlap the posterior is skewed away from 0. Rows are left out of Newton's last ridge fit.
+    """
+    problem = at_mode.problem
+    gram = rows.gram(problem.kernel.formula, np.arange(len(problem.ridges)))
+    gram.diagonal().add_(problem.ridges)
+    inverse = torch.cholesky_inverse(factor(gram))
+    pivots = inverse.diagonal()[:, None]
+    means = problem.targets - inverse @ problem.targets / pivots
+    variances = (1 / pivots - problem.ridges[:, None]).clamp(min=0)
+    logits = means / (1 + math.pi / 8 * variances).sqrt()
+    # An imagined row that is spread over the classes keeps the factor down when no row is wrong.
+    smoothing = 1 / (float(outcomes.weights.sum()) + 1)
+    smoothed = Outcomes((1 - smoothing) * outcomes.shares + smoothing / (outcomes.freedom + 1), outcomes.weights)
+    return min(_STRETCHES, key=lambda one: float(smoothed.loss(one * logits)) + _STRETCH_PENALTY * math.log(one))
 
 
 def _plan(training: Training) -> Plan:

@@ -13,11 +13,11 @@ from torch import Tensor
 
 from ridgeless.engine.context import Context
 from ridgeless.engine.workers import cell_bytes, share
+from ridgeless.fitting.learning.gram import RadialGram
 from ridgeless.fitting.local.dense import fit_dense, held_out_residuals
 from ridgeless.fitting.rows import Array
 from ridgeless.fitting.spreads import reined_in, tamed
 from ridgeless.kernels import Gaussian, Laplace, Matern32
-from ridgeless.kernels.base import copies_for_autograd
 from ridgeless.kernels.radial import ScalableKernel
 from ridgeless.model.training_rows import Fold
 
@@ -76,14 +76,16 @@ class _Patches:
 
         def of_patch(rows: Array) -> Array:
             z, targets, weights = (torch.from_numpy(part[rows]) for part in (self.z, self.targets, self.weights))
-            with torch.set_grad_enabled(slopes), copies_for_autograd():
+            with torch.set_grad_enabled(slopes):
                 at = torch.tensor(logs, requires_grad=slopes, device="cpu")
                 points = (z - z.median(0).values) * _factors(at)
                 noise = at[1].exp() / weights
+                gram = RadialGram.apply(points, formula())
+                gram = gram.lerp(gram.T, 0.5)  # Its reverse step needs a symmetric gradient.
                 if self.fold is None:
-                    residuals = fit_dense(formula().tile(points, points), noise, targets, True).left_out
+                    residuals = fit_dense(gram, noise, targets, True).left_out
                 else:
-                    residuals = held_out_residuals(formula().tile(points, points[: self.size]), noise, targets)
+                    residuals = held_out_residuals(gram[:, : self.size], noise, targets)
                 error = weights[-len(residuals) :] @ residuals.square().mean(1)
             gradient = torch.autograd.grad(error, at)[0].numpy() if slopes else np.empty(0)
             return np.r_[error.item(), gradient]
