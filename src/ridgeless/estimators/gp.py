@@ -32,8 +32,8 @@ from ridgeless.model.vecchia.function import Vecchia
 
 _SHARED_DOCS = """kernel : str or Kernel
         Its scales, periods and amplitudes are where learning starts, and those that it lacks start from the data's.
-        `Fixed` and `Bounded` hold them back. A kernel given by name gets a scale for each column. "auto" is
-        "matern52", or for a regression on up to three columns a sum of three scales, if that is clearly likelier.
+        `Fixed` and `Bounded` hold them back. A kernel given by name gets a scale for each column. A regression's "auto"
+        is "matern52", or on up to three columns a sum of three scales, if that is clearly likelier.
     optimize : bool
         Whether to learn them. If not, the kernel is taken as it is, and a scale that was not given is 1.
     n_restarts : int or "auto"
@@ -52,7 +52,7 @@ _SHARED_DOCS = """kernel : str or Kernel
     likelihood_is_exact_ : bool
         False if it is that of an approximation, by neighbours or centres, or for more than two classes.
     n_neighbors_ : int
-        The neighbours behind the deviations, or 0 if none were used. Unless `exact_`, see `plan_` for the mean.
+        The neighbours behind the deviations, or 0 if none were used. `exact_` and `plan_` describe the mean.
     learned_by_ : {"all rows", "batches", "nothing"}
 """
 

@@ -66,7 +66,7 @@ class Function(ABC):
     def trend(self) -> tuple[Array, Array | None] | None:
         """The intercept and any slopes, if the function has one set of them."""
         expansion = self.main_expansion
-        return expansion and (expansion.intercept, expansion.slopes)
+        return None if expansion is None else (expansion.intercept, expansion.slopes)
 
     @property
     def metric(self) -> ScaledKernel:

@@ -102,7 +102,7 @@ def _learn(
 
     def step(logs: Tensor, batch: Batch) -> Tensor:
         nonlocal coef
-        index = batch.index  # Near rows mostly share their class, so they get no more weight than the others.
+        index = batch.places  # Near rows mostly share their class, so they get no more weight than the others.
         gram = parameters.matrix(logs, rows.x(index)) + constant
         value, coef = laplace_loss(gram, outcomes(index), coef if rows.learns_exactly else None)
         show(learning_status(value, len(index)))

@@ -101,7 +101,8 @@ class Learner:
     def _covariance(self, logs: Tensor) -> Covariance:
         kernel = self._kernel(logs)
         level = kernel.diagonal(kernel.to_coordinates(self._rows.sample)).mean()
-        amplitudes, noises = self._amplitudes_and_noises(*logs.split(self._sizes)[1:], level)
+        _, log_noises, log_amplitudes = logs.split(self._sizes)
+        amplitudes, noises = self._amplitudes_and_noises(log_noises, log_amplitudes, level)
         noises = noises.clamp(*self.loss.noise_bounds)
         ridges = noises / amplitudes
         if len(ridges) > _MOST_OWN_RIDGES and ridges.all():
@@ -110,11 +111,11 @@ class Learner:
         return Covariance(kernel, amplitudes, ridges)
 
     def _step(self, logs: Tensor, batch: Batch) -> Tensor:
-        of_kernel, *of_targets = logs.split(self._sizes)
-        gram = self._parameters.matrix(of_kernel, self._rows.x(batch.index))
-        amplitudes, noises = self._amplitudes_and_noises(*of_targets, gram.diagonal().mean())
+        of_kernel, log_noises, log_amplitudes = logs.split(self._sizes)
+        gram = self._parameters.matrix(of_kernel, self._rows.x(batch.places))
+        amplitudes, noises = self._amplitudes_and_noises(log_noises, log_amplitudes, gram.diagonal().mean())
         value = batch.total(partial(self.loss, amplitudes, noises, self._n_replicates), gram)
-        self._show(learning_status(value, len(batch.index)))
+        self._show(learning_status(value, len(batch.places)))
         return value
 
     def _amplitudes_and_noises(self, log_noises: Tensor, log_amplitudes: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:

@@ -80,7 +80,7 @@ class RegressionLoss:
         """Return the total loss of the rows that judge all covariances alike."""
         kernel, amplitudes, ridges = covariance
         loss = partial(self, amplitudes, amplitudes * ridges, n_copies)
-        return sum(float(batch.total(loss, self.rows.gram(kernel, batch.index))) for batch in self.rows.judges)
+        return sum(float(batch.total(loss, self.rows.gram(kernel, batch.places))) for batch in self.rows.judges)
 
     def noise_shares(self, covariance: Covariance) -> Tensor:
         """Return a usual row's noise as a share of its target's variance."""

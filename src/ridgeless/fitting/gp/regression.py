@@ -95,9 +95,9 @@ def _learned(
     rows = LikelihoodRows(training, EFFORT)
     n, d = training.rows.x.shape
     kernel = learning.first_kernel(training, rows)
-    first = learner = learner_of(kernel, rows)
-    loss = first.loss
-    best = first.learn(learning.n_restarts)
+    learner = learner_of(kernel, rows)
+    loss = learner.loss
+    best = learner.learn(learning.n_restarts)
     factors = torch.ones_like(best.ridges)
     if not learning.scale_each_column:  # The caller has said what the kernel is.
         return best, factors, rows

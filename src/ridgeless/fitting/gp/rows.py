@@ -42,7 +42,7 @@ _MATRICES_FOR_GRADIENT = 32
 class Batch(NamedTuple):
     """Some rows, in levels from coarse to fine. Each level's likelihood is conditional on those before it."""
 
-    index: Array
+    places: Array
     stops: Array
     weights: Array
 
@@ -53,10 +53,10 @@ class Batch(NamedTuple):
     def total(self, loss: Callable[[Tensor, Array], Tensor], gram: Tensor) -> Tensor:
         """Weigh the levels' losses, each of which is the difference between those of two leading parts."""
         if len(self.stops) == 1:
-            return loss(gram, self.index)
+            return loss(gram, self.places)
         factors = -np.diff(self.weights, append=0)
         parts = zip(self.stops.tolist(), factors.tolist(), strict=True)
-        return torch.stack([factor * loss(gram[:stop, :stop], self.index[:stop]) for stop, factor in parts]).sum()
+        return torch.stack([factor * loss(gram[:stop, :stop], self.places[:stop]) for stop, factor in parts]).sum()
 
 
 Loss = Callable[[Tensor, Batch], Tensor]  # It takes the parameters' logarithms.
@@ -107,7 +107,7 @@ class LikelihoodRows:
 
     def trial(self) -> Array:
         """Return the few rows on which starts are tried."""
-        return self.order if len(self.order) <= self._size else self._first_batches[0].index
+        return self.order if len(self.order) <= self._size else self._first_batches[0].places
 
     def minimise(
         self, loss: Loss, kernel_of: Callable[[Tensor], Kernel], start: Tensor, box: Box, rival: float

@@ -59,7 +59,9 @@ def with_more_rows(model: Model, new: Examples, settings: Settings, neighbours: 
             training = Training.of(examples, settings).with_kernel(function.equations.kernel)
             training = replace(training, ridges=torch.from_numpy(ridges), centres=None)
             grown, evidence = _fitted_again(function, training, neighbours)
-            rows, n_terms, scores = training.rows, len(training.problem.terms), None
+            rows = training.rows
+            n_terms = len(training.problem.terms)
+            scores = None
 
     log_marginal = evidence.log_marginal(rows, n_terms, function.multiples, ridges)
     likelihood = replace(model.likelihood, log_marginal=log_marginal, is_exact=evidence.is_exact)

@@ -110,7 +110,7 @@ def fit_vecchia(
     evidence = Evidence(np.empty(len(ridges)), np.empty(len(ridges)))
     roots = []
     for (_, columns), parts in zip(by_ridge, zip(*shares, strict=True), strict=True):
-        products, energies, logdet = (sum(values) for values in zip(*parts, strict=True))
+        products, energies, logdet = (torch.stack(values).sum(0) for values in zip(*parts, strict=True))
         precision, moments = products.tensor_split([prior.width], dim=1)
         precision.diagonal()[: len(centres)] += 1
         root = robust_factor(precision)

@@ -11,6 +11,7 @@ from ridgeless.engine.workers import Job, Result, share, thread_count
 from ridgeless.model.expansion import Array
 
 _SMALLEST_GROUP = 32
+_USUAL_CENTRES = 256
 _FEWEST_CENTRES = 16
 # A piece of work costs as much to start as this many kernel values do.
 _OVERHEAD_IN_VALUES = {"cpu": 40_000, "cuda": 4_000_000}
@@ -26,12 +27,13 @@ class Sizes:
 
     @classmethod
     def of(cls, n_neighbours: int, n_centres: int | None = None) -> "Sizes":
+        centres = max(4 * n_neighbours, min(8 * n_neighbours, _USUAL_CENTRES), _USUAL_CENTRES // 4)
         return cls(
             group=max(2 * n_neighbours, _SMALLEST_GROUP),
             asked=max(min(n_neighbours, 32), n_neighbours // 4),
             given=4 * n_neighbours,
             for_new_row=2 * n_neighbours,
-            centres=n_centres or max(4 * n_neighbours, min(8 * n_neighbours, 256), 64),
+            centres=n_centres or centres,
         )
 
     def within(self, memory: int) -> "Sizes":
@@ -58,7 +60,8 @@ class Sizes:
             if stop - start == 1 or whole <= least_of_halves:
                 return whole, [slice(start, stop)]
             middle = (start + stop) // 2
-            (first_cost, first), (second_cost, second) = best(start, middle), best(middle, stop)
+            first_cost, first = best(start, middle)
+            second_cost, second = best(middle, stop)
             halves = first_cost + second_cost
             return (halves, first + second) if halves < whole else (whole, [slice(start, stop)])
 
