@@ -134,6 +134,7 @@ def test_a_process_saves_compresses_and_exports(kind, y, tmp_path, monkeypatch):
 @pytest.mark.parametrize("estimator", [GPRegressor(), GPClassifier()], ids=repr)
 def test_every_check_passes(estimator, brief_searches, monkeypatch):
     monkeypatch.setattr("ridgeless.fitting.gp.learner._ENOUGH_HELD_OUT_ROWS", 1)
+    monkeypatch.setattr("ridgeless.fitting.gp.search._MOST_STARTS_JUDGED", 0)
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     assert len(results) > 50
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] != "passed"}

@@ -97,7 +97,11 @@ def test_a_sphere_has_chordal_distances_in_km_at_any_bandwidth(tmp_path):
 
 def test_a_process_on_the_sphere_has_no_seam(tmp_path):
     frame = pd.DataFrame({"lat": PLACES[:, 1], "other": Y, "lon": PLACES[:, 0]})
-    y = np.cos(np.radians(frame.lat)) * np.sin(np.radians(frame.lon)) + np.sin(3 * np.radians(frame.lat)) / 3 + 0.02 * NOISE
+    y = (
+        np.cos(np.radians(frame.lat)) * np.sin(np.radians(frame.lon))
+        + np.sin(3 * np.radians(frame.lat)) / 3
+        + 0.02 * NOISE
+    )
     model = GPRegressor(OnSphere(Matern32(), columns=["lon", "lat"])).fit(frame, y)
     ridgeless.save(model, tmp_path / "model")
     new = pd.DataFrame({"lat": [10, 10, 0], "other": 0, "lon": [-180, 180, 90]})

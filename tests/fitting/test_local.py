@@ -55,6 +55,7 @@ def tuned():
     x, y = surface(2100)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(procedure, "_GLOBAL_ROWS", 500)
+        patch.setattr(search, "_LEARNING_ROWS", 1000)
         return LocalRegressor().fit(x * [1, 1000, 1], y)
 
 

@@ -91,7 +91,7 @@ def to_onnx(model: Any, path: str | Path) -> None:
     Parameters
     ----------
     model : estimator
-        What `save` takes, but for local fits and neighbours. A `KernelRidge` must have the "rbf" or the "linear" kernel.
+        What `save` takes, but for local fits and neighbours. A `KernelRidge` needs the "rbf" or the "linear" kernel.
     path : str or Path
         The file to write. It will contain the centres, which in an exact fit are the training rows.
     """

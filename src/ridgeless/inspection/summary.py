@@ -9,8 +9,8 @@ from ridgeless.model.average import Average
 from ridgeless.model.blend import Blend
 from ridgeless.model.model import Model
 from ridgeless.model.pairwise import Pairwise
-from ridgeless.model.vecchia.function import Vecchia
 from ridgeless.model.target import Classes, Target
+from ridgeless.model.vecchia.function import Vecchia
 from ridgeless.tables.encoding import Encoding
 
 Summary = dict[str, Any]

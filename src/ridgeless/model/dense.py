@@ -32,7 +32,7 @@ def dense_bytes(n_rows: int, ridges: Array) -> int:
 
 @dataclass(frozen=True, eq=False)
 class DensePosterior:
-    """For each distinct ridge it holds a whitener L⁻¹ and log det A, with L Lᵀ = A = K + ridge·W⁻¹. It is on the CPU."""
+    """For each distinct ridge it holds, on the CPU, a whitener L⁻¹ and log det A, with L Lᵀ = A = K + ridge·W⁻¹."""
 
     kernel: ScaledKernel
     posterior: Posterior

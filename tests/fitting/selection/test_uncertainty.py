@@ -79,10 +79,7 @@ def test_intervals_cover():
     """One set of 600 rows moves the coverage by 0.02 by chance alone, so four are averaged."""
     x, y, _ = reference.problem(5000, 3, targets=2)
     y = y * [1, 100] + np.random.default_rng(1).standard_t(3, y.shape) / 10
-    models = [
-        KernelRegressorCV(search_rows=300, bandwidths=4).fit(x[rows], y[rows])
-        for rows in np.arange(2400).reshape(4, -1)
-    ]
+    models = [KernelRegressorCV(search_rows=300).fit(x[rows], y[rows]) for rows in np.arange(2400).reshape(4, -1)]
     for coverage in (0.5, 0.9):
         bounds = np.array([model.predict_interval(x[2400:], coverage) for model in models])
         inside = (bounds[..., 0] <= y[2400:]) & (y[2400:] <= bounds[..., 1])

@@ -118,7 +118,9 @@ class Learner:
         self._show(learning_status(value, len(batch.places)))
         return value
 
-    def _amplitudes_and_noises(self, log_noises: Tensor, log_amplitudes: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
+    def _amplitudes_and_noises(
+        self, log_noises: Tensor, log_amplitudes: Tensor, level: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """The `level` is the mean of K's diagonal."""
         amplitudes = level.new_ones(1)
         if len(log_amplitudes):

@@ -51,7 +51,9 @@ def value_and_gradient(loss: Callable[..., Tensor], logs: Tensor, *batch: Any) -
     return value.item(), gradient if gradient.isfinite().all() else None
 
 
-def lbfgs(loss: Callable[[Tensor], Tensor], start: Tensor, box: Box, rival: float = math.inf, gain: float = _MIN_GAIN) -> Tensor:
+def lbfgs(
+    loss: Callable[[Tensor], Tensor], start: Tensor, box: Box, rival: float = math.inf, gain: float = _MIN_GAIN
+) -> Tensor:
     """Return a local minimum, within the box, of a loss that is the same at every call.
 
     It gives up early if it is too slow to get below the `rival` loss.
