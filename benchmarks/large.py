@@ -93,8 +93,11 @@ def placement(options):
                 print(f"placement  {name:<18}{way:<9}{count}  {seconds:5.1f} s  rmse {error:.4g}", flush=True)
 
 
-def one_peer(method):
-    x, y, x_test, y_test = arrays("nyc_flights")
+def one_peer(data, method):
+    if data == "flights":
+        x, y, x_test, y_test = arrays("nyc_flights")
+    else:
+        x, y, x_test, y_test = map(np.squeeze, (*problems.normal(300_000, 12, 0), *problems.normal(TEST_ROWS, 12, 1)))
     centres = x[np.random.default_rng(0).permutation(len(x))[:4000]]
     if method == "scikit-learn":
         model = make_pipeline(Nystroem(gamma=1 / 8, n_components=4000, random_state=0), Ridge(0.1, copy_X=False))
@@ -109,13 +112,14 @@ def one_peer(method):
     _, seconds = timed(model.fit, x, y)
     peak, error = hardware.peak_bytes("cpu") / 1e9, rmse(np.asarray(model.predict(x_test)), y_test)
     name = method if isinstance(method, str) else f"ridgeless, tol {method:g}, {model.n_iter_} passes"
-    return f"peers  {name:<36}{seconds:6.1f} s  {peak:.1f} GB  rmse {error:.2f}"
+    return f"peers  {data:<10}{name:<36}{seconds:6.1f} s  {peak:.1f} GB  rmse {error:.4g}"
 
 
 def peers(options):
-    """300,000 flights and 4,000 uniform centres. Falkon runs if it can be imported."""
-    for method in [5e-2, 1e-2, 1e-4, "scikit-learn", *["falkon"] * bool(find_spec("falkon"))]:
-        apart(one_peer, method)
+    """300,000 flights or normal rows of 12 columns, and 4,000 uniform centres. Falkon runs if it can be imported."""
+    for data in ("flights", "normal"):
+        for method in [1e-2, 1e-4, "scikit-learn", *["falkon"] * bool(find_spec("falkon"))]:
+            apart(one_peer, data, method)
 
 
 def one_size(folder, rows):

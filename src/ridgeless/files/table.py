@@ -204,7 +204,7 @@ class TableFile:
     def _training_blocks(self, notes: list[str], wanted: Collection[str] | None = None) -> Iterator[pd.DataFrame]:
         """Yield blocks in which the vectors are spread, or those that hold a `wanted` column."""
         width = len(self.names) + sum(self._vectors.values())
-        needed = set(self.names) if wanted is None else {*wanted, *map(vector_name, wanted)}
+        needed = set(self.names) if wanted is None else {*wanted, *filter(None, map(vector_name, wanted))}
         lengths = {name: length for name, length in self._vectors.items() if name in needed}
         blocks = self._blocks(notes, _BLOCK_CELLS * len(self.names) // width, keep_empty=False)
         if self._parsed:
