@@ -31,9 +31,9 @@ REPORTED = ("n_train", "left_out_error", "left_out_rmse", "n_test", "test_error"
 BLOCK = 10_000
 
 
-def run(case, *arguments):
+def run(case, *arguments, program=("-m", "ridgeless")):
     started = time.perf_counter()
-    with subprocess.Popen([sys.executable, "-m", "ridgeless", *map(str, arguments)], stdout=subprocess.PIPE) as child:
+    with subprocess.Popen([sys.executable, *program, *map(str, arguments)], stdout=subprocess.PIPE) as child:
         out = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
@@ -65,13 +65,20 @@ def write_made_up(path, rows, seed):
     return path
 
 
+def median(*arguments, **options):
+    rows = [run("median of 5", *arguments, **options) for _ in range(5)]
+    return sorted(rows, key=lambda row: row["seconds"])[2]
+
+
 def show_help(folder, options):
-    yield sorted((run("median of 9", "--help") for _ in range(9)), key=lambda row: row["seconds"])[4]
+    yield median("--help")
 
 
 def penguins(folder, options):
     path, target = real("penguins")
     yield run("penguins", "fit", path, *target, "-o", folder / "model", "--json")
+    yield median("predict", folder / "model", path, "-o", folder / "predicted.csv")
+    yield median("import torch, pandas", program=["-c"])
 
 
 def no_options(folder, options):

@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -44,6 +45,22 @@ def test_help_has_examples_and_imports_nothing_heavy(fresh_python):
     out = fresh_python(code)
     assert out.count("Example") == 9
     assert "--dry-run" in out
+    assert "heavy: set()" in out
+
+
+def test_predict_waits_for_no_library_that_only_fitting_needs(cli, fresh_python, tmp_path, brief_searches):
+    penguins = str(Path(__file__).parents[2] / "examples/penguins.csv")
+    model = str(tmp_path / "model")
+    assert cli("fit", penguins, "--target", "species", "-o", model)[0] == 0
+    code = f"""
+    import contextlib, sys
+    from ridgeless.cli import main
+    with contextlib.suppress(SystemExit):
+        main(["predict", {model!r}, {penguins!r}, "--probabilities"])
+    print("heavy:", {{"sklearn", "scipy.stats", "scipy.optimize", "matplotlib"}} & set(sys.modules))
+    """
+    out = fresh_python(code)
+    assert out.count("Gentoo") > 100
     assert "heavy: set()" in out
 
 
