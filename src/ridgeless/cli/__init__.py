@@ -30,6 +30,7 @@ from ridgeless.cli.suspects import suspects
 from ridgeless.errors import InputError, NoSuchColumnError
 
 _EXTRAS = {
+    "sentence_transformers": "text",
     "jinja2": "lab",
     "matplotlib": "lab",
     "soundfile": "lab",

@@ -24,6 +24,7 @@ from ridgeless.model.target import Classes, Target
 from ridgeless.tables.cells import Array, quote
 from ridgeless.tables.cells import locate as locate_cell
 from ridgeless.tables.columns import Column
+from ridgeless.tables.drift import Drift
 from ridgeless.tables.names import find_name, name_key
 from ridgeless.tables.reading import ReadOptions
 from ridgeless.tables.schema import ColumnType, Schema, Table, TypedColumn
@@ -45,6 +46,7 @@ class Reader:
     inputs: Inputs
     target: Target
     options: ReadOptions
+    drifts: list[Drift] = field(default_factory=list)  # Each table that has been read to its end adds one.
 
     def to_predict(self, data: str, copy: Collection[str] | None) -> Iterator[tuple[Batch, Array]]:
         """Yield every row, with its number: a table's own, or an array's from 0."""
@@ -161,6 +163,8 @@ class Reader:
                 yield Batch(self._features(table, file.name), y, cells[copied])
         for note in [*file.notes, *surprises.notes()]:
             complain("note", note)
+        if surprises.drift.has_summaries:
+            self.drifts.append(surprises.drift)
 
     def _targets(self, column: TypedColumn) -> Array:
         has_na_class = isinstance(self.target, Classes) and "NA" in self.target.spellings

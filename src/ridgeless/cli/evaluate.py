@@ -29,6 +29,7 @@ _LINES = {
     "coverage": ("coverage", "{coverage:.1%} of targets lie in their 90% interval"),
 }
 _WIDEST_PRINTED_MATRIX = 30
+_MOST_DRIFTED = 20
 
 
 @options.reads_data
@@ -44,7 +45,7 @@ def evaluate(
     device: options.Device = "auto",
     as_json: options.AsJson = False,
 ) -> None:
-    """Score a model on rows whose targets are known.
+    """Score a model on rows whose targets are known, and say which columns have drifted since training.
 
     Use rows that it was not fitted on: it can fit its own exactly.
 
@@ -57,14 +58,26 @@ def evaluate(
     from ridgeless.cli.scores import evaluation
 
     model = options.open_model(model_file, memory, device).model
-    result = evaluation(model, Reader(model.inputs, model.target, reading).to_score(data, target))
+    reader = Reader(model.inputs, model.target, reading)
+    result = evaluation(model, reader.to_score(data, target))
+    for drift in reader.drifts:
+        result["drift"] = drift.frame().to_dict("records")
     if as_json:
         print_json(result)
         return
     lines = (line for name, line in _LINES.items() if not math.isnan(result.get(name, math.nan)))
-    print_fields({label: line.format(**result, aim=model.target.loss) for label, line in lines})
+    fields = {label: line.format(**result, aim=model.target.loss) for label, line in lines}
+    print_fields(fields | {"drift": _drifted(result["drift"]) if "drift" in result else []})
     if "confusion" in result:
         _print_classes(result)
+
+
+def _drifted(findings: list[dict[str, Any]]) -> list[str]:
+    drifted = sorted((one for one in findings if one["drifted"]), key=lambda one: -one["size"])
+    lines = [f"{one['column']} {one['change']}" for one in drifted[:_MOST_DRIFTED]]
+    if drifted[_MOST_DRIFTED:]:
+        lines.append(f"and {len(drifted) - _MOST_DRIFTED:,} more, which --json lists")
+    return lines or [f"none: all {len(findings):,} column(s) are as in training"]
 
 
 def _print_classes(result: dict[str, Any]) -> None:

@@ -57,7 +57,9 @@ def predict(
         raise _not_offered("--probabilities", "classification", model_file, saved.estimator.kind)
     if interval and not model.has_intervals:
         raise _not_offered("--interval", "regression", model_file, saved.estimator.kind)
-    outsiders = Outsiders(Territory(model)) if novelty or model.function.has_distances else None
+    # A table's notes come from its columns' summaries, which an array lacks.
+    seeks_outsiders = novelty or (model.inputs.encoding is None and model.function.has_distances)
+    outsiders = Outsiders(Territory(model)) if seeks_outsiders else None
 
     def results(batch: "Batch", numbers: Any) -> "pd.DataFrame":
         columns = _columns(model, batch.x, probabilities, interval)

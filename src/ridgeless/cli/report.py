@@ -48,11 +48,13 @@ def report(
     model = saved.model
     given = None
     data_name = None
+    reader = Reader(model.inputs, model.target, reading)
     if data is not None:
-        batches = Reader(model.inputs, model.target, reading).to_score(data, target)
+        batches = reader.to_score(data, target)
         given = sampled_evidence(model, ((batch.x, batch.y) for batch in batches))
         data_name = "standard input" if data == "-" else Path(data).name
-    page, notes = render(model, given, PageTitles(model_file.name, data_name, saved.estimator.kind, saved.release))
+    titles = PageTitles(model_file.name, data_name, saved.estimator.kind, saved.release)
+    page, notes = render(model, given, titles, *reader.drifts)
     with atomic_write(output) as file:
         file.write(page.encode())
     for note in notes:

@@ -1,8 +1,11 @@
 """A table's encoding as a scikit-learn transformer."""
 
+from itertools import starmap
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -11,7 +14,7 @@ from ridgeless.fitting.kinship.tables import as_numbers, kinship_of_cells, telli
 from ridgeless.fitting.rows import plain_targets
 from ridgeless.model.target import Classes, Numbers, Target
 from ridgeless.tables.cells import Array
-from ridgeless.tables.columns import Column
+from ridgeless.tables.columns import Column, may_use_targets
 from ridgeless.tables.encoding import Encoding, fit_encoding
 from ridgeless.tables.folds import Folds, folds_of_units
 from ridgeless.tables.reading import ReadOptions, read_training_frame, training_notes, with_gap_codes
@@ -33,6 +36,8 @@ class TableFeatures(TransformerMixin, BaseEstimator):
         Columns to use even though they look like row numbers or identifiers.
     text : bool
         Use columns of free text by their words. Otherwise they are dropped, or are categories.
+    text_model : str or Path, optional
+        Use free text, and embed it with this pretrained model too, as in `TableRegressor`.
     missing : list, optional
         Further cells that mean a gap, such as -999. By default, a number that recurs far outside its column is one.
 
@@ -50,11 +55,18 @@ class TableFeatures(TransformerMixin, BaseEstimator):
     encoding_: Encoding
 
     def __init__(
-        self, *, classes: bool | str = "auto", keep: Any = (), text: bool = False, missing: Any = None
+        self,
+        *,
+        classes: bool | str = "auto",
+        keep: Any = (),
+        text: bool = False,
+        text_model: str | Path | None = None,
+        missing: Any = None,
     ) -> None:
         self.classes = classes
         self.keep = keep
         self.text = text
+        self.text_model = text_model
         self.missing = missing
 
     def fit(self, X: Any, y: Any = None, groups: Any = None, cv: Any = None) -> Self:
@@ -80,19 +92,24 @@ class TableFeatures(TransformerMixin, BaseEstimator):
                 raise InputError(f"X has {table.rows:,} rows but y has {n_targets:,}. They must match.")
             classes = looks_like_classes(y) if self.classes == "auto" else bool(self.classes)
             folds = folds_for(cv, X, y, groups, classes)
-        self.encoding_, features = fit_encoding(table, y, folds, classes=classes, keep=self.keep, text=self.text)
-        if folds is None and self.encoding_.uses_targets:
+        if folds is None and y is not None and table and _may_use_targets(table, y):
             folds = _folds_of_kin(table, np.asarray(plain_targets(y)), classes)
-            if folds is not None:
-                self.encoding_, features = fit_encoding(
-                    table, y, folds, classes=classes, keep=self.keep, text=self.text
-                )
+        text = self.text or self.text_model is not None
+        encoding, features = fit_encoding(
+            table, y, folds, classes=classes, keep=self.keep, text=text, text_model=self.text_model
+        )
+        self.encoding_ = encoding.summarised(table)
         return features
 
     def transform(self, X: Any) -> Array:
         """Return features of shape (n_rows, n_features). Columns are found by name, and others are passed over."""
         check_is_fitted(self)
         return self.encoding_.transform(X)
+
+    def drift(self, X: Any) -> pd.DataFrame:
+        """Compare the rows of X with the training rows, as `TableRegressor.drift` does."""
+        check_is_fitted(self)
+        return self.encoding_.drift(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return names of shape (n_features,), such as "area", "area:missing" and "town=cork"."""
@@ -116,6 +133,11 @@ class TableFeatures(TransformerMixin, BaseEstimator):
     @property
     def dropped_(self) -> dict[str, str]:
         return self.encoding_.dropped
+
+
+def _may_use_targets(table: Table, y: Any) -> bool:
+    """Only then is it worth seeking relatives. With a missing target the encoding itself says what is wrong."""
+    return any(starmap(may_use_targets, table.items())) and not pd.DataFrame(np.asanyarray(y)).isna().any(axis=None)
 
 
 def _folds_of_kin(table: Table, y: Array, classes: bool) -> Folds | None:

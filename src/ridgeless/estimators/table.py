@@ -29,13 +29,12 @@ from ridgeless.fitting.table import table_cv, table_job
 from ridgeless.inspection import summary
 from ridgeless.inspection.decisions import with_threshold
 from ridgeless.inspection.novelty import Territory
-from ridgeless.inspection.outsiders import Outsiders
 from ridgeless.kernels import Kernel
 from ridgeless.model.inputs import Inputs
 from ridgeless.model.model import Model
 from ridgeless.model.resources import Resources
 from ridgeless.model.target import Classes, Target
-from ridgeless.tables.cells import as_cells, blanked, quote
+from ridgeless.tables.cells import are_records, as_cells, blanked, quote
 from ridgeless.tables.encoding import Encoding
 from ridgeless.tables.names import find_name, unique_names
 from ridgeless.tables.reading import ReadOptions, read_later_frame, read_training_frame, training_notes, with_gap_codes
@@ -43,8 +42,8 @@ from ridgeless.tables.roles import Roles
 from ridgeless.tables.schema import ColumnType, Table, TypedColumn
 
 _DOCS = """X is a frame from pandas, polars, pyarrow or a like library, as it is: numbers, categories, dates, free text
-    and gaps. An array serves too. Once fitted, it finds its columns by name. The parameters are the options of
-    `ridgeless fit`, and give the same model.
+    and gaps. An array serves too, as do records: a list of dicts, or one dict. Once fitted, it finds its columns by
+    name. The parameters are the options of `ridgeless fit`, and give the same model.
 
     Parameters
     ----------
@@ -111,6 +110,7 @@ class _OnTable(base.Estimator):
     cv: Any
     target: str | None
     missing: Any
+    text_model: str | Path | None
     decimal: str | None
     date_order: str | None
 
@@ -138,7 +138,7 @@ class _OnTable(base.Estimator):
         reading = ReadOptions(self.decimal, self.date_order, missing=self.missing)
         classifies = isinstance(self, base.Classifier)
         targets = _read_targets(y, reading, classifies)
-        names = cells.columns.to_numpy(dtype=object) if hasattr(X, "columns") else None
+        names = cells.columns.to_numpy(dtype=object) if hasattr(X, "columns") or are_records(X) else None
         inputs = Inputs(cells.shape[1], names, reading=reading)
         if self.target is not None:
             with suppress(InputError):  # X need not have it.
@@ -162,10 +162,22 @@ class _OnTable(base.Estimator):
 
     def novelty(self, X: Any) -> Array:
         """Return for each row, from 0 to 1, the share of training rows that lie nearer to the rest than it does."""
-        return self._territory().novelty(self._encoded(X))
+        return self._territory().novelty(self._features(X))
+
+    def drift(self, X: Any) -> pd.DataFrame:
+        """Compare the rows of X with the training rows, column by column.
+
+        Returns
+        -------
+        DataFrame
+            It has a row for each `column` in use. `drifted` says whether it has changed by enough to matter, and by
+            more than chance explains. `size`, from 0 to 1, is the largest difference in the share of rows that have
+            a gap, have a level, or lie below a value. `change` says what happened, in words.
+        """
+        return _encoding(self._model()).drift(self._table(X))
 
     def wrap(self, model: Model) -> Self:
-        self._territories: dict[Resources, Territory] = {}  # Each is measured at the first prediction that needs it.
+        self._territories: dict[Resources, Territory] = {}  # Each is measured when `novelty` first needs it.
         return super().wrap(model)
 
     def _score(self, X: Any, y: Any, sample_weight: Any) -> float:
@@ -195,9 +207,10 @@ class _OnTable(base.Estimator):
     def features_(self) -> TableFeatures:
         model = self.model_
         keep = self._parameters_as(Roles).kept
-        return TableFeatures(classes=model.target.classifies, keep=keep, text=True, missing=self.missing).wrap(
-            _encoding(model)
+        features = TableFeatures(
+            classes=model.target.classifies, keep=keep, text=True, text_model=self.text_model, missing=self.missing
         )
+        return features.wrap(_encoding(model))
 
     @property
     def estimator_(self) -> base.Estimator:
@@ -234,24 +247,18 @@ class _OnTable(base.Estimator):
         return y
 
     def _features(self, X: Any) -> Array:
-        x = self._encoded(X)
-        if self.model_.function.has_distances:
-            is_numbered = isinstance(X, pd.DataFrame) and X.index.dtype.kind in "iu"
-            outsiders = Outsiders(self._territory())
-            outsiders.look(x, X.index.to_numpy() if is_numbered else np.arange(len(x)))
-            for note in outsiders.notes():
-                warn(note)
-        return x
+        return self._model().inputs.encode(self._table(X))
 
-    def _encoded(self, X: Any) -> Array:
-        inputs = self._model().inputs
+    def _table(self, X: Any) -> Any:
+        """An array has the columns of training's X, in their order."""
+        inputs = self.model_.inputs
         table = _as_table(X)
         if isinstance(table, np.ndarray) and not table.dtype.names:
             if table.shape[1] != inputs.width:
                 expected = f"{type(self).__name__} is expecting {inputs.width} features as input"
                 raise InputError(f"X has {table.shape[1]} features, but {expected}.")
             table = pd.DataFrame(table, columns=inputs.names)
-        return inputs.encode(table)
+        return table
 
     def _territory(self) -> Territory:
         model = self._model()
@@ -439,14 +446,14 @@ class TableClassifier(base.Classifier, _OnTable):
 
 @checking_input()
 def _as_table(X: Any) -> Any:
-    """Leave a frame as it is, and check anything else as an array."""
+    """Leave a frame or records as they are, and check anything else as an array."""
     X = plain_array(X)
     if sparse.issparse(X):
         raise InputError(
             "X is sparse, and a table is not. For sparse rows use KernelRegressorCV or KernelClassifierCV."
         )
     has_fields = getattr(getattr(X, "dtype", None), "names", None)
-    if hasattr(X, "columns") or hasattr(X, "__arrow_c_stream__") or has_fields:
+    if hasattr(X, "columns") or hasattr(X, "__arrow_c_stream__") or has_fields or are_records(X):
         return X
     if isinstance(X, list | tuple):
         X = np.array(X, dtype=object)

@@ -108,7 +108,7 @@ def table_job(
         cv = HonestSplit()
     survey = Survey.of(table, y, weights, target, roles, seeks_slips)
     folds = folds_for(cv, np.empty((len(y), 0)), y, groups, target.classifies)
-    encoding, x = encode_table(table, survey, target.classifies, roles, folds, groups)
+    encoding, x = encode_table(table, survey, target.classifies, roles, folds, groups, options.text_model)
 
     examples = Examples.of(x, y, weights, Inputs(x.shape[1]), lambda _: target)
     if survey.slips is not None:
@@ -171,15 +171,23 @@ def honest_cv(cv: Any, encoding: Encoding) -> Any:
 
 
 def encode_table(
-    table: Table | LargeTable, survey: Survey, classifies: bool, roles: Roles, folds: Folds | None, groups: Any
+    table: Table | LargeTable,
+    survey: Survey,
+    classifies: bool,
+    roles: Roles,
+    folds: Folds | None,
+    groups: Any,
+    text_model: object,
 ) -> tuple[Encoding, Array]:
     """No row's features use the targets of its own unit. Copies are encoded once, so a weight of 2 is two of them."""
-    encode = partial(fit_encoding, classes=classifies, keep=roles.kept, text=True)
+    encode = partial(fit_encoding, classes=classifies, keep=roles.kept, text=True, text_model=text_model)
     y = survey.y
     kept = survey.kept
     units = survey.units
     if isinstance(table, LargeTable):  # Its rows are never all at hand.
-        return encode(replace(table, sample=roles.features_of(table.sample)), y, folds or folds_of_units(units))
+        sample = roles.features_of(table.sample)
+        encoding, x = encode(replace(table, sample=sample), y, folds or folds_of_units(units))
+        return encoding.summarised(sample, roles.time), x
     table = roles.features_of(table)
     with checking_input():
         parts = [as_cells(part) for part in (units, y, groups) if part is not None]
@@ -191,8 +199,10 @@ def encode_table(
     if folds is not None:
         folds = [(source[first], served[first]) for source, served in folds]
     encoding, distinct = encode(table.take(first), y[first], folds or folds_of_units(units[first]))
+    table = table.take(kept)
+    encoding = encoding.summarised(table, roles.time)
     if first.all():
         return encoding, distinct
     x = np.zeros((len(y), distinct.shape[1]))
     x[kept] = distinct[codes]
-    return encoding.counted(table.take(kept)), x
+    return encoding.counted(table), x

@@ -106,7 +106,10 @@ def share_seen(model: Model, evidence: Evidence) -> float:
     direction = np.random.default_rng(0).normal(size=(rows.shape[1],))
     encoding = model.inputs.encoding
     if encoding is not None:  # A training row's features that use targets were made from the other rows.
-        direction *= [not suffix.startswith((":mean_target_", ":score_")) for _, suffix in encoding.features]
+        # An embedding's last digits depend on the texts beside it.
+        direction *= [
+            not suffix.startswith((":mean_target_", ":score_", ":embedding_")) for _, suffix in encoding.features
+        ]
     own = np.sort(rows @ direction)
     given = evidence.x @ direction
     slack = 1e-9 * (own[-1] - own[0])

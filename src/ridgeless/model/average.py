@@ -13,6 +13,7 @@ from ridgeless.engine.report import FitReport
 from ridgeless.kernels.combination import Combination
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.model.expansion import Array, Expansion
+from ridgeless.model.few_rows import are_few, scores_of_few
 from ridgeless.model.function import Equations, Function, Reduction
 from ridgeless.model.link import Link, class_scores
 from ridgeless.model.machine import Machine
@@ -121,6 +122,8 @@ class Average(Function):
         return self.members[0].metric
 
     def member_scores(self, x: Array, resources: Resources) -> list[Tensor]:
+        if resources.budget is None and are_few(self.main_expansion, x):  # What that keeps is in no budget.
+            return [scores_of_few(member.machine.expansion, x) for member in self.members]
         context = self.context(resources)
         return [torch.from_numpy(member.machine.expansion.predict(x, context)) for member in self.members]
 

@@ -28,6 +28,7 @@ from ridgeless.tables.dates import EPOCHS
 from ridgeless.tables.encoders import Cycle, Number, OneHot, TargetMean
 from ridgeless.tables.encoding import Encoding
 from ridgeless.tables.schema import CONVENTIONS, ColumnType
+from ridgeless.tables.summaries import Summary
 from ridgeless.tables.text import Text
 from ridgeless.tables.words import Vocabulary
 from ridgeless.tables.zones import zone_named
@@ -193,6 +194,17 @@ def _target_mean(encoder: TargetMean) -> bool:
     return _are_distinct(encoder.levels) and has_a_row_each and bool(np.isfinite(means).all())
 
 
+def _summary(summary: Summary) -> bool:
+    has_a_count_each = len(summary.counts) == len(summary.edges) + len(summary.levels)
+    are_counts = all(0 <= count <= summary.n_rows - summary.n_gaps for count in summary.counts)
+    return has_a_count_each and are_counts and all(0 <= n <= summary.n_rows for n in (summary.n_gaps, summary.n_odd))
+
+
+def _text(text: Text) -> bool:
+    has_a_row_each = len(text.weights) == len(text.vocabulary.idf) + text.embedding_width
+    return has_a_row_each and 0 < text.components <= len(text.offsets)
+
+
 def _vocabulary(terms: Vocabulary) -> bool:
     lists = (terms.words, terms.pieces)
     return all(one and _are_distinct(one) for one in lists) and len(terms.idf) == sum(map(len, lists))
@@ -219,5 +231,6 @@ _RULES: dict[type, Callable[[Any], object]] = {
     Number: lambda number: np.isfinite([number.median, number.knee or 0, number.mean, number.scale]).all(),
     Cycle: lambda cycle: 0 < cycle.seconds < np.inf,
     OneHot: _one_hot,
-    Text: lambda text: len(text.weights) == len(text.vocabulary.idf) and 0 < text.components <= len(text.offsets),
+    Summary: _summary,
+    Text: _text,
 }

@@ -3,7 +3,7 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -125,16 +125,34 @@ def cased_key(text: object) -> str:
     return " ".join(visible.split())
 
 
+def are_records(table: Any) -> bool:
+    """Say whether this is a dict, or a list of dicts."""
+    first = table[0] if isinstance(table, list | tuple) and table else table
+    return isinstance(first, Mapping)
+
+
 def as_cells(table: Any) -> pd.DataFrame:
-    """Take any library's data frame, or an array, as a pandas frame with the same names and types."""
+    """Take any library's data frame, records or an array, as a pandas frame with the same names and types."""
     if isinstance(table, np.ndarray) and table.dtype.names:  # pandas would drop the mask of an array with fields.
         table = {name: table[name] for name in table.dtype.names}
+    elif are_records(table):
+        table = _of_records(table)
     elif not isinstance(table, pd.DataFrame | pd.Series):
         table = _as_narwhals(table)
         if isinstance(table, nw.DataFrame):
             table = {column.name: _as_pandas(column) for column in table.iter_columns()}
     with checking_input():
         return pd.DataFrame(table).rename(columns=str)
+
+
+def _of_records(records: Any) -> Any:
+    """One dict is a row, unless all its values are lists, when it holds columns."""
+    if isinstance(records, Mapping):
+        return records if records and all(map(pd.api.types.is_list_like, records.values())) else [dict(records)]
+    for place, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise InputError(f"Each record must be a dict, and record {place} is {quote(record)}.")
+    return [dict(record) for record in records]
 
 
 def _as_narwhals(table: Any) -> Any:

@@ -8,9 +8,20 @@ import pandas as pd
 
 from ridgeless.errors import InputError
 from ridgeless.tables.cells import Array, key, quote
-from ridgeless.tables.encoders import MOST_LEVELS, Cycle, Missing, Number, OneHot, TargetMean, levels_of, rare_among
+from ridgeless.tables.encoders import (
+    MOST_LEVELS,
+    Cycle,
+    Missing,
+    Number,
+    OneHot,
+    TargetMean,
+    as_floats,
+    levels_of,
+    rare_among,
+)
 from ridgeless.tables.labels import spell
 from ridgeless.tables.schema import ColumnType, TypedColumn
+from ridgeless.tables.summaries import Summary
 from ridgeless.tables.text import Text
 from ridgeless.tables.words import is_text
 
@@ -46,10 +57,16 @@ class Column:
     encoders: list[Encoder]
     decision: str  # This says in words how the column is used.
     rare: list[str] = field(default_factory=list)  # Few of the training rows had these of its levels or amounts.
+    summary: Summary | None = None  # A file of format 1 has none.
 
     @property
     def kind(self) -> str:
         return "text" if any(isinstance(encoder, Text) for encoder in self.encoders) else self.type.kind
+
+    @property
+    def number(self) -> Number | None:
+        first = self.encoders[0]
+        return first if isinstance(first, Number) else None
 
     @property
     def uses_targets(self) -> bool:
@@ -79,6 +96,20 @@ class Column:
     def counted(self, values: Array) -> "Column":
         """Note which levels are rare among these values, as `values_of` gives them."""
         return replace(self, rare=rare_among(self.named, values)) if self.named else self
+
+    def measured(self, values: Array) -> Array:
+        """Return numbers as they are, dates in seconds, and the length of each text."""
+        if self.kind == "text":
+            return np.array([np.nan if text is None else len(text) for text in values], dtype=np.float64)
+        return as_floats(values)
+
+    def summarised(self, typed: TypedColumn, is_clock: bool) -> "Column":
+        """Note what the training table's column holds, so that later ones can be compared with it."""
+        values = self.values_of(typed)
+        if self.kind == "category":
+            return replace(self, summary=Summary.of_levels(values, self.levels))
+        summary = Summary.of_numbers(self.measured(values), self.number, is_clock or self.kind == "date")
+        return replace(self, summary=summary)
 
     def recognise(self, values: Array) -> Array:
         """Give each category its level in training, even if a reader has changed its type."""
@@ -138,6 +169,8 @@ def plan_text(name: str, column: TypedColumn, text: Text, sampled: int) -> Colum
         decision += f" and {text.scores} score(s)"
     if sampled:
         decision += f", learned from {sampled:,} rows"
+    if text.embedding is not None:
+        decision += f"; embedded by {text.embedding.name}"
     gaps = column.missing.sum()
     if gaps:
         return Column(name, column.type, [text, Missing()], f"{decision}; {gaps:,} missing, marked")
@@ -172,6 +205,15 @@ def looks_like_group(name: str, column: TypedColumn) -> bool:
 def as_groups(column: TypedColumn) -> TypedColumn:
     """Read a column of numbers that `names_groups` as categories."""
     return ColumnType("category", gaps=column.type.gaps).read(column.cells.mask(column.missing))
+
+
+def may_use_targets(name: str, column: TypedColumn) -> bool:
+    """Say whether the column may get mean targets or the scores of a text, without planning it."""
+    if column.type.kind == "category":
+        return _count_distinct(column) >= MOST_LEVELS or holds_text(name, column)
+    return column.type.kind == "number" and (
+        names_groups(name, column) or _acts_as_codes(column.values[~column.missing])
+    )
 
 
 def plan_column(name: str, column: TypedColumn, targets: Array | None) -> Column:

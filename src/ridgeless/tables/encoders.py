@@ -4,6 +4,7 @@ An encoder is called on values of shape (n_rows,), and gives one feature for eac
 as their levels.
 """
 
+import math
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Self
@@ -37,8 +38,8 @@ class Number:
     @classmethod
     def fit(cls, values: Array) -> Self:
         present = values[pd.notna(values)]
-        median = float(np.median(_as_floats(present)))
-        t = np.nan_to_num(_as_floats(values) - median)
+        median = float(np.median(as_floats(present)))
+        t = np.nan_to_num(as_floats(values) - median)
         peak = np.abs(t).max()
         scaled = t / peak  # This keeps the powers from overflowing.
         squares = (scaled - scaled.mean()) ** 2
@@ -51,11 +52,18 @@ class Number:
         return cls(median, knee, float(t.mean()), float(t.std()))
 
     def __call__(self, values: Array) -> Array:
-        t = np.nan_to_num(_as_floats(values) - self.median)
+        t = np.nan_to_num(as_floats(values) - self.median)
         if self.knee is not None:
             t = np.arcsinh(t / self.knee)
         standardised = (t - self.mean) / self.scale
         return standardised[:, None]
+
+    def of_one(self, value: float) -> float:
+        """Do the same for one number, without NumPy's cost for a call."""
+        t = 0.0 if math.isnan(value) else value - self.median
+        if self.knee is not None:
+            t = math.asinh(t / self.knee)
+        return (t - self.mean) / self.scale
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,7 @@ class Cycle:
     @classmethod
     def all_in(cls, dates: Array) -> dict[str, Self]:
         """Return the cycles that come round at least once, and whose phase varies."""
-        times = _as_floats(dates)
+        times = as_floats(dates)
         days = pd.DatetimeIndex(dates)
         phases = {"year": days.month, "week": days.day_of_week, "day": times % _CYCLE_SECONDS["day"]}
         cycles = {}
@@ -91,7 +99,7 @@ class Cycle:
         return [f":{wave}_{self.seconds / 86400:.0f}d" for wave in ("cos", "sin")]
 
     def __call__(self, values: Array) -> Array:
-        angle = 2 * np.pi * _as_floats(values) / self.seconds
+        angle = 2 * np.pi * as_floats(values) / self.seconds
         return np.nan_to_num(np.column_stack([np.cos(angle), np.sin(angle)]))
 
 
@@ -206,7 +214,7 @@ def _as_levels(values: Array) -> Array:
     return values if values.dtype == object else levels_of(values)
 
 
-def _as_floats(values: Array) -> Array:
+def as_floats(values: Array) -> Array:
     """A date is its seconds since 1970."""
     if values.dtype.kind != "M":
         return values

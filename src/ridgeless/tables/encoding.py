@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -23,19 +24,20 @@ from ridgeless.tables.columns import (
     reason_to_drop,
 )
 from ridgeless.tables.dependence import counter_matters, with_letter_case
+from ridgeless.tables.drift import Drift
+from ridgeless.tables.embedding import Embedding
 from ridgeless.tables.encoders import TargetMean
 from ridgeless.tables.families import MOST_COLUMNS_APART, plan_families
 from ridgeless.tables.folds import Folds
 from ridgeless.tables.large import LargeTable
 from ridgeless.tables.names import unique_names
+from ridgeless.tables.one_row import OneRowReader
 from ridgeless.tables.reading import read_later_frame
 from ridgeless.tables.schema import Schema, Table
 from ridgeless.tables.surprises import Surprises, lost_levels
 from ridgeless.tables.targets import centred_targets
 from ridgeless.tables.text import MOST_SCORES, Crossed, Text, fit_text
 
-# A few new categories and gaps come with any large batch of ordinary rows, and call for no warning.
-_ORDINARY_SURPRISES = 0.01
 _MOST_TARGET_MEANS = 8
 
 
@@ -48,12 +50,20 @@ class Encoding:
 
     def transform(self, X: Any) -> Array:
         """Return the features of a table or a data frame. Columns are found by name, and others are passed over."""
+        quick = self._one_row(X)
+        if quick is not None:
+            return quick
         table = X if isinstance(X, Table) else self._read(X)
         features = []
         for column in self.columns:
             values = column.recognise(table[column.name].values)
             features += [encoder(values) for encoder in column.encoders]
         return np.hstack(features)
+
+    def drift(self, X: Any) -> pd.DataFrame:
+        drift = Drift(self.columns)
+        drift.look(read_later_frame(X, self.schema))
+        return drift.frame()
 
     @property
     def schema(self) -> Schema:
@@ -93,9 +103,12 @@ class Encoding:
         families = defaultdict[str, list[int]](list)
         texts = []
         for column in self.columns:
+            own = places[column.name]
             if column.family is not None:
-                families[column.family] += places[column.name]
-            texts += [places[column.name][: text.components] for text in column.encoders if isinstance(text, Text)]
+                families[column.family] += own
+            first = column.encoders[0]
+            if isinstance(first, Text):
+                texts += [own[block] for block in first.blocks]
         embeddings = [family for family in families.values() if len(family) > MOST_COLUMNS_APART]
         return embeddings + texts
 
@@ -108,9 +121,18 @@ class Encoding:
         """Judge by these rows which levels are rare, where it was fitted on only the distinct ones."""
         return Encoding(_counted(self.columns, table), self.dropped)
 
+    def summarised(self, table: Table, clock: str | None = None) -> "Encoding":
+        """Give each column its summary of these rows. New rows will be later by the `clock`, and by any date."""
+        columns = [column.summarised(table[column.name], column.name == clock) for column in self.columns]
+        return replace(self, columns=columns)
+
+    @cached_property
+    def _one_row(self) -> OneRowReader:
+        return OneRowReader(self.columns)
+
     def _read(self, X: Any) -> Table:
         table = read_later_frame(X, self.schema)
-        surprises = Surprises(self.columns, _ORDINARY_SURPRISES)
+        surprises = Surprises(self.columns)
         surprises.look(table)
         lost = lost_levels(self.columns, table) if isinstance(X, pd.DataFrame) else ()
         for note in [*lost, *surprises.notes()]:
@@ -119,7 +141,14 @@ class Encoding:
 
 
 def fit_encoding(
-    table: Table | LargeTable, y: Any, folds: Folds | None, *, classes: bool, keep: Collection[str], text: bool
+    table: Table | LargeTable,
+    y: Any,
+    folds: Folds | None,
+    *,
+    classes: bool,
+    keep: Collection[str],
+    text: bool,
+    text_model: object = None,
 ) -> tuple[Encoding, Array]:
     """Return the encoding and the table's features. Those that use y come from other rows, by the `folds` if any."""
     if isinstance(table, LargeTable):
@@ -129,6 +158,9 @@ def fit_encoding(
         sample = table
         sampled = np.arange(table.rows)
     texts = [name for name, column in sample.items() if text and holds_text(name, column)]
+    if text_model is not None and not texts:
+        warn("No column is free text, so `text_model` is not used.")
+    embedding = Embedding.of(text_model) if text_model is not None and texts else None
     targets = None if y is None else centred_targets(y, classes, _MOST_TARGET_MEANS)
     sampled_targets = None if targets is None else targets[sampled]
     known_targets = None if sampled_targets is None or np.isnan(sampled_targets).any() else sampled_targets
@@ -144,7 +176,7 @@ def fit_encoding(
         scored = None if y is None else centred_targets(y, classes, MOST_SCORES, alike=True)
         if scored is not None and np.isnan(scored).any():
             raise InputError(f"y has missing values, so {quote(name)} has no scores. Drop those rows.")
-        encoder, crossed[name], n_used = fit_text(sample[name].values, sampled, scored, folds)
+        encoder, crossed[name], n_used = fit_text(sample[name].values, sampled, scored, folds, embedding)
         planned[name] = plan_text(name, sample[name], encoder, n_used if n_used < table.rows else 0)
 
     columns = _counted(_plan_columns(sample, planned, keep, sampled_targets), sample)

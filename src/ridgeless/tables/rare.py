@@ -54,7 +54,8 @@ def _column_without_rare(column: Column) -> Column:
             case _:
                 encoders.append(encoder)
     decision = column.decision + (f"; {len(rare):,} rare, left out" if rare else "")
-    return replace(column, encoders=encoders, decision=decision, rare=[])
+    summary = column.summary and replace(column.summary, n_odd=column.summary.n_rare)
+    return replace(column, encoders=encoders, decision=decision, rare=[], summary=summary)
 
 
 def _one_hot_without(encoder: OneHot, rare: set[str]) -> OneHot:
@@ -88,7 +89,9 @@ def _text_without_rare(text: Text) -> Text:
         idf=np.pad(old.idf, (0, 1))[places],
         counts=np.pad(old.counts, (0, 1))[places],
     )
-    return replace(text, vocabulary=vocabulary, weights=np.pad(text.weights, ((0, 1), (0, 0)))[places])
+    of_terms, of_embedding = np.split(text.weights, [len(old.idf)])
+    weights = np.vstack([np.pad(of_terms, ((0, 1), (0, 0)))[places], of_embedding])
+    return replace(text, vocabulary=vocabulary, weights=weights)
 
 
 def _blanks(encoder: Encoder) -> list[bool]:

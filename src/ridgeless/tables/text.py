@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ridgeless.kernels.spans import spans
 from ridgeless.tables.cells import Array
+from ridgeless.tables.embedding import Embedding
 from ridgeless.tables.folds import Folds, shuffled_folds
 from ridgeless.tables.words import Vocabulary
 
@@ -19,6 +21,8 @@ _BATCH_ROWS = 5000
 _RIDGES = (64.0, 16.0, 4.0, 2.0, 1.0, 0.5, 0.25)
 _TOLERANCE = 0.02  # The scores are features, and a closer solution makes them no better.
 _MOST_PASSES = 50
+# As features, embeddings have this norm, and so weigh as a few numeric columns.
+_EMBEDDING_NORM = 2.0
 
 # It takes the values of some training rows and their positions, and gives their features.
 Crossed = Callable[[Array, slice], Array]
@@ -26,32 +30,48 @@ Crossed = Callable[[Array, slice], Array]
 
 @dataclass(frozen=True, eq=False)
 class Text:
-    """Give tfidf·weights − offsets. The features are principal `components`, and then scores."""
+    """Give terms·weights − offsets, which are principal `components` and then scores, and last any embedding.
+
+    The terms are the TF-IDF's, and then the embedding's entries, so that the scores know a word by its meaning too.
+    """
 
     vocabulary: Vocabulary
-    weights: Array  # They have shape (n_terms, n_features), in float16 to keep a model's file small.
+    weights: Array  # They have shape (n_terms, components + scores), in float16 to keep a model's file small.
     offsets: Array
     components: int
+    embedding: Embedding | None = None
 
     @property
     def scores(self) -> int:
         return len(self.offsets) - self.components
 
     @property
+    def embedding_width(self) -> int:
+        return 0 if self.embedding is None else self.embedding.width
+
+    @property
     def suffixes(self) -> list[str]:
-        components = [f":component_{i}" for i in range(self.components)]
-        scores = [f":score_{i}" for i in range(self.scores)]
-        return components + scores
+        counts = {"component": self.components, "score": self.scores, "embedding": self.embedding_width}
+        return [f":{word}_{place}" for word, count in counts.items() for place in range(count)]
+
+    @property
+    def blocks(self) -> list[slice]:
+        """The runs of features that keep one common scale."""
+        embedded = slice(len(self.offsets), len(self.offsets) + self.embedding_width)
+        return [slice(self.components)] + [embedded] * bool(self.embedding)
 
     def __call__(self, values: Array) -> Array:
         weights = self.weights.astype(np.float32)
+        embedded = _embedded(self.embedding, values)
         parts = spans(len(values), _BATCH_ROWS)
-        features = [self.vocabulary(values[part]) @ weights - self.offsets for part in parts]
+        features = [_terms(self.vocabulary(values[part]), embedded[part]) @ weights - self.offsets for part in parts]
         no_rows = np.empty((0, len(self.offsets)))
-        return np.vstack([no_rows, *features])
+        return np.hstack([np.vstack([no_rows, *features]), _EMBEDDING_NORM * embedded])
 
 
-def fit_text(values: Array, places: Array, targets: Array | None, folds: Folds | None) -> tuple[Text, Crossed, int]:
+def fit_text(
+    values: Array, places: Array, targets: Array | None, folds: Folds | None, embedding: Embedding | None = None
+) -> tuple[Text, Crossed, int]:
     """Learn from the `values` at these `places` among the training rows, all of which `targets` and `folds` cover.
 
     Return the encoder, its form for training rows, whose scores come from other rows, and the count of rows used.
@@ -62,12 +82,15 @@ def fit_text(values: Array, places: Array, targets: Array | None, folds: Folds |
         chosen = np.sort(lots.argsort()[:_LEARNING_ROWS])
         values = values[chosen]
         places = places[chosen]
-    vocabulary, x = Vocabulary.fit(values)
-    axes, centre = _components(x)
+    vocabulary, tfidf = Vocabulary.fit(values)
+    axes, centre = _components(tfidf)
+    axes = np.pad(axes, ((0, 0 if embedding is None else embedding.width), (0, 0)))
     if targets is None:
-        text = Text(vocabulary, axes, centre, len(centre))
+        text = Text(vocabulary, axes, centre, len(centre), embedding)
         return text, lambda values, _: text(values), len(values)
 
+    embeddings = _embedded(embedding, values)
+    x = _terms(tfidf, embeddings)
     y = targets[places].astype(np.float32)
     if folds is None:
         folds = list(shuffled_folds(len(targets), _FOLDS))
@@ -75,20 +98,32 @@ def fit_text(values: Array, places: Array, targets: Array | None, folds: Folds |
     tuning_source, tuning_served = max(within, key=_fold_size)
     ridge = _choose_ridge(x, y, tuning_source, tuning_served)
     machines = [_ridge(x[source], y[source], ridge) for source, _ in within]
-    known = x if len(values) == len(targets) else None
+    has_all_rows = len(values) == len(targets)
 
     def crossed(values: Array, rows: slice) -> Array:
-        vectors = vocabulary(values) if known is None else known[rows]
+        embedded = embeddings[rows] if has_all_rows else _embedded(embedding, values)
+        vectors = x[rows] if has_all_rows else _terms(vocabulary(values), embedded)
         scores = np.zeros((len(values), y.shape[1]))
         for (_, served), (weights, offsets) in zip(folds, machines, strict=True):
             here = served[rows]
             scores[here] = _project(vectors[here], weights) - offsets
         components = _project(vectors, axes) - centre
-        return np.hstack([components, scores])
+        return np.hstack([components, scores, _EMBEDDING_NORM * embedded])
 
     weights, offsets = _ridge(x, y, ridge)
-    text = Text(vocabulary, np.hstack([axes, weights]), np.append(centre, offsets), len(centre))
+    text = Text(vocabulary, np.hstack([axes, weights]), np.append(centre, offsets), len(centre), embedding)
     return text, crossed, len(values)
+
+
+def _embedded(embedding: Embedding | None, values: Array) -> Array:
+    return np.empty((len(values), 0), np.float32) if embedding is None else embedding(values)
+
+
+def _terms(tfidf: Any, embedded: Array) -> Any:
+    """The embedding counts for more than the words, since it carries over to words that training never had."""
+    if not embedded.shape[1]:
+        return tfidf
+    return sparse.hstack([tfidf, sparse.csr_array(_EMBEDDING_NORM * embedded)], format="csr")
 
 
 def _project(x: Any, weights: Array) -> Array:

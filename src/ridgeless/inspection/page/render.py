@@ -20,6 +20,7 @@ from ridgeless.inspection.page.layout import page_environment, render_page
 from ridgeless.inspection.page.reliability import reliability
 from ridgeless.model.model import Model
 from ridgeless.model.target import Classes
+from ridgeless.tables.drift import Drift
 from ridgeless.tables.escape import spell_controls
 
 _SCORE_SECTIONS = {"numbers": scores.of_numbers, "classes": scores.of_classes, "labels": scores.of_labels}
@@ -36,13 +37,17 @@ class PageTitles:
     release: str  # This release wrote the model's file.
 
 
-def render(model: Model, given: Evidence | None, names: PageTitles) -> tuple[str, list[str]]:
+def render(
+    model: Model, given: Evidence | None, names: PageTitles, drift: Drift | None = None
+) -> tuple[str, list[str]]:
     """Return the page, and the notes that the terminal should show too."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         found = sections(model, given)
     cautions = list(dict.fromkeys(str(warning.message) for warning in caught))
     found["making"] |= {"estimator": names.estimator, "writer": names.release}
+    if drift is not None:
+        found["drift"] = drift.frame().sort_values("size", ascending=False, kind="stable").to_dict("records")
     pages = page_environment("ridgeless.inspection.page")
     pages.filters |= {"number": number, "roughly": roughly, "percent": percent, "name": _name, "count": "{:,}".format}
     pages.tests["finite"] = math.isfinite

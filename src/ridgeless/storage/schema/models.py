@@ -18,10 +18,12 @@ from ridgeless.model.whereabouts import Clock
 from ridgeless.storage.saved import PipelineStep, Recipe, Saved
 from ridgeless.storage.schema.fields import ANY_TYPE, FLAG, REAL, WHOLE, Fields, Shaped, places
 from ridgeless.tables.columns import Column, Encoder
+from ridgeless.tables.embedding import Embedding
 from ridgeless.tables.encoders import Cycle, Missing, Number, OneHot, TargetMean
 from ridgeless.tables.encoding import Encoding
 from ridgeless.tables.reading import ReadOptions
 from ridgeless.tables.schema import ColumnType
+from ridgeless.tables.summaries import Summary
 from ridgeless.tables.text import Text
 from ridgeless.tables.words import Vocabulary
 
@@ -65,8 +67,15 @@ MODELS: dict[str, tuple[type, Fields]] = {
     "encoding": (Encoding, {"columns": list[Column], "dropped": dict}),
     "column": (
         Column,
-        {"name": str, "type": ColumnType, "encoders": list[Encoder], "decision": str, "rare": list[str]},
+        {"name": str, "type": ColumnType, "encoders": list[Encoder], "decision": str, "rare": list[str]}
+        | {"summary": Summary | None},
     ),
+    "summary": (
+        Summary,
+        dict.fromkeys(["n_rows", "n_gaps", "n_odd", "n_rare"], WHOLE)
+        | {"counts": list[int], "edges": list[float], "levels": list[str], "low": REAL, "high": REAL, "is_clock": FLAG},
+    ),
+    "embedding": (Embedding, {"name": str, "checksum": str, "width": WHOLE}),
     "column_type": (
         ColumnType,
         {
@@ -85,7 +94,11 @@ MODELS: dict[str, tuple[type, Fields]] = {
     "cycle": (Cycle, {"seconds": REAL}),
     "one_hot": (OneHot, {"levels": list[str], "spellings": list[str], "blanks": list[int]}),
     "target_mean": (TargetMean, {"levels": list[str], "means": list}),
-    "text": (Text, {"vocabulary": Vocabulary, "weights": Shaped("t d"), "offsets": Shaped("d"), "components": WHOLE}),
+    "text": (
+        Text,
+        {"vocabulary": Vocabulary, "weights": Shaped("t d"), "offsets": Shaped("d"), "components": WHOLE}
+        | {"embedding": Embedding | None},
+    ),
     "vocabulary": (Vocabulary, {"words": list[str], "pieces": list[str], "idf": Shaped("t"), "counts": places("t")}),
     "numbers": (Numbers, _TARGET | {"count": WHOLE | None, "unit": str, "bounds": _BOUNDS, "loss": Loss}),
     "loss": (Loss, {"name": str, "quantile": REAL}),

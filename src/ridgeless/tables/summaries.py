@@ -1,0 +1,83 @@
+"""What a column held in training, as counts and quantiles that name no row."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from ridgeless.tables.cells import Array
+from ridgeless.tables.encoders import FEWEST_COMMON_ROWS, MOST_LEVELS, Number
+
+# Fewer training rows cannot show that new levels are ordinary.
+FEWEST_TELLING_ROWS = 20
+_QUANTILES = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
+# Edges lie this far, as a share, to each side of a value that recurs, since it may come back rounded to float32.
+_SLACK = 1e-6
+# A feature that hardly varied, such as a corner pixel, is given at least this range.
+_LEAST_RANGE = 4.0
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A column has `edges` or `levels`. The `counts` are of the rows up to each edge, or with each level."""
+
+    n_rows: int
+    n_gaps: int
+    counts: list[int]
+    edges: list[float] = field(default_factory=list)
+    levels: list[str] = field(default_factory=list)
+    # A row is odd if its level is unknown, or its feature is beyond these limits.
+    low: float = -math.inf
+    high: float = math.inf
+    n_odd: int = 0  # This many training rows would have been odd if they had been left out.
+    n_rare: int = 0  # This many would, if the rare levels were unknown too.
+    is_clock: bool = False  # New rows are expected to be later.
+
+    @classmethod
+    def of_numbers(cls, numbers: Array, encoder: Number | None, is_clock: bool) -> Self:
+        ordered = np.sort(numbers[~np.isnan(numbers)])
+        edges = _edges(ordered)
+        counts = ordered.searchsorted(edges, "right").tolist()
+        summary = cls(len(numbers), len(numbers) - len(ordered), counts, edges.tolist(), is_clock=is_clock)
+        if encoder is None or not len(edges):
+            return summary
+        least, next_least, next_most, most = map(encoder.of_one, ordered[[0, 1, -2, -1]].tolist())
+        low, high = _limits(least, most)
+        n_odd = (least < _limits(next_least, most)[0]) + (most > _limits(least, next_most)[1])
+        return replace(summary, low=low, high=high, n_odd=n_odd, n_rare=n_odd)
+
+    @classmethod
+    def of_levels(cls, values: Array, known: list[str]) -> Self:
+        """The model has a value for each of the `known` levels. A gap is the level ""."""
+        counts = pd.Series(values[values != ""]).value_counts()
+        is_known = counts.index.isin(known)
+        common = counts[is_known & (counts >= FEWEST_COMMON_ROWS)].iloc[:MOST_LEVELS].sort_index()
+        return cls(
+            n_rows=len(values),
+            n_gaps=len(values) - int(counts.sum()),
+            counts=common.tolist(),
+            levels=common.index.tolist(),
+            n_odd=int(counts[~is_known | (counts == 1)].sum()) if len(values) >= FEWEST_TELLING_ROWS else 0,
+            n_rare=int(counts[~is_known | (counts <= FEWEST_COMMON_ROWS)].sum()),
+        )
+
+
+def _edges(ordered: Array) -> Array:
+    """Return places between values, at quantiles that leave a few rows to each side."""
+    n = len(ordered)
+    if n < 2 * FEWEST_COMMON_ROWS:
+        return np.empty(0)
+    ranks = (_QUANTILES * n).astype(np.intp).clip(FEWEST_COMMON_ROWS, n - FEWEST_COMMON_ROWS)
+    below = ordered[ranks - 1]
+    above = ordered[ranks]
+    slack = np.where(below == above, _SLACK * np.abs(below) + np.finfo(np.float64).tiny, 0)
+    middles = below / 2 + above / 2
+    return np.unique([middles - slack, middles + slack])
+
+
+def _limits(least: float, most: float) -> tuple[float, float]:
+    """They lie a whole range further out, and are rounded outwards."""
+    reach = max(most - least, _LEAST_RANGE)
+    return float(math.floor(least - reach)), float(math.ceil(most + reach))
