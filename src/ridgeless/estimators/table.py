@@ -162,7 +162,9 @@ class _OnTable(base.Estimator):
 
     def novelty(self, X: Any) -> Array:
         """Return for each row, from 0 to 1, the share of training rows that lie nearer to the rest than it does."""
-        return self._territory().novelty(self._features(X))
+        encoding = _encoding(self._model())
+        table = read_later_frame(self._table(X), encoding.schema)  # Whoever asks this needs no note on odd rows.
+        return self._territory().novelty(encoding.transform(table))
 
     def drift(self, X: Any) -> pd.DataFrame:
         """Compare the rows of X with the training rows, column by column.

@@ -177,7 +177,7 @@ def encode_table(
     roles: Roles,
     folds: Folds | None,
     groups: Any,
-    text_model: object,
+    text_model: object = None,
 ) -> tuple[Encoding, Array]:
     """No row's features use the targets of its own unit. Copies are encoded once, so a weight of 2 is two of them."""
     encode = partial(fit_encoding, classes=classifies, keep=roles.kept, text=True, text_model=text_model)

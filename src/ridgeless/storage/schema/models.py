@@ -27,7 +27,7 @@ from ridgeless.tables.summaries import Summary
 from ridgeless.tables.text import Text
 from ridgeless.tables.words import Vocabulary
 
-_TARGET = {"name": str | None, "gaps": tuple, "link": Link | None, "calibrated": FLAG}
+_TARGET = {"name": str | None, "gaps": tuple, "link": Link | None, "calibrated": FLAG, "loss": Loss}
 _BOUNDS = Shaped("2 C", optional=True, finite=False)
 
 MODELS: dict[str, tuple[type, Fields]] = {
@@ -100,7 +100,7 @@ MODELS: dict[str, tuple[type, Fields]] = {
         | {"embedding": Embedding | None},
     ),
     "vocabulary": (Vocabulary, {"words": list[str], "pieces": list[str], "idf": Shaped("t"), "counts": places("t")}),
-    "numbers": (Numbers, _TARGET | {"count": WHOLE | None, "unit": str, "bounds": _BOUNDS, "loss": Loss}),
+    "numbers": (Numbers, _TARGET | {"count": WHOLE | None, "unit": str, "bounds": _BOUNDS}),
     "loss": (Loss, {"name": str, "quantile": REAL}),
     "classes": (
         Classes,
