@@ -118,4 +118,4 @@ def test_new_text_is_no_surprise(ok, cli):
     pd.DataFrame({"note": ["never seen before", None], "y": 0}).to_csv("new.csv", index=False)
     status, out, err = cli("predict", "model", "new.csv")
     assert (status, len(out.splitlines()), len(err.splitlines())) == (0, 3, 1)
-    assert "guesses: 3." in err  # Only the gap is unlike anything in training.
+    assert "has gaps, first in row 3." in err  # Only the gap is unlike anything in training.

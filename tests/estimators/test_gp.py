@@ -126,7 +126,9 @@ def test_a_process_saves_compresses_and_exports(kind, y, tmp_path):
     ridgeless.to_onnx(model, tmp_path / "model.onnx")
     session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "model.onnx")
     mean = model.predict(NEW) if kind is GPRegressor else model.latent_mean_and_variance(NEW)[0]
-    np.testing.assert_allclose(session.run(None, {"X": NEW})[-1], mean, atol=1e-6)
+    np.testing.assert_allclose(
+        session.run(["prediction" if kind is GPRegressor else "scores"], {"X": NEW})[0], mean, atol=1e-6
+    )
 
 
 @pytest.mark.filterwarnings("ignore:The number of unique classes")

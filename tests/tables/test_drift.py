@@ -45,7 +45,7 @@ CHANGES = {
     "more gaps": ("age", NEW.age.mask(NEW.index < 150), "and in training in 1"),
     "no values": ("age", NEW.age * np.nan, "has gaps in 100%"),
     "one far value": ("rate", NEW.rate.mask(NEW.index == 7, 30), "far outside what the model saw in 1 row(s)"),
-    "earlier dates": ("sold", NEW.sold - pd.Timedelta(days=200), "is earlier"),
+    "lost dates": ("sold", NEW.sold.mask(TENTH, pd.Timestamp(0)), "far outside what the model saw in 40 row(s)"),
 }
 
 

@@ -14,6 +14,9 @@ _MOST_LINES = 40
 def export(
     model_file: options.ModelFile,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Write the ONNX file here.")],
+    interval: Annotated[
+        float | None, Option(metavar="COVERAGE", help="Add bounds that hold this share of targets, such as 0.9.")
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Write a model as an ONNX file, which runs with neither torch nor ridgeless.
@@ -21,6 +24,7 @@ def export(
     \b
     Examples:
       ridgeless export houses.safetensors -o houses.onnx
+      ridgeless export houses.safetensors --interval 0.9 -o houses.onnx
     """
     from ridgeless.atomic import check_output, is_stream
 
@@ -35,7 +39,7 @@ def export(
     if is_stream(output):
         raise InputError(f"{output} is a device or a pipe. Give -o the name of a file.")
     model = read_saved(model_file).model
-    built = write_onnx(model, output)
+    built = write_onnx(model, output, interval)
     metadata = {entry.key: entry.value for entry in built.metadata_props}
     inputs = [*map(_described, built.graph.input)]
     outputs = [*map(_described, built.graph.output)]

@@ -85,22 +85,24 @@ def compress(model: Any, centers: int) -> Any:
     return as_estimator(compress_saved(as_saved(model, "compressed"), centers))
 
 
-def to_onnx(model: Any, path: str | Path) -> None:
+def to_onnx(model: Any, path: str | Path, coverage: float | None = None) -> None:
     """Write a fitted model, with its preprocessing, as an ONNX file that needs neither torch nor ridgeless.
 
     Parameters
     ----------
     model : estimator
-        What `save` takes, but for local fits and neighbours. A `KernelRidge` must have the "rbf" or the "linear" kernel.
+        What `save` takes, but for local fits and neighbours. A `KernelRidge` must have the "rbf" or "linear" kernel.
     path : str or Path
         The file to write. It will contain the centres, which in an exact fit are the training rows.
+    coverage : float between 0 and 1, optional
+        Also give `lower` and `upper`, as `predict_interval` does. The file is then larger and slower.
     """
     try:  # onnx is optional, so the package must import without it.
         from ridgeless.storage.export.model import write_onnx
     except ModuleNotFoundError as error:
         error.add_note("Export needs ridgeless with its extra: ridgeless[onnx].")
         raise
-    write_onnx(as_saved(model, "exported").model, path)
+    write_onnx(as_saved(model, "exported").model, path, coverage)
 
 
 def compress_saved(saved: Saved, count: int) -> Saved:

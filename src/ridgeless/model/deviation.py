@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from ridgeless.engine.backends.points import Points
 from ridgeless.kernels.spans import spans
 from ridgeless.model.expansion import Array
 from ridgeless.model.function import Equations
@@ -16,10 +17,10 @@ from ridgeless.model.geometry import Geometry
 # Given rows' places, and their neighbours' places, it says which of those neighbours must not be seen.
 Barrier = Callable[[slice, Array], Array]
 
-_NEIGHBOURS = 16
+NEIGHBOURS = 16
 _ROWS_AT_ONCE = 8
 # This share of the kernel's diagonal keeps the neighbours' matrix factorable when there is no ridge.
-_LEAST_NOISE = 1e-10
+LEAST_NOISE = 1e-10
 _UNSEEN_NOISE = 1e12
 
 
@@ -28,9 +29,10 @@ def posterior_variances(
 ) -> Array:
     """Return k(x, x) − kᵀ(K + ridge·W⁻¹)⁻¹k over each row's neighbours at the places `among`."""
     kernel = equations.kernel
-    neighbours = geometry.neighbours(x, among, _NEIGHBOURS)
+    neighbours = geometry.neighbours(x, among, NEIGHBOURS)
     noises = np.median(equations.ridges) / equations.weights
-    points = geometry.points
+    # The geometry's own points are centred for its metric, which would move the knots of a kernel with ramps.
+    points = Points.of(geometry.rows, kernel, geometry.context.device)
     variances = np.empty(x.shape[0])
     with geometry.context.computing():
         for rows in spans(x.shape[0], _ROWS_AT_ONCE):
@@ -44,6 +46,6 @@ def posterior_variances(
             level = gram.diagonal(dim1=1, dim2=2).amax(1, keepdim=True).clamp(min=1e-300)
             if barrier is not None:
                 noise += _UNSEEN_NOISE * level * gram.new_tensor(barrier(rows, neighbours[rows]))
-            weights, _ = torch.linalg.solve_ex(gram + (noise + _LEAST_NOISE * level).diag_embed(), cross)
+            weights, _ = torch.linalg.solve_ex(gram + (noise + LEAST_NOISE * level).diag_embed(), cross)
             variances[rows] = (kernel.diagonal(queries) - (weights * cross).sum(1)).cpu().numpy()
     return np.nan_to_num(variances, nan=0, posinf=1e300).clip(min=0)

@@ -19,7 +19,7 @@ from ridgeless.model.training_rows import at_most
 
 # Rows within these shares of the radius are copies, and near copies.
 _COPY = 1e-6
-_NEAR_COPY = 0.01
+NEAR_COPY = 0.01
 # `isolation` looks among a sample of the rows, so that it costs little beside a fit.
 _LANDMARKS = 5000
 _TILE = 512
@@ -66,20 +66,25 @@ class Geometry:
 
     def isolation(self, x: Array, among: Array | None = None) -> Array:
         """Return a distance from the data that is alike for a training row and a new one, since copies do not count."""
-        landmarks = at_most(self.places() if among is None else among, _LANDMARKS)
-        return self.distances(x, landmarks, _NEAR_COPY)
+        return self.distances(x, self.landmarks(among), NEAR_COPY)
+
+    def landmarks(self, among: Array | None = None) -> Array:
+        return at_most(self.places() if among is None else among, _LANDMARKS)
+
+    def candidates(self, among: Array) -> Array:
+        """Return the sample of these places in which `neighbours` looks."""
+        return at_most(among, _TREE_ROWS) if self._suits_tree else self.landmarks(among)
 
     def neighbours(self, x: Array, among: Array, count: int) -> Array:
         """Return for each row the places of its nearest rows, within a sample of the places `among`."""
         from scipy.spatial import KDTree
 
+        among = self.candidates(among)
         with self.context.computing():
-            if not self.points.stays_sparse and self.points.width <= _TREE_WIDTH:
-                among = at_most(among, _TREE_ROWS)
+            if self._suits_tree:
                 tree = KDTree(self._coordinates(self.points[torch.from_numpy(among)]))
                 _, found = tree.query(self._coordinates(self.points.with_rows(x)), min(count, len(among)))
                 return among[found.reshape(x.shape[0], -1).clip(max=len(among) - 1)]
-            among = at_most(among, _LANDMARKS)
             parts = []
             for rows in spans(x.shape[0], self._tile):
                 squared = torch.cat([tile.float() for _, tile in self._tiles(x[rows], among)], dim=1)
@@ -95,6 +100,10 @@ class Geometry:
     def lengths(self, steps: Array) -> Array:
         """Return how far each of the dense `steps` moves a row."""
         return self.kernel.to_coordinates(torch.from_numpy(steps)).norm(dim=1).numpy()
+
+    @property
+    def _suits_tree(self) -> bool:
+        return not self.points.stays_sparse and self.points.width <= _TREE_WIDTH
 
     @cached_property
     def _tile(self) -> int:

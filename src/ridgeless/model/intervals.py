@@ -126,7 +126,16 @@ class ErrorScale:
         return self._widened(logs, where)
 
     def bounds(self, where: Whereabouts, predictions: Array, coverage: float) -> Array:
-        """Take the ratios' quantile, and correct it in any quartile of the prediction that it clearly does not suit."""
+        lean, factors = self.factors(coverage)
+        quarters = (predictions > self.edges[:, None]).sum(axis=0)
+        reach = self(where, predictions) * np.take_along_axis(factors, quarters, axis=0)
+        return np.stack([predictions - reach / lean, predictions + reach * lean], axis=-1)
+
+    def factors(self, coverage: float) -> tuple[Array, Array]:
+        """Return each target's lean, and its reach in scales for each quartile of the prediction, (4, n_targets).
+
+        The reach is the ratios' quantile, corrected in any quartile that it clearly does not suit.
+        """
         lean = self._lean(coverage)
         sizes = self._sizes(lean)
         factors = np.tile(conformal_quantile(sizes, self.weights, coverage), (4, 1))
@@ -137,9 +146,7 @@ class ErrorScale:
                 levels = np.clip([coverage - margin, coverage + margin], 0, 1)
                 ends = np.quantile(sizes[own, target], levels, weights=self.weights[own], method="inverted_cdf")
                 factors[quarter, target] = np.clip(factors[quarter, target], *ends)
-        quarters = (predictions > self.edges[:, None]).sum(axis=0)
-        reach = self(where, predictions) * np.take_along_axis(factors, quarters, axis=0)
-        return np.stack([predictions - reach / lean, predictions + reach * lean], axis=-1)
+        return lean, factors
 
     def _lean(self, coverage: float) -> Array:
         """Return the factor that lengthens the upper side and shortens the lower.

@@ -10,9 +10,9 @@ from ridgeless.model.expansion import Array
 # The error should be in proportion to the deviation, so its power has a normal prior of this width around 1.
 _POWER_DEVIATION = 0.3
 # Beyond the left-out rows, the factor rises with this power until it is in proportion to the deviation.
-_CATCHING_UP = 3
+CATCHING_UP = 3
 # No left-out row could test that proportion, so it gets this margin.
-_MARGIN = 1.25
+MARGIN = 1.25
 _RATES = (0.0, *np.geomspace(0.5, 64, 15).tolist())
 # A forecast's error grows only if that beats a constant by this many standard errors.
 _STANDARD_ERRORS = 1.0
@@ -78,8 +78,8 @@ class Spread:
             return growth
         usual = np.sqrt(self.least * self.most)
         within = (where.deviations.clip(self.least, self.most) / usual) ** self.power
-        beyond = (where.deviations / self.most).clip(1, 1e50) ** _CATCHING_UP
-        return growth * np.minimum(within * beyond, np.maximum(within, _MARGIN * where.deviations / usual))
+        beyond = (where.deviations / self.most).clip(1, 1e50) ** CATCHING_UP
+        return growth * np.minimum(within * beyond, np.maximum(within, MARGIN * where.deviations / usual))
 
 
 def interval_losses(errors: Array, scales: Array, weights: Array) -> Array:

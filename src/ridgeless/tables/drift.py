@@ -80,6 +80,8 @@ class Drift:
             yield f"The column(s) {some([*map(quote, names[_MOST_NOTES:])])} have changed too."
 
     def _changes(self) -> list[tuple["_Tally", list[str]]]:
+        if not self._tallies:  # A model of an array has no columns of its own.
+            return []
         n_comparisons = sum(len(tally.summary.counts) + 2 for tally in self._tallies)
         bar = np.log(2 * n_comparisons / _FALSE_ALARMS)
         seldom = self._seldom()
@@ -199,9 +201,7 @@ class _Tally:
         if gaps.rose(bar, seldom) or gaps.differ(bar):
             yield self._change_of_gaps()
         present = self.present
-        differ = present.differ(bar)
-        if self.summary.is_clock:
-            differ &= present.effects > 0
+        differ = present.differ(bar) & (not self.summary.is_clock)
         has_odd_rows = self.odd.rose(bar, seldom)
         if self.column.kind == "category":
             if has_odd_rows:
@@ -247,7 +247,7 @@ class _Tally:
             return f"is about {float(f'{factor:.2g}'):g} times what it was in training. Check its units"
         differences = shares.now - shares.before
         place = int((np.abs(differences) * shares.differ(bar)).argmax())
-        words = {"date": ("earlier", "later"), "text": ("shorter", "longer")}.get(self.column.kind, ("lower", "higher"))
+        words = ("shorter", "longer") if self.column.kind == "text" else ("lower", "higher")
         direction = words[int(differences[place] < 0)]
         if (differences[shares.differ(bar)] * differences[place] < 0).any():
             direction = "spread in another way"
@@ -274,8 +274,6 @@ class _Tally:
         return None if shares._replace(new=nearest, n_new=len(restored)).differ(bar).any() else factor
 
     def _spelled(self, edge: float) -> str:
-        if self.column.kind == "date":
-            return str(np.datetime64(int(edge), "s").astype("datetime64[D]"))
         if self.column.kind == "text":
             return f"{edge:,.0f} characters"
         return f"{edge if abs(edge) > np.finfo(np.float64).tiny else 0:,.5g}"

@@ -33,7 +33,7 @@ class Summary:
     high: float = math.inf
     n_odd: int = 0  # This many training rows would have been odd if they had been left out.
     n_rare: int = 0  # This many would, if the rare levels were unknown too.
-    is_clock: bool = False  # New rows are expected to be later.
+    is_clock: bool = False  # Any batch is from a stretch of time of its own, so that is no drift.
 
     @classmethod
     def of_numbers(cls, numbers: Array, encoder: Number | None, is_clock: bool) -> Self:

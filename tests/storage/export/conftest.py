@@ -16,14 +16,14 @@ def nodes_of(graph):
 def exported(tmp_path):
     """Export a model, and return a function from an array, or from columns by name, to the outputs by name."""
 
-    def export(model):
-        to_onnx(model, path := tmp_path / "model.onnx")
+    def export(model, **options):
+        to_onnx(model, path := tmp_path / "model.onnx", **options)
         onnx.checker.check_model(path, full_check=True)
         nodes = [node.name for node in nodes_of(onnx.load(path).graph)]
         assert len(set(filter(None, nodes))) == len(nodes)  # Older runtimes need each node to have its own name.
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        session = onnxruntime.InferenceSession(path, options)
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = 1
+        session = onnxruntime.InferenceSession(path, settings)
         names = [output.name for output in session.get_outputs()]
         return lambda x: dict(zip(names, session.run(None, x if isinstance(x, dict) else {"X": x}), strict=True))
 

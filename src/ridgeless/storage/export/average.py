@@ -18,7 +18,7 @@ def mixed(mixture: Mixture, scores: list[Value], n_columns: int) -> Value:
     total = _weighted_sum(scores, mixture.weights / mixture.weights.sum()) + transform.offset
     if transform.name == "none":
         return total
-    total = total.then("Max", transform.low).then("Min", transform.high)
+    total = total.clip(transform.low, transform.high)
     inverse = total.then("Exp") if transform.name == "logarithm" else total * total
     return inverse * transform.factor - transform.shift
 

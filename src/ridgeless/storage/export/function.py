@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from ridgeless.kernels.combination import Combination
 from ridgeless.kernels.distance import NEAR
 from ridgeless.kernels.precomputed import Precomputed
 from ridgeless.kernels.ramps import OnRamps, Ramps
-from ridgeless.kernels.scaled import apply_root
+from ridgeless.kernels.scaled import ScaledKernel, apply_root
 from ridgeless.kernels.tracing import run, trace
 from ridgeless.model.expansion import Array, Expansion
 from ridgeless.storage.export.graph import Graph, Value, check_size, side_by_side
@@ -34,25 +34,54 @@ _AGREEMENT = 1e-4
 _SAMPLE_ROWS = 64
 
 
+@dataclass(frozen=True, eq=False)
+class Centres:
+    """A kernel and its centres. Its methods take rows that are `scaled`."""
+
+    kernel: ScaledKernel
+    middle: Array
+    z: Tensor  # These are the centres, scaled.
+
+    @classmethod
+    def of(cls, kernel: ScaledKernel, rows: Any) -> Self:
+        if isinstance(kernel.formula, Precomputed):
+            kernel.formula.refuse("be exported")
+        n, width = rows.shape
+        check_size(8 * n * (width + 1))
+        rows = _dense(rows)
+        # Centring comes first, so that an offset in the data costs no digits.
+        middle = np.asarray(Points.of(rows, kernel, torch.device("cpu")).centre)
+        return cls(kernel, middle, apply_root(torch.from_numpy((rows - middle) / kernel.bandwidth), kernel.root))
+
+    def scaled(self, x: Value) -> Value:
+        x = (x - self.middle) / float(self.kernel.bandwidth)
+        if self.kernel.root is None:
+            return x
+        root = self.kernel.root.double().numpy(force=True)
+        return x * root if root.ndim == 1 else x @ root
+
+    def matrix(self, x: Value) -> Value:
+        return _matrix(self.kernel.inner, x, self.z)
+
+    def diagonal(self, x: Value) -> Value:
+        """Return k(x, x), of shape (n_rows, 1)."""
+        return _diagonal(self.kernel.inner, x, self.z)
+
+    def squared_distances(self, x: Value) -> Value:
+        formula = self.kernel.formula
+        return _squared_distances(_coordinates(formula, x, self.z.shape[1]), formula.to_coordinates(self.z))
+
+    def in_batches(self, function: Callable[[Value], Value], x: Value, matrix_rows_each: int = 1) -> Value:
+        rows = max(_BATCH_KERNEL_VALUES // len(self.z), _MIN_BATCH_ROWS)
+        return _in_batches(function, x, math.ceil(rows / matrix_rows_each))
+
+
 def scores(function: Expansion, x: Value) -> Value:
     """Return f(x), of shape (n_rows, n_columns)."""
-    kernel = function.kernel
-    n, width = function.centres.shape
-    if isinstance(kernel.formula, Precomputed):
-        kernel.formula.refuse("be exported")
-    check_size(8 * (n * (width + 1) + function.coef.size))
-    centres = _dense(function.centres)
-    # Centring comes first, so that an offset in the data costs no digits.
-    middle = np.asarray(Points.of(centres, kernel, torch.device("cpu")).centre)
-    z = apply_root(torch.from_numpy((centres - middle) / kernel.bandwidth), kernel.root)
-    x = (x - middle) / float(kernel.bandwidth)
-    if kernel.root is not None:
-        root = kernel.root.double().numpy(force=True)
-        x = x * root if root.ndim == 1 else x @ root
-    coef = np.asarray(function.coef, np.float64).reshape(n, -1)
-    size = max(_BATCH_KERNEL_VALUES // n, _MIN_BATCH_ROWS)
-    sums = _in_batches(lambda batch: _matrix(kernel.inner, batch, z) @ coef, x, size)
-    _warn_of_rounding(replace(function, centres=centres, coef=coef, dtype="float64"))
+    centres = Centres.of(function.kernel, function.centres)
+    coef = np.asarray(function.coef, np.float64).reshape(len(centres.z), -1)
+    sums = centres.in_batches(lambda batch: centres.matrix(batch) @ coef, centres.scaled(x))
+    _warn_of_rounding(replace(function, centres=_dense(function.centres), coef=coef, dtype="float64"))
     return sums + np.asarray(function.intercept, np.float64)
 
 
@@ -111,10 +140,27 @@ def _matrix(kernel: Kernel, x: Value, z: Tensor) -> Value:
     )
 
 
+def _diagonal(kernel: Kernel, x: Value, z: Tensor) -> Value:
+    """Return k(xᵢ, xᵢ) as a column, for a kernel that `_matrix` takes."""
+    if isinstance(kernel, Combination):
+        left = _diagonal(kernel.left, x, z)
+        right = _diagonal(kernel.right, x, z) if isinstance(kernel.right, Kernel) else kernel.right
+        return left + right if kernel.operator == "+" else left * right
+    if isinstance(kernel, OnRamps):
+        return _diagonal(kernel.kernel, _ramps(kernel.ramps, x), kernel.ramps(z[:1]))
+    if isinstance(kernel, OnSphere):
+        places = _cartesian(kernel, _coordinates(kernel, x, z.shape[1]))
+        return _diagonal(kernel.kernel, places, kernel.cartesian(kernel.to_coordinates(z[:1])))
+    if isinstance(kernel, Linear | Polynomial):
+        norms = _coordinates(kernel, x, z.shape[1]).then("ReduceSumSquare", [1])
+        return (norms + kernel.coef0).then("Pow", float(kernel.degree)) if isinstance(kernel, Polynomial) else norms
+    return x @ np.zeros((z.shape[1], 1)) + kernel(z[:1], z[:1]).item()
+
+
 def _ramps(ramps: Ramps, x: Value) -> Value:
     lows, highs = np.array([ramps.lows, ramps.highs])
     columns = x.then("Gather", list(ramps.columns), axis=1)
-    clipped = columns.then("Max", lows).then("Min", highs)
+    clipped = columns.clip(lows, highs)
     return (clipped - np.clip(0, lows, highs)) / (highs - lows)
 
 
@@ -133,11 +179,14 @@ def _periodic(kernel: Periodic, turns: Value, z: Tensor) -> Value:
 
 
 def _on_sphere(kernel: OnSphere, arcs: Value, z: Tensor) -> Value:
+    return _matrix(kernel.kernel, _cartesian(kernel, arcs), kernel.cartesian(z))
+
+
+def _cartesian(kernel: OnSphere, arcs: Value) -> Value:
     turns = arcs / (2 * math.pi * kernel.radius)
     east_sine, east_cosine = _sines_and_cosines(turns.then("Gather", [0], axis=1))
     north_sine, north_cosine = _sines_and_cosines(turns.then("Gather", [1], axis=1))
-    places = side_by_side([north_cosine * east_cosine, north_cosine * east_sine, north_sine]) * kernel.radius
-    return _matrix(kernel.kernel, places, kernel.cartesian(z))
+    return side_by_side([north_cosine * east_cosine, north_cosine * east_sine, north_sine]) * kernel.radius
 
 
 def _sines_and_cosines(turns: Value) -> tuple[Value, Value]:

@@ -63,6 +63,16 @@ class Value:
         """Return the table's rows at these places."""
         return self.graph.apply("Gather", table, self)
 
+    def clip(self, low: Any, high: Any) -> "Value":
+        return self.then("Max", low).then("Min", high)
+
+    def hypot(self, other: "Value | float") -> "Value":
+        return (self * self + other * other).then("Sqrt")
+
+    def least(self, count: int) -> "Value":
+        """Return the places of each row's least entries."""
+        return self.graph.apply("TopK", self, [count], n_results=2, largest=0)
+
     def asinh(self) -> "Value":
         """onnxruntime's own Asinh is for float32 alone."""
         sign = self.then("Sign")
@@ -98,7 +108,7 @@ class Graph:
     def output(self, name: str, value: Value, dtype: Any, shape: Shape, meaning: str) -> None:
         while name in self._taken:
             name += "_"
-        self._add_node("Identity", [value.name], name)
+        self._add_node("Identity", [value.name], [name])
         self._model.graph.output.append(helper.make_tensor_value_info(name, _element_type(dtype), shape, meaning))
 
     def constant(self, data: Any) -> Value:
@@ -109,13 +119,13 @@ class Graph:
         self._model.graph.initializer.append(numpy_helper.from_array(array, value.name))
         return value
 
-    def apply(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
-        """Add an operator. An input that is no `Value` becomes a constant."""
+    def apply(self, operator: str, *inputs: Any, n_results: int = 1, **attributes: Any) -> Value:
+        """Add an operator, and return its last result. An input that is no `Value` becomes a constant."""
         values = [x if isinstance(x, Value) else self.constant(x) for x in inputs]
         names = [value.name for value in values]
-        result = self._new()
-        self._add_node(operator, names, result.name, **attributes)
-        return result
+        results = [self._new() for _ in range(n_results)]
+        self._add_node(operator, names, [result.name for result in results], **attributes)
+        return results[-1]
 
     def scan(self, function: Callable[[Value], Value], matrices: Value) -> Value:
         """Apply a function to one matrix of a stack after another, and stack the matrices that it returns."""
@@ -135,9 +145,9 @@ class Graph:
         helper.set_model_props(self._model, metadata)
         return self._model
 
-    def _add_node(self, operator: str, inputs: list[str], output: str, **attributes: Any) -> None:
+    def _add_node(self, operator: str, inputs: list[str], outputs: list[str], **attributes: Any) -> None:
         # onnxruntime 1.19 and 1.20 name fused nodes after their parts, so those of unnamed nodes collide.
-        self._nodes.append(helper.make_node(operator, inputs, [output], f"{operator}_{output}", **attributes))
+        self._nodes.append(helper.make_node(operator, inputs, outputs, f"{operator}_{outputs[0]}", **attributes))
 
     def _new(self) -> Value:
         while True:

@@ -29,10 +29,10 @@ from ridgeless.storage.export.outputs import add_outputs, as_tensor
 from ridgeless.storage.export.scalers import SCALERS
 
 
-def write_onnx(model: Model, path: str | Path) -> onnx.ModelProto:
+def write_onnx(model: Model, path: str | Path, coverage: float | None = None) -> onnx.ModelProto:
     check_output(path)
     x = _features(model.inputs)
-    add_outputs(model.target, _scores(model.function, x))
+    add_outputs(model, x, _scores(model.function, x), coverage)
     built = x.graph.finish(_metadata(model))
     with atomic_write(path) as file:
         file.write(built.SerializeToString())

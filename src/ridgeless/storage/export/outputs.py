@@ -5,20 +5,30 @@ import numpy as np
 from ridgeless.errors import InputError
 from ridgeless.model.expansion import Array
 from ridgeless.model.link import KNEES, Link
-from ridgeless.model.target import Classes, Labels, Numbers, Target
+from ridgeless.model.model import Model
+from ridgeless.model.target import Classes, Labels, Numbers
 from ridgeless.storage.export.graph import Value
+from ridgeless.storage.export.intervals import bounds
+from ridgeless.storage.export.posterior import averaged_logits
 
 _SIGNS = np.array([-1.0, 1.0])
 
 
-def add_outputs(target: Target, scores: Value) -> None:
-    """Add `prediction`, and any `scores` and `probabilities`, from scores of shape (n_rows, n_columns)."""
+def add_outputs(model: Model, x: Value, scores: Value, coverage: float | None) -> None:
+    """Add `prediction`, and any `scores`, `probabilities`, `lower` and `upper`. The scores are (n_rows, n_columns)."""
+    target = model.target
     graph = scores.graph
     shape: tuple[int | str, ...] = ("rows", *target.score_shape)
-    if isinstance(target, Numbers) and target.bounds is not None:
-        low, high = target.bounds
-        scores = scores.then("Max", low).then("Min", high)
-    shaped = scores if target.score_shape else scores.then("Squeeze", [1])
+
+    def bounded(values: Value) -> Value:
+        return values.clip(*target.bounds) if isinstance(target, Numbers) and target.bounds is not None else values
+
+    def as_shown(values: Value) -> Value:
+        return values if target.score_shape else values.then("Squeeze", [1])
+
+    scores = bounded(scores)
+    shaped = as_shown(scores)
+    ends = () if coverage is None else bounds(model, x, scores, coverage)
     if isinstance(target, Labels):
         values = as_tensor(target.values)
         present = scores.then("Greater", 0.0).cast(np.int64)
@@ -35,13 +45,16 @@ def add_outputs(target: Target, scores: Value) -> None:
         graph.output("prediction", chosen.look_up(classes), classes.dtype, ("rows",), "the class")
     else:
         graph.output("prediction", shaped, float, shape, "the target")
+        for name, end in zip(("lower", "upper"), ends, strict=False):
+            graph.output(name, as_shown(bounded(end)), float, shape, f"a bound of the {coverage:.4g} interval")
         return
 
     is_latent = target.link is not None and target.link.averaged
     meaning = "the latent scores' mean" if is_latent else "as from decision_function"
     graph.output("scores", shaped, float, shape, meaning)
-    if target.calibrated and not is_latent:
-        chances = _probabilities(target, scores)
+    linked = averaged_logits(model.function, x, scores) if is_latent else scores
+    if target.calibrated and linked is not None:
+        chances = _probabilities(target, linked)
         graph.output("probabilities", chances, float, ("rows", len(target.classes)), "in the order of the classes")
 
 
