@@ -178,6 +178,12 @@ def run(options):
             print(json.dumps(case), file=file)
 
 
+def planned_seconds(name, rows):
+    task = pd.read_csv(folder() / "index.csv").set_index("name").task[name]
+    x, y, _, _ = split(name, task, rows, 0)
+    return (ridgeless.TableRegressor if task == "regression" else ridgeless.TableClassifier)().plan(x, y).seconds
+
+
 def summarise(results, rows):
     """Return for each table our loss, and its ratio to each peer's on the splits that both have."""
     results = results[results.n == results.table.map(results[results.n <= rows].groupby("table").n.max())]
@@ -214,10 +220,14 @@ if __name__ == "__main__":
     parser.add_argument("--methods", nargs="*", default=list(METHODS), choices=METHODS)
     parser.add_argument("--loss", default="squared", choices=LOSSES, help="any other takes the regression tables")
     parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
+    parser.add_argument("--plans", action="store_true", help="also print the seconds that `plan` foretells")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     run(options)
     results = pd.DataFrame(read(options.results)).query("objective == @options.loss")
     if "ridgeless" in results.method.to_numpy():
         for rows in options.rows:
-            show(summarise(results, rows))
+            table = summarise(results, rows)
+            if options.plans:
+                table["planned s"] = [planned_seconds(*case) for case in table.index]
+            show(table)

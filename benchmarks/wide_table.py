@@ -5,6 +5,8 @@ python benchmarks/wide_table.py [COLUMNS ...]
 
 import contextlib
 import io
+import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -27,8 +29,19 @@ def cpu_seconds(*arguments):
     return time.process_time() - started
 
 
+def with_start_up(*arguments):
+    """Return the least CPU time of three runs of the whole command."""
+    times = []
+    for _ in range(3):
+        before = os.times()
+        subprocess.run([sys.executable, "-m", "ridgeless", *arguments], check=True, capture_output=True)
+        after = os.times()
+        times.append(after.children_user + after.children_system - before.children_user - before.children_system)
+    return min(times)
+
+
 def main(widths):
-    print("columns  read (CPU s)  read and fit (CPU s)")
+    print("columns  read (CPU s)  read and fit (CPU s)  with start-up (CPU s)")
     with tempfile.TemporaryDirectory() as folder:
         for place, width in enumerate([5, *widths]):
             # Columns of unlike scale are each scaled on their own, which is the slower way.
@@ -37,7 +50,7 @@ def main(widths):
             pd.DataFrame(x.round(4)).add_prefix("x").assign(target=x[:, 0] + x[:, 1]).to_csv(path, index=False)
             times = cpu_seconds("fit", path, "--dry-run"), cpu_seconds("fit", path)
             if place:  # The first run pays for the imports.
-                print(f"{width:7,}{times[0]:14.2f}{times[1]:22.2f}", flush=True)
+                print(f"{width:7,}{times[0]:14.2f}{times[1]:22.2f}{with_start_up('fit', path):23.2f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from ridgeless.engine.context import Seed
+from ridgeless.engine.report import Plan
 from ridgeless.engine.solvers.base import Solver
 from ridgeless.errors import InputError, checking_input, ranges, some, warn
 from ridgeless.estimators import base
@@ -23,7 +24,7 @@ from ridgeless.estimators.features import TableFeatures
 from ridgeless.estimators.local import global_estimator
 from ridgeless.estimators.views import View
 from ridgeless.estimators.wrapping import array_estimator
-from ridgeless.fitting.automatic import Options
+from ridgeless.fitting.automatic import Job, Options
 from ridgeless.fitting.rows import Array, check_weights, plain_array, plain_targets
 from ridgeless.fitting.table import table_cv, table_job
 from ridgeless.inspection import summary
@@ -129,6 +130,17 @@ class _OnTable(base.Estimator):
             Rows of one group are held out together, and give each other no mean targets.
         """
         self._make_room()
+        job, weights = self._job(X, y, sample_weight, groups)
+        _warn_of_dropped(job.examples.inputs)
+        return self.wrap(with_threshold(job.fit(), job.examples, self._options().threshold, weights))
+
+    def plan(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Plan:
+        """Read the table, and return what `fit` would then do, with its time and memory, as `--dry-run` prints it."""
+        job, _ = self._job(X, y, sample_weight, groups)
+        return job.plan()
+
+    def _job(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Job, Array]:
+        """Return the fit, and each row's weight."""
         options = self._options()
         if not (self.centers is None or isinstance(self.centers, str | Integral)):
             raise InputError("centers must be None, 'auto' or a whole number here, since the features are yet unknown.")
@@ -157,8 +169,7 @@ class _OnTable(base.Estimator):
             target = replace(self._target_of(y[weights > 0]), name=self.target, gaps=gaps)
         given_weights = None if sample_weight is None and weights.all() else weights
         job = table_job(table, y, target, inputs, roles, options, weights=given_weights, cv=cv, groups=groups)
-        _warn_of_dropped(job.examples.inputs)
-        return self.wrap(with_threshold(job.fit(), job.examples, options.threshold, weights))
+        return job, weights
 
     def novelty(self, X: Any) -> Array:
         """Return for each row, from 0 to 1, the share of training rows that lie nearer to the rest than it does."""

@@ -1,6 +1,7 @@
 """Tell a table's header from a title above it, and from a first row of data."""
 
 import re
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,13 @@ JUDGED_CELLS = 40  # A row is judged by its first cells, so that a wide table is
 COMMENT = re.compile(r"#(?:\s+|$)")
 _SHORTEST_DATE = len("1/2/2025")
 _FEWEST_TELLING_ROWS = 10
+_HEADER_AND_ROWS = 4  # A header is judged with the rows just below it.
 _SURVEY_HEADING = re.compile(r'(?:Open-Ended )?Response|\{"ImportId".*')
 _UNIT = re.compile(rf"(?i:{MEASURE.pattern})s?|[(\[].*[)\]]|[%$€£]|\w{{1,3}}/\w{{1,3}}")
 
 
 def filled_cells(cells: Cells) -> Cells:
-    return [cell for cell in cells if str(cell).strip()]
+    return list(compress(cells, map(str.strip, map(str, cells))))
 
 
 def is_value(cell: Any) -> bool:
@@ -111,8 +113,8 @@ def _is_titled_column(filled: list[Cells]) -> bool:
 
 def _describes_logger(head: list[Row]) -> bool:
     """A logger's first line, as in Campbell's TOA5, may be as wide as the table or wider. Its names come next."""
-    first, *below = [cells for _, cells in head if filled_cells(cells)] or [[]]
-    if not _starts_with_header([filled_cells(cells) for cells in below]):
+    first, *below = [cells for _, cells in head if any(str(cell).strip() for cell in cells)] or [[]]
+    if not _starts_with_header([filled_cells(cells) for cells in below[:_HEADER_AND_ROWS]]):
         return False
     names = filled_cells(below[0])
     width = max(map(_extent, below))
@@ -166,7 +168,7 @@ def _starts_table(cells: Cells, width: int, below: list[Cells], is_first: bool) 
 def _starts_with_header(rows: list[Cells]) -> bool:
     if not rows or _has_value(rows[0]):
         return False
-    return any(map(_has_value, rows[1:4])) and not are_units(rows[0])
+    return any(map(_has_value, rows[1:_HEADER_AND_ROWS])) and not are_units(rows[0])
 
 
 def _has_value(cells: Cells) -> bool:

@@ -33,8 +33,8 @@ def find_giveaways(table: Table, cells: pd.DataFrame, y: Array, classifies: bool
     if by_chance < 4 * unavoidable or not by_chance:
         return ()
     found = []
-    for name, column in cells.items():
-        order = shuffled[column.to_numpy()[sample][shuffled].argsort(kind="stable")]
+    for name, column in zip(cells.columns, cells.to_numpy().T, strict=True):
+        order = shuffled[column[sample[shuffled]].argsort(kind="stable")]
         is_time = table[str(name)].type.kind == "date"
         if not is_time and roughness(order) - unavoidable < _MOST_LEFT * by_chance:
             found.append(str(name))

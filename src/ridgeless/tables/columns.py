@@ -43,6 +43,7 @@ IN_VECTOR = "columns that keep their common scale"
 _ROUNDING_ULPS = 8  # Numbers that differ by no more are one number, worked out in several ways.
 # A row's mean target leaves its own out. Beside a small level's own feature, that would give its target away.
 _FEWEST_ROWS_BESIDE_A_MEAN = 100
+_RECURRENCES = 3
 NEARLY_UNIQUE_SHARE = 0.95
 IDENTIFIER_OR_TEXT = "an identifier or free text"
 ROW_NUMBERS = "row numbers"
@@ -283,10 +284,12 @@ def _count_distinct(column: TypedColumn) -> int:
 
 def _acts_as_codes(numbers: Array) -> bool:
     """Fees are mostly one value, and otherwise many amounts that recur. No smooth function fits those."""
+    if len(numbers) <= 2 * _RECURRENCES * MOST_LEVELS:
+        return False
     _, counts = np.unique(numbers, return_counts=True)
     if len(counts) <= MOST_LEVELS:
         return False
     counts.sort()
     mostly_one_value = counts[-1] > len(numbers) / 2
-    others_recur = counts[:-1].mean() >= 3
+    others_recur = counts[:-1].mean() >= _RECURRENCES
     return bool(mostly_one_value and others_recur)

@@ -37,22 +37,22 @@ class Number:
 
     @classmethod
     def fit(cls, values: Array) -> Self:
-        present = values[pd.notna(values)]
-        median = float(np.median(as_floats(present)))
-        t = np.nan_to_num(as_floats(values) - median)
+        numbers = as_floats(values)
+        median = _median(numbers[~np.isnan(numbers)])
+        t = _from_median(numbers, median)
         peak = np.abs(t).max()
         scaled = t / peak  # This keeps the powers from overflowing.
         squares = (scaled - scaled.mean()) ** 2
         has_heavy_tails = (squares**2).mean() > _HEAVY_KURTOSIS * squares.mean() ** 2
         if not has_heavy_tails:
             return cls(median, None, float(scaled.mean() * peak), float(scaled.std() * peak))
-        typical_deviation = float(np.median(np.abs(t[t != 0])))
+        typical_deviation = _median(np.abs(t[t != 0]))
         knee = _KNEE_IN_DEVIATIONS * typical_deviation
         t = np.arcsinh(t / knee)
         return cls(median, knee, float(t.mean()), float(t.std()))
 
     def __call__(self, values: Array) -> Array:
-        t = np.nan_to_num(as_floats(values) - self.median)
+        t = _from_median(as_floats(values), self.median)
         if self.knee is not None:
             t = np.arcsinh(t / self.knee)
         standardised = (t - self.mean) / self.scale
@@ -174,6 +174,16 @@ class TargetMean:
         for_unseen = np.zeros(len(self.means[0]))
         means = np.vstack([self.means, for_unseen])
         return means[_places(values, self.levels)]
+
+
+def _median(numbers: Array) -> float:
+    """np.median takes ten times as long on a short column, and a wide table has thousands."""
+    ordered = np.sort(numbers)
+    return float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
+
+
+def _from_median(numbers: Array, median: float) -> Array:
+    return np.where(np.isnan(numbers), 0.0, numbers - median)
 
 
 def _prior_rows(targets: Array, sums: Array, counts: Array) -> float:

@@ -103,7 +103,7 @@ def _epoch_of(column: pd.Series) -> str:
 
 def _are_serial_minutes(column: pd.Series) -> bool:
     """The first cells are such as 45687.8986111111, whose long fraction is a whole number of minutes in a day."""
-    long = [text for text in map(str, column.iloc[:_MANY_VALUES].tolist()) if _SERIAL_TIME.fullmatch(text)]
+    long = [text for text in map(str, column.array[:_MANY_VALUES].tolist()) if _SERIAL_TIME.fullmatch(text)]
     if len(long) < _FEW_VALUES:
         return False
     minutes = np.array([text.replace(",", ".") for text in long], dtype=np.float64) * 24 * 60
@@ -115,7 +115,7 @@ def _is_short_with_fractions(column: pd.Series) -> bool:
     if len(column) > _SAMPLE_ROWS:
         return False
     numbers = read_plain(column.tolist(), ".")
-    return numbers is not None and bool((np.nan_to_num(numbers) % 1).any())
+    return numbers is not None and bool((np.floor(numbers) < numbers).any())
 
 
 def _sample(column: pd.Series) -> Values:

@@ -1,7 +1,9 @@
 """What a column held in training, as counts and quantiles that name no row."""
 
 import math
-from dataclasses import dataclass, field, replace
+import sys
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -40,13 +42,12 @@ class Summary:
         ordered = np.sort(numbers[~np.isnan(numbers)])
         edges = _edges(ordered)
         counts = ordered.searchsorted(edges, "right").tolist()
-        summary = cls(len(numbers), len(numbers) - len(ordered), counts, edges.tolist(), is_clock=is_clock)
-        if encoder is None or not len(edges):
-            return summary
-        least, next_least, next_most, most = map(encoder.of_one, ordered[[0, 1, -2, -1]].tolist())
-        low, high = _limits(least, most)
-        n_odd = (least < _limits(next_least, most)[0]) + (most > _limits(least, next_most)[1])
-        return replace(summary, low=low, high=high, n_odd=n_odd, n_rare=n_odd)
+        low, high, n_odd = -math.inf, math.inf, 0
+        if encoder is not None and len(edges):
+            least, next_least, next_most, most = map(encoder.of_one, ordered[[0, 1, -2, -1]].tolist())
+            low, high = _limits(least, most)
+            n_odd = (least < _limits(next_least, most)[0]) + (most > _limits(least, next_most)[1])
+        return cls(len(numbers), len(numbers) - len(ordered), counts, edges, [], low, high, n_odd, n_odd, is_clock)
 
     @classmethod
     def of_levels(cls, values: Array, known: list[str]) -> Self:
@@ -64,17 +65,21 @@ class Summary:
         )
 
 
-def _edges(ordered: Array) -> Array:
+def _edges(ordered: Array) -> list[float]:
     """Return places between values, at quantiles that leave a few rows to each side."""
-    n = len(ordered)
+    ranks = _ranks(len(ordered))
+    edges = set()
+    for below, above in zip(ordered[ranks - 1].tolist(), ordered[ranks].tolist(), strict=True):
+        slack = _SLACK * abs(below) + sys.float_info.min
+        edges |= {below - slack, below + slack} if below == above else {below / 2 + above / 2}
+    return sorted(edges)
+
+
+@lru_cache
+def _ranks(n: int) -> Array:
     if n < 2 * FEWEST_COMMON_ROWS:
-        return np.empty(0)
-    ranks = (_QUANTILES * n).astype(np.intp).clip(FEWEST_COMMON_ROWS, n - FEWEST_COMMON_ROWS)
-    below = ordered[ranks - 1]
-    above = ordered[ranks]
-    slack = np.where(below == above, _SLACK * np.abs(below) + np.finfo(np.float64).tiny, 0)
-    middles = below / 2 + above / 2
-    return np.unique([middles - slack, middles + slack])
+        return np.arange(0)
+    return (_QUANTILES * n).astype(np.intp).clip(FEWEST_COMMON_ROWS, n - FEWEST_COMMON_ROWS)
 
 
 def _limits(least: float, most: float) -> tuple[float, float]:

@@ -16,6 +16,7 @@ from ridgeless.tables.schema import Table, TypedColumn
 
 # With this many copies in its sample, a large table is read again to find them all.
 _FEWEST_SAMPLED_COPIES = 10
+_DIGEST_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # It is odd, so no column is lost.
 
 
 def as_numbers(table: Table) -> pd.DataFrame:
@@ -25,8 +26,8 @@ def as_numbers(table: Table) -> pd.DataFrame:
 
 def telling_cells(table: Table, cells: pd.DataFrame) -> pd.DataFrame:
     """Take the table's cells `as_numbers`, and leave out the columns that only tell the rows apart."""
-    telling = [name for name, column in table.items() if not _is_serial(column, cells[name].to_numpy())]
-    return cells[telling] if telling else cells
+    telling = [not _is_serial(column, own) for column, own in zip(table.values(), cells.to_numpy().T, strict=True)]
+    return cells.loc[:, telling] if any(telling) else cells
 
 
 def kinship_of_cells(cells: pd.DataFrame, y: Array, weights: Array, target: Target) -> Kinship:
@@ -53,7 +54,10 @@ def kinship_of_large(table: LargeTable, cells: pd.DataFrame, y: Array, target: T
 def digest_rows(table: Table, *more: Array) -> Array:
     """Return a number for each row, which rows with equal cells share."""
     keys = [*(column.values for column in table.values()), *more]
-    return pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(keys))), index=False).to_numpy()
+    digests = np.zeros(len(keys[0]), dtype=np.uint64)
+    for values in keys:
+        digests = _DIGEST_MULTIPLIER * digests + pd.util.hash_array(values)
+    return digests
 
 
 def _numbers(column: TypedColumn) -> Array:
