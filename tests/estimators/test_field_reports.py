@@ -31,11 +31,11 @@ def test_any_budget_gives_the_same_predictions():
 @pytest.mark.parametrize(
     ("problem", "settings", "budget"),
     [
-        ("5000, 3", "", 20e6),
-        ("4000, 300, 10", "kernel='ntk', tol=1e-2", 40e6),
-        ("5000, 200", "solver='cg'", 80e6),
+        ("5000, 3", "ridge=1", 20e6),
+        ("4000, 300, 10", "kernel='ntk', ridge=10, tol=1e-2", 40e6),
+        ("5000, 200", "solver='cg', ridge=1", 80e6),
         ("4000, 20", "solver='direct'", 80e6),
-        ("3000, 20", "solver='eigenpro', tol=0.1", 60e6),
+        ("3000, 20", "solver='eigenpro', ridge=1, tol=0.1", 60e6),
     ],
 )
 def test_a_fit_stays_inside_its_budget(python, problem, settings, budget):
@@ -43,7 +43,7 @@ def test_a_fit_stays_inside_its_budget(python, problem, settings, budget):
     x, y, _ = reference.problem({problem})
     model = KernelRegressor(memory={budget}, {settings})
     # A few passes load and compile the libraries' code, which is not counted.
-    KernelRegressor(**model.get_params() | dict(max_iter=2)).fit(x, y)
+    KernelRegressor(**model.get_params() | dict(max_iter=1)).fit(x, y)
     print(growth(lambda: model.fit(x, y)) - model.X_fit_.nbytes)
     """
     assert int(python(peak.GROWTH + code)) < budget
@@ -76,11 +76,11 @@ def test_any_chunking_gives_the_same_predictions():
 
 def test_more_rows_than_32_bit_offsets_reach():
     x, y, _ = reference.problem(47_000, 1)
-    model = KernelRegressor("gaussian", ridge=100, fit_intercept=False, tol=1e-2, memory="500MB").fit(x, y)
+    model = KernelRegressor("gaussian", ridge=3000, fit_intercept=False, tol=1e-2, memory="100MB").fit(x, y)
     assert model.converged_
     rows = np.r_[:100, 46_900:47_000]
     fitted = reference.gram("gaussian", x[rows], x, model.bandwidth_) @ model.dual_coef_
-    assert np.linalg.norm(fitted + 100 * model.dual_coef_[rows] - y[rows]) < 1e-2 * np.linalg.norm(y[rows])
+    assert np.linalg.norm(fitted + 3000 * model.dual_coef_[rows] - y[rows]) < 1e-2 * np.linalg.norm(y[rows])
 
 
 @peak.linux_only

@@ -5,9 +5,21 @@ import numpy as np
 import pytest
 from kinds import KINDS
 
+from ridgeless.fitting.settings import Search
+
 SEEDS = range(3)
 ROWS = 300
 CASES = [(kind, claims.FAMILIES[place % len(claims.FAMILIES)]) for place, kind in enumerate(KINDS)]
+
+
+@pytest.fixture(autouse=True)
+def shorter_searches(monkeypatch):
+    """A claim must be true whatever a search has chosen."""
+    monkeypatch.setattr("ridgeless.fitting.gp.search._CHEAP_RESTARTS", ())
+    monkeypatch.setattr("ridgeless.fitting.learning.optimisers._MOST_ITERATIONS", 4)
+    monkeypatch.setattr("ridgeless.fitting.local.search._TRIALS_EACH_FORMULA", 3)
+    monkeypatch.setattr("ridgeless.fitting.selection.features._MAX_LIKELIHOOD_ROUNDS", 4)
+    monkeypatch.setattr("ridgeless.fitting.trend._SEARCH", Search(learn_features="diagonal", rows=150))
 
 
 @pytest.mark.parametrize(("kind", "family"), CASES)

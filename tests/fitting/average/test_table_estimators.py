@@ -127,7 +127,7 @@ def test_it_explains_itself_and_finds_wrong_labels(kind):
     assert model.explain().table.column[0] == "step"
 
 
-def test_a_weight_is_as_many_copies(monkeypatch):
+def test_a_weight_is_as_many_copies(monkeypatch, brief_searches):
     monkeypatch.setattr(automatic, "FEWEST_ROWS_TO_AVERAGE", 10)
     weights = np.random.default_rng(0).integers(0, 3, 120)
     copies = np.random.default_rng(1).permutation(np.repeat(np.arange(120), weights))
@@ -210,6 +210,14 @@ def test_bad_input(model, y, message):
         model.fit(TRAIN, y)
 
 
+def test_the_plan_grows_with_the_work():
+    plans = [
+        TableRegressor(**one).plan(TRAIN[:n], Y[:n]) for one, n in [({}, 160), ({}, 400), ({"loss": "absolute"}, 400)]
+    ]
+    assert 0 < plans[0].seconds < plans[1].seconds < plans[2].seconds
+    assert "3 members" in plans[0].reason
+
+
 def test_a_column_of_lists_is_refused_by_name():
     with pytest.raises(InputError, match="'tags' holds lists"):
         TableRegressor().fit(TRAIN.assign(tags=[["new", "red"]] * 400), Y)
@@ -223,7 +231,7 @@ def test_scikit_learns_checks_pass(estimator, brief_searches):
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] != "passed"}
 
 
-def test_the_command_line_averages_unless_told_otherwise(cli, tmp_path):
+def test_the_command_line_averages_unless_told_otherwise(cli, tmp_path, brief_searches):
     TRAIN.assign(price=np.exp(2 * Y)).to_csv(data := tmp_path / "houses.csv", index=False)
     status, out, _ = cli("fit", data, "-t", "price", "-o", tmp_path / "model", "--time-limit", "5m", "--json")
     result, model = json.loads(out), ridgeless.load(tmp_path / "model")

@@ -25,6 +25,12 @@ def most_ramps(n_columns: int) -> int:
     return min(_RAMPS_PER_COLUMN * n_columns, _MAX_RAMPS) + 2 * _STEEP_RAMPS
 
 
+def likely_ramps(sample: Array) -> int:
+    """Guess the number of ramps from a sample of the rows."""
+    steps = np.count_nonzero(np.diff(np.sort(sample, axis=0), axis=0), axis=0)
+    return min(int(steps.clip(max=_RAMPS_PER_COLUMN).sum()), _MAX_RAMPS) + _STEEP_RAMPS
+
+
 def even_ramps(x: Array, targets: Array, columns: Array) -> tuple[Ramps, Array]:
     """Return ramps in these columns, and their first weights, which give each column the same reach."""
     columns = _most_telling(x, targets, columns)
