@@ -73,6 +73,18 @@ def test_ordinary_batches_raise_nothing_also_when_later_or_rounded():
     assert found.change.tolist() == [""] * 6 + ["is later, as new rows are"]
 
 
+@pytest.mark.usefixtures("brief_searches")
+def test_new_groups_are_no_drift_but_their_other_units_are():
+    def visits(seed):
+        patients = houses(25, seed)[["age", "town"]].assign(patient=range(25))
+        return patients.loc[patients.index.repeat(12)].assign(dose=houses(300, seed).area.to_numpy())
+
+    with warnings.catch_warnings(action="ignore"):
+        model = TableRegressor(group="patient", bandwidth=3, ridge=1).fit(visits(0), TRAIN.rate[:300])
+    assert not any(model.drift(visits(seed)).drifted.any() for seed in range(1, 8))
+    assert model.drift(visits(1).eval("dose = dose / 2")).drifted.tolist() == [False, False, True]
+
+
 def test_batches_are_judged_as_one():
     changed = NEW.assign(area=NEW.area / 10, town=NEW.town.mask(TENTH))
     drift = Drift(FEATURES.columns_)

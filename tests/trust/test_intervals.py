@@ -55,7 +55,7 @@ def test_intervals_hold_deep_under_the_clouds(real_data):
 
 
 @pytest.mark.parametrize("kind", FAMILIES)
-@pytest.mark.filterwarnings("ignore:.*far outside")
+@pytest.mark.filterwarnings("ignore:Column .* is spread in another way")
 def test_counts_stay_above_zero_and_their_intervals_lean_upwards(kind):
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, (1900, 2))

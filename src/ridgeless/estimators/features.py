@@ -16,7 +16,7 @@ from ridgeless.model.target import Classes, Numbers, Target
 from ridgeless.tables.cells import Array
 from ridgeless.tables.columns import Column, may_use_targets
 from ridgeless.tables.encoding import Encoding, fit_encoding
-from ridgeless.tables.folds import Folds, folds_of_units
+from ridgeless.tables.folds import folds_of_units
 from ridgeless.tables.reading import ReadOptions, read_training_frame, training_notes, with_gap_codes
 from ridgeless.tables.schema import Table
 from ridgeless.tables.splits import folds_for
@@ -92,13 +92,15 @@ class TableFeatures(TransformerMixin, BaseEstimator):
                 raise InputError(f"X has {table.rows:,} rows but y has {n_targets:,}. They must match.")
             classes = looks_like_classes(y) if self.classes == "auto" else bool(self.classes)
             folds = folds_for(cv, X, y, groups, classes)
+        units = None
         if folds is None and y is not None and table and _may_use_targets(table, y):
-            folds = _folds_of_kin(table, np.asarray(plain_targets(y)), classes)
+            units = _units_of_kin(table, np.asarray(plain_targets(y)), classes)
+            folds = folds_of_units(units)
         text = self.text or self.text_model is not None
         encoding, features = fit_encoding(
             table, y, folds, classes=classes, keep=self.keep, text=text, text_model=self.text_model
         )
-        self.encoding_ = encoding.summarised(table)
+        self.encoding_ = encoding.summarised(table, units)
         return features
 
     def transform(self, X: Any) -> Array:
@@ -140,9 +142,9 @@ def _may_use_targets(table: Table, y: Any) -> bool:
     return any(starmap(may_use_targets, table.items())) and not pd.DataFrame(np.asanyarray(y)).isna().any(axis=None)
 
 
-def _folds_of_kin(table: Table, y: Array, classes: bool) -> Folds | None:
-    """Return folds that keep copies and relatives together, if there are any. The first target stands for all."""
+def _units_of_kin(table: Table, y: Array, classes: bool) -> Array:
+    """Give copies and relatives one number. The first target stands for all."""
     y = y.reshape(len(y), -1)[:, 0]
     target: Target = Classes(np.unique(y)) if classes else Numbers.of(y)
     cells = telling_cells(table, as_numbers(table))
-    return folds_of_units(kinship_of_cells(cells, y, np.ones(len(y)), target).units)
+    return kinship_of_cells(cells, y, np.ones(len(y)), target).units

@@ -184,10 +184,11 @@ def encode_table(
     y = survey.y
     kept = survey.kept
     units = survey.units
+    clusters = units if groups is None else as_cells(groups).iloc[:, 0].to_numpy()
     if isinstance(table, LargeTable):  # Its rows are never all at hand.
         sample = roles.features_of(table.sample)
         encoding, x = encode(replace(table, sample=sample), y, folds or folds_of_units(units))
-        return encoding.summarised(sample, roles.time), x
+        return encoding.summarised(sample, clusters[table.places], roles.time), x
     table = roles.features_of(table)
     with checking_input():
         parts = [as_cells(part) for part in (units, y, groups) if part is not None]
@@ -200,7 +201,7 @@ def encode_table(
         folds = [(source[first], served[first]) for source, served in folds]
     encoding, distinct = encode(table.take(first), y[first], folds or folds_of_units(units[first]))
     table = table.take(kept)
-    encoding = encoding.summarised(table, roles.time)
+    encoding = encoding.summarised(table, clusters[kept], roles.time)
     if first.all():
         return encoding, distinct
     x = np.zeros((len(y), distinct.shape[1]))

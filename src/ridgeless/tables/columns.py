@@ -104,12 +104,12 @@ class Column:
             return np.array([np.nan if text is None else len(text) for text in values], dtype=np.float64)
         return as_floats(values)
 
-    def summarised(self, typed: TypedColumn, is_clock: bool) -> "Column":
+    def summarised(self, typed: TypedColumn, units: Array | None, is_clock: bool) -> "Column":
         """Note what the training table's column holds, so that later ones can be compared with it."""
         values = self.values_of(typed)
         if self.kind == "category":
-            return replace(self, summary=Summary.of_levels(values, self.levels))
-        summary = Summary.of_numbers(self.measured(values), self.number, is_clock or self.kind == "date")
+            return replace(self, summary=Summary.of_levels(values, units, self.levels))
+        summary = Summary.of_numbers(self.measured(values), units, self.number, is_clock or self.kind == "date")
         return replace(self, summary=summary)
 
     def recognise(self, values: Array) -> Array:

@@ -197,6 +197,7 @@ class _Tally:
         return max((float(np.abs(shares.now - shares.before).max(initial=0)) for shares in compared), default=0.0)
 
     def changes(self, bar: float, seldom: float) -> Iterator[str]:
+        bar *= self.summary.clustering
         gaps = self.gaps
         if gaps.rose(bar, seldom) or gaps.differ(bar):
             yield self._change_of_gaps()

@@ -121,9 +121,12 @@ class Encoding:
         """Judge by these rows which levels are rare, where it was fitted on only the distinct ones."""
         return Encoding(_counted(self.columns, table), self.dropped)
 
-    def summarised(self, table: Table, clock: str | None = None) -> "Encoding":
-        """Give each column its summary of these rows. New rows will be later by the `clock`, and by any date."""
-        columns = [column.summarised(table[column.name], column.name == clock) for column in self.columns]
+    def summarised(self, table: Table, units: Array | None = None, clock: str | None = None) -> "Encoding":
+        """Give each column its summary of these rows. Those that share one of the `units` are not independent."""
+        if units is not None:
+            codes, distinct = pd.factorize(units, use_na_sentinel=False)
+            units = codes if len(distinct) < len(codes) else None
+        columns = [column.summarised(table[column.name], units, column.name == clock) for column in self.columns]
         return replace(self, columns=columns)
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Self
 
@@ -36,9 +36,11 @@ class Summary:
     n_odd: int = 0  # This many training rows would have been odd if they had been left out.
     n_rare: int = 0  # This many would, if the rare levels were unknown too.
     is_clock: bool = False  # Any batch is from a stretch of time of its own, so that is no drift.
+    clustering: float = 1.0  # Copies, relatives and groups make this many rows tell only as much as one.
 
     @classmethod
-    def of_numbers(cls, numbers: Array, encoder: Number | None, is_clock: bool) -> Self:
+    def of_numbers(cls, numbers: Array, units: Array | None, encoder: Number | None, is_clock: bool) -> Self:
+        """Rows that share one of the `units` are not independent."""
         ordered = np.sort(numbers[~np.isnan(numbers)])
         edges = _edges(ordered)
         counts = ordered.searchsorted(edges, "right").tolist()
@@ -47,12 +49,16 @@ class Summary:
             least, next_least, next_most, most = map(encoder.of_one, ordered[[0, 1, -2, -1]].tolist())
             low, high = _limits(least, most)
             n_odd = (least < _limits(next_least, most)[0]) + (most > _limits(least, next_most)[1])
-        return cls(len(numbers), len(numbers) - len(ordered), counts, edges, [], low, high, n_odd, n_odd, is_clock)
+        summary = cls(len(numbers), len(numbers) - len(ordered), counts, edges, [], low, high, n_odd, n_odd, is_clock)
+        if units is None or not edges:
+            return summary
+        return replace(summary, clustering=_clustering(numbers > np.median(edges), units))
 
     @classmethod
-    def of_levels(cls, values: Array, known: list[str]) -> Self:
+    def of_levels(cls, values: Array, units: Array | None, known: list[str]) -> Self:
         """The model has a value for each of the `known` levels. A gap is the level ""."""
         counts = pd.Series(values[values != ""]).value_counts()
+        n_units = counts if units is None else pd.Series(units).groupby(values).nunique()[counts.index]
         is_known = counts.index.isin(known)
         common = counts[is_known & (counts >= FEWEST_COMMON_ROWS)].iloc[:MOST_LEVELS].sort_index()
         return cls(
@@ -60,9 +66,24 @@ class Summary:
             n_gaps=len(values) - int(counts.sum()),
             counts=common.tolist(),
             levels=common.index.tolist(),
-            n_odd=int(counts[~is_known | (counts == 1)].sum()) if len(values) >= FEWEST_TELLING_ROWS else 0,
-            n_rare=int(counts[~is_known | (counts <= FEWEST_COMMON_ROWS)].sum()),
+            n_odd=int(counts[~is_known | (n_units == 1)].sum()) if len(values) >= FEWEST_TELLING_ROWS else 0,
+            n_rare=int(counts[~is_known | (n_units == 1) | (counts <= FEWEST_COMMON_ROWS)].sum()),
+            clustering=1.0 if units is None else _clustering(values, units),
         )
+
+
+def _clustering(values: Array, units: Array) -> float:
+    """Return the variance of the values' shares over what it would be for independent rows."""
+    codes, _ = pd.factorize(values)
+    shares = np.bincount(codes) / len(codes)
+    agreement = shares @ shares
+    if len(shares) < 2:
+        return 1.0
+    # This sums (the unit's rows with the value − the unit's size · the value's share)² over all units and values.
+    _, together = np.unique(units * len(shares) + codes, return_counts=True)
+    sizes = np.bincount(units)
+    squares = together @ together - 2 * sizes[units] @ shares[codes] + sizes @ sizes * agreement
+    return max(float(squares / (len(codes) * (1 - agreement))), 1.0)
 
 
 def _edges(ordered: Array) -> list[float]:

@@ -231,7 +231,7 @@ def test_scikit_learns_checks_pass(estimator, brief_searches):
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] != "passed"}
 
 
-def test_the_command_line_averages_unless_told_otherwise(cli, tmp_path, brief_searches):
+def test_the_command_line_averages_unless_told_otherwise(cli, tmp_path):
     TRAIN.assign(price=np.exp(2 * Y)).to_csv(data := tmp_path / "houses.csv", index=False)
     status, out, _ = cli("fit", data, "-t", "price", "-o", tmp_path / "model", "--time-limit", "5m", "--json")
     result, model = json.loads(out), ridgeless.load(tmp_path / "model")

@@ -73,7 +73,8 @@ MODELS: dict[str, tuple[type, Fields]] = {
     "summary": (
         Summary,
         dict.fromkeys(["n_rows", "n_gaps", "n_odd", "n_rare"], WHOLE)
-        | {"counts": list[int], "edges": list[float], "levels": list[str], "low": REAL, "high": REAL, "is_clock": FLAG},
+        | dict.fromkeys(["low", "high", "clustering"], REAL)
+        | {"counts": list[int], "edges": list[float], "levels": list[str], "is_clock": FLAG},
     ),
     "embedding": (Embedding, {"name": str, "checksum": str, "width": WHOLE}),
     "column_type": (
