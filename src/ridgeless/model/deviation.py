@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ridgeless.engine.backends.points import Points
 from ridgeless.kernels import Kernel
 from ridgeless.kernels.spans import spans
 from ridgeless.model.expansion import Array
@@ -18,14 +19,14 @@ from ridgeless.model.geometry import Geometry
 # Given rows' places, and their neighbours' places, it says which of those neighbours must not be seen.
 Barrier = Callable[[slice, Array], Array]
 
-_NEIGHBOURS = 16
+NEIGHBOURS = 16
 _MOST_ROWS_AT_ONCE = 256
 _BYTES_EACH_ROW = 100_000
 # One matrix of the kernel serves new rows that have this many neighbours between them, or else a few rows.
 _MOST_SHARED = 600
 _FEW_ROWS = 8
 # This share of the kernel's diagonal keeps the neighbours' matrix factorable when there is no ridge.
-_LEAST_NOISE = 1e-10
+LEAST_NOISE = 1e-10
 _UNSEEN_NOISE = 1e12
 
 
@@ -34,9 +35,10 @@ def posterior_variances(
 ) -> Array:
     """Return k(x, x) − kᵀ(K + ridge·W⁻¹)⁻¹k over each row's neighbours at the places `among`."""
     kernel = equations.kernel
-    neighbours = geometry.neighbours(x, among, _NEIGHBOURS)
+    neighbours = geometry.neighbours(x, among, NEIGHBOURS)
     noises = np.median(equations.ridges) / equations.weights
-    points = geometry.points
+    # The geometry's own points are centred for its metric, which would move the knots of a kernel with ramps.
+    points = Points.of(geometry.rows, kernel, geometry.context.device)
     variances = np.empty(x.shape[0])
     rows_at_once = int(np.clip(geometry.context.memory // _BYTES_EACH_ROW, _FEW_ROWS, _MOST_ROWS_AT_ONCE))
     with geometry.context.computing():
@@ -49,7 +51,7 @@ def posterior_variances(
             level = gram.diagonal(dim1=1, dim2=2).amax(1, keepdim=True).clamp(min=1e-300)
             if barrier is not None:
                 noise += _UNSEEN_NOISE * level * gram.new_tensor(barrier(rows, neighbours[rows]))
-            weights, _ = torch.linalg.solve_ex(gram + (noise + _LEAST_NOISE * level).diag_embed(), cross)
+            weights, _ = torch.linalg.solve_ex(gram + (noise + LEAST_NOISE * level).diag_embed(), cross)
             variances[rows] = (kernel.diagonal(queries) - (weights * cross).sum(1)).cpu().numpy()
     return np.nan_to_num(variances, nan=0, posinf=1e300).clip(min=0)
 

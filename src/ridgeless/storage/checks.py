@@ -200,6 +200,11 @@ def _summary(summary: Summary) -> bool:
     return has_a_count_each and are_counts and all(0 <= n <= summary.n_rows for n in (summary.n_gaps, summary.n_odd))
 
 
+def _text(text: Text) -> bool:
+    has_a_row_each = len(text.weights) == len(text.vocabulary.idf) + text.embedding_width
+    return has_a_row_each and 0 < text.components <= len(text.offsets)
+
+
 def _vocabulary(terms: Vocabulary) -> bool:
     lists = (terms.words, terms.pieces)
     return all(one and _are_distinct(one) for one in lists) and len(terms.idf) == sum(map(len, lists))
@@ -227,5 +232,5 @@ _RULES: dict[type, Callable[[Any], object]] = {
     Cycle: lambda cycle: 0 < cycle.seconds < np.inf,
     OneHot: _one_hot,
     Summary: _summary,
-    Text: lambda text: len(text.weights) == len(text.vocabulary.idf) and 0 < text.components <= len(text.offsets),
+    Text: _text,
 }

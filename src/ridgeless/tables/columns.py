@@ -8,7 +8,6 @@ import pandas as pd
 
 from ridgeless.errors import InputError
 from ridgeless.tables.cells import Array, key, quote
-from ridgeless.tables.embedding import Embedding
 from ridgeless.tables.encoders import (
     MOST_LEVELS,
     Cycle,
@@ -26,7 +25,7 @@ from ridgeless.tables.summaries import Summary
 from ridgeless.tables.text import Text
 from ridgeless.tables.words import is_text
 
-Encoder = Number | Missing | Cycle | OneHot | TargetMean | Text | Embedding
+Encoder = Number | Missing | Cycle | OneHot | TargetMean | Text
 
 # This finds "id", "row", "user_id" and "userId", but not "grid" or "humid".
 _IDENTIFIER = re.compile(r"(?i:^(index|idx|row([ _]?(number|num|no))?|#)$|(^|[\W_])(id|uuid)$|^id[\W_])|[a-z]I[Dd]$")
@@ -44,6 +43,7 @@ IN_VECTOR = "columns that keep their common scale"
 _ROUNDING_ULPS = 8  # Numbers that differ by no more are one number, worked out in several ways.
 # A row's mean target leaves its own out. Beside a small level's own feature, that would give its target away.
 _FEWEST_ROWS_BESIDE_A_MEAN = 100
+_RECURRENCES = 3
 NEARLY_UNIQUE_SHARE = 0.95
 IDENTIFIER_OR_TEXT = "an identifier or free text"
 ROW_NUMBERS = "row numbers"
@@ -104,12 +104,12 @@ class Column:
             return np.array([np.nan if text is None else len(text) for text in values], dtype=np.float64)
         return as_floats(values)
 
-    def summarised(self, typed: TypedColumn, is_clock: bool) -> "Column":
+    def summarised(self, typed: TypedColumn, units: Array | None, is_clock: bool) -> "Column":
         """Note what the training table's column holds, so that later ones can be compared with it."""
         values = self.values_of(typed)
         if self.kind == "category":
-            return replace(self, summary=Summary.of_levels(values, self.levels))
-        summary = Summary.of_numbers(self.measured(values), self.number, is_clock or self.kind == "date")
+            return replace(self, summary=Summary.of_levels(values, units, self.levels))
+        summary = Summary.of_numbers(self.measured(values), units, self.number, is_clock or self.kind == "date")
         return replace(self, summary=summary)
 
     def recognise(self, values: Array) -> Array:
@@ -163,22 +163,19 @@ def holds_text(name: str, column: TypedColumn) -> bool:
     return len(present) > 0 and is_text(present)
 
 
-def plan_text(name: str, column: TypedColumn, text: Text, sampled: int, embedding: Embedding | None) -> Column:
+def plan_text(name: str, column: TypedColumn, text: Text, sampled: int) -> Column:
     """`sampled` counts the rows that the encoder was learned from, and is 0 if those were all."""
     decision = f"free text, as {text.components} components"
     if text.scores:
         decision += f" and {text.scores} score(s)"
     if sampled:
         decision += f", learned from {sampled:,} rows"
-    encoders: list[Encoder] = [text]
-    if embedding is not None:
-        encoders.append(embedding)
-        decision += f"; embedded by {embedding.name}"
+    if text.embedding is not None:
+        decision += f"; embedded by {text.embedding.name}"
     gaps = column.missing.sum()
     if gaps:
-        encoders.append(Missing())
-        decision += f"; {gaps:,} missing, marked"
-    return Column(name, column.type, encoders, decision)
+        return Column(name, column.type, [text, Missing()], f"{decision}; {gaps:,} missing, marked")
+    return Column(name, column.type, [text], decision)
 
 
 def names_groups(name: str, column: TypedColumn) -> bool:
@@ -287,10 +284,12 @@ def _count_distinct(column: TypedColumn) -> int:
 
 def _acts_as_codes(numbers: Array) -> bool:
     """Fees are mostly one value, and otherwise many amounts that recur. No smooth function fits those."""
+    if len(numbers) <= 2 * _RECURRENCES * MOST_LEVELS:
+        return False
     _, counts = np.unique(numbers, return_counts=True)
     if len(counts) <= MOST_LEVELS:
         return False
     counts.sort()
     mostly_one_value = counts[-1] > len(numbers) / 2
-    others_recur = counts[:-1].mean() >= 3
+    others_recur = counts[:-1].mean() >= _RECURRENCES
     return bool(mostly_one_value and others_recur)

@@ -19,7 +19,7 @@ from ridgeless.tables.cells import Array, quote
 from ridgeless.tables.columns import Column
 from ridgeless.tables.encoders import MOST_LEVELS, Missing, OneHot
 from ridgeless.tables.schema import Table, TypedColumn
-from ridgeless.tables.summaries import Summary
+from ridgeless.tables.summaries import FEWEST_TELLING_ROWS, Summary
 from ridgeless.tables.vectors import vector_name
 
 # Each of the two rules raises a false alarm in at most about this share of ordinary batches.
@@ -80,6 +80,8 @@ class Drift:
             yield f"The column(s) {some([*map(quote, names[_MOST_NOTES:])])} have changed too."
 
     def _changes(self) -> list[tuple["_Tally", list[str]]]:
+        if not self._tallies:  # A model of an array has no columns of its own.
+            return []
         n_comparisons = sum(len(tally.summary.counts) + 2 for tally in self._tallies)
         bar = np.log(2 * n_comparisons / _FALSE_ALARMS)
         seldom = self._seldom()
@@ -90,7 +92,7 @@ class Drift:
 
         A training row, if it were left out, would get such a note if its column has no more than that count.
         """
-        if not self.has_summaries:
+        if self._tallies[0].summary.n_rows < FEWEST_TELLING_ROWS:
             return 1
         summaries = [tally.summary for tally in self._tallies]
         counts = np.sort([count for summary in summaries for count in (summary.n_gaps, summary.n_odd)])
@@ -195,13 +197,12 @@ class _Tally:
         return max((float(np.abs(shares.now - shares.before).max(initial=0)) for shares in compared), default=0.0)
 
     def changes(self, bar: float, seldom: float) -> Iterator[str]:
+        bar *= self.summary.clustering
         gaps = self.gaps
         if gaps.rose(bar, seldom) or gaps.differ(bar):
             yield self._change_of_gaps()
         present = self.present
-        differ = present.differ(bar)
-        if self.summary.is_clock:
-            differ &= present.effects > 0
+        differ = present.differ(bar) & (not self.summary.is_clock)
         has_odd_rows = self.odd.rose(bar, seldom)
         if self.column.kind == "category":
             if has_odd_rows:
@@ -247,7 +248,7 @@ class _Tally:
             return f"is about {float(f'{factor:.2g}'):g} times what it was in training. Check its units"
         differences = shares.now - shares.before
         place = int((np.abs(differences) * shares.differ(bar)).argmax())
-        words = {"date": ("earlier", "later"), "text": ("shorter", "longer")}.get(self.column.kind, ("lower", "higher"))
+        words = ("shorter", "longer") if self.column.kind == "text" else ("lower", "higher")
         direction = words[int(differences[place] < 0)]
         if (differences[shares.differ(bar)] * differences[place] < 0).any():
             direction = "spread in another way"
@@ -274,8 +275,6 @@ class _Tally:
         return None if shares._replace(new=nearest, n_new=len(restored)).differ(bar).any() else factor
 
     def _spelled(self, edge: float) -> str:
-        if self.column.kind == "date":
-            return str(np.datetime64(int(edge), "s").astype("datetime64[D]"))
         if self.column.kind == "text":
             return f"{edge:,.0f} characters"
         return f"{edge if abs(edge) > np.finfo(np.float64).tiny else 0:,.5g}"

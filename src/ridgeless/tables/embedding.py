@@ -1,6 +1,8 @@
 """Free text as the embedding of a pretrained model. Only a fit that names the model downloads it."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -15,14 +17,12 @@ from ridgeless.kernels.spans import spans
 from ridgeless.tables.cells import Array
 
 _TEXTS_AT_ONCE = 64
-# An embedding has this norm, and so weighs as a few numeric columns.
-_NORM = 2.0
 _MODELS_IN_MEMORY = 2
 
 
 @dataclass(frozen=True)
 class Embedding:
-    """Give each text's embedding, and zeros for a gap. The `checksum` is that of the model's weights."""
+    """Give each text's embedding, of norm 1, and zeros for a gap. The `checksum` is that of the model's weights."""
 
     name: str
     checksum: str
@@ -42,10 +42,6 @@ class Embedding:
             network, checksum = _at_hand(name)
         return cls(name, checksum, _embedded(network, ["text"]).shape[1])
 
-    @property
-    def suffixes(self) -> list[str]:
-        return [f":embedding_{place}" for place in range(self.width)]
-
     def __call__(self, values: Array) -> Array:
         from rich.console import Console
         from rich.progress import track
@@ -57,14 +53,14 @@ class Embedding:
                 "mean something else. Put the old one back, or fit again."
             )
         codes, texts = pd.factorize(values)
-        features = np.zeros((len(texts) + 1, self.width))  # A gap has the code −1.
+        features = np.zeros((len(texts) + 1, self.width), np.float32)  # A gap has the code −1.
         order = np.argsort([len(text) for text in texts], kind="stable")  # Texts of a like length need little padding.
         batches = list(spans(len(texts), _TEXTS_AT_ONCE))
         console = Console(stderr=True)
         is_shown = len(batches) > 1 and (console.is_terminal or console.is_jupyter)
         title = f"embedding {len(texts):,} texts"
         for batch in track(batches, title, console=console, transient=True) if is_shown else batches:
-            features[order[batch]] = _NORM * _embedded(network, texts[order[batch]].tolist())
+            features[order[batch]] = _embedded(network, texts[order[batch]].tolist())
         return features[codes]
 
 
@@ -82,6 +78,20 @@ def _at_hand(name: str) -> tuple[Any, str]:
     return network, digest.hexdigest()
 
 
+@contextmanager
+def _without_bars() -> Iterator[None]:
+    """transformers shows one for reading the weights, even in a log file."""
+    from transformers.utils import logging
+
+    had_bars = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if had_bars:
+            logging.enable_progress_bar()
+
+
 def _opened(name: str, may_download: bool) -> Any:
     try:
         from sentence_transformers import SentenceTransformer
@@ -89,7 +99,8 @@ def _opened(name: str, may_download: bool) -> Any:
         error.add_note("A text model needs ridgeless with its extra: ridgeless[text].")
         raise
     try:
-        return SentenceTransformer(name, local_files_only=not may_download, trust_remote_code=False)
+        with nullcontext() if may_download else _without_bars():
+            return SentenceTransformer(name, local_files_only=not may_download, trust_remote_code=False)
     except Exception as error:  # The hub's client and the loaders have errors of many kinds.
         cause = str(error).strip().partition("\n")[0]
         if may_download or Path(name).exists():

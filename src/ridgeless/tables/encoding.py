@@ -106,12 +106,9 @@ class Encoding:
             own = places[column.name]
             if column.family is not None:
                 families[column.family] += own
-            for encoder in column.encoders:
-                if isinstance(encoder, Text):
-                    texts.append(own[: encoder.components])
-                elif isinstance(encoder, Embedding):
-                    texts.append(own[: encoder.width])
-                own = own[len(encoder.suffixes) :]
+            first = column.encoders[0]
+            if isinstance(first, Text):
+                texts += [own[block] for block in first.blocks]
         embeddings = [family for family in families.values() if len(family) > MOST_COLUMNS_APART]
         return embeddings + texts
 
@@ -124,9 +121,12 @@ class Encoding:
         """Judge by these rows which levels are rare, where it was fitted on only the distinct ones."""
         return Encoding(_counted(self.columns, table), self.dropped)
 
-    def summarised(self, table: Table, clock: str | None = None) -> "Encoding":
-        """Give each column its summary of these rows. New rows will be later by the `clock`, and by any date."""
-        columns = [column.summarised(table[column.name], column.name == clock) for column in self.columns]
+    def summarised(self, table: Table, units: Array | None = None, clock: str | None = None) -> "Encoding":
+        """Give each column its summary of these rows. Those that share one of the `units` are not independent."""
+        if units is not None:
+            codes, distinct = pd.factorize(units, use_na_sentinel=False)
+            units = codes if len(distinct) < len(codes) else None
+        columns = [column.summarised(table[column.name], units, column.name == clock) for column in self.columns]
         return replace(self, columns=columns)
 
     @cached_property
@@ -179,8 +179,8 @@ def fit_encoding(
         scored = None if y is None else centred_targets(y, classes, MOST_SCORES, alike=True)
         if scored is not None and np.isnan(scored).any():
             raise InputError(f"y has missing values, so {quote(name)} has no scores. Drop those rows.")
-        encoder, crossed[name], n_used = fit_text(sample[name].values, sampled, scored, folds)
-        planned[name] = plan_text(name, sample[name], encoder, n_used if n_used < table.rows else 0, embedding)
+        encoder, crossed[name], n_used = fit_text(sample[name].values, sampled, scored, folds, embedding)
+        planned[name] = plan_text(name, sample[name], encoder, n_used if n_used < table.rows else 0)
 
     columns = _counted(_plan_columns(sample, planned, keep, sampled_targets), sample)
     if isinstance(table, LargeTable):

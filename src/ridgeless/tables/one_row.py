@@ -16,7 +16,9 @@ from ridgeless.tables.surprises import lost_levels
 
 # A gap is ordinary in a column that had them in this share of its training rows.
 _ORDINARY_GAPS = 0.03
-_MOST_REMEMBERED = 100_000
+_MOST_REMEMBERED = 10_000
+# pandas may give a row's whole numbers as floats, and from here on that changes them.
+_EXACT_FLOATS = 2.0**53
 
 Features = list[float] | None
 
@@ -48,19 +50,32 @@ class _CellReader:
         self._limits = (summary.low, summary.high) if summary else (0, 0)
         self._takes_gaps = summary is not None and summary.n_gaps > _ORDINARY_GAPS * summary.n_rows
         self._gap_codes = column.type.gap_numbers
-        self._categories: dict[tuple[type, Any], Features] = {}
+        self._has_levels = bool(column.named)
+        self._remembered: dict[tuple[type, Any], Features] = {}
 
     def __call__(self, cell: Any) -> Features:
-        is_gap = cell is None or cell is pd.NA or (isinstance(cell, float) and math.isnan(cell))
-        if is_gap and not self._takes_gaps:
+        cell = cell.item() if isinstance(cell, np.number | np.bool_) else cell
+        if cell is pd.NA or (isinstance(cell, float) and math.isnan(cell)):
+            cell = None
+        if not (self._has_levels and isinstance(cell, str | int | float | None)):
+            return self._read(cell)
+        spelling = type(cell), cell  # Looking a level up is slow, so each spelling is read once.
+        if spelling not in self._remembered:
+            if len(self._remembered) >= _MOST_REMEMBERED:
+                self._remembered.clear()
+            self._remembered[spelling] = self._read(cell)
+        return self._remembered[spelling]
+
+    def _read(self, cell: Any) -> Features:
+        if cell is None and not self._takes_gaps:
             return None
-        if self._kind == "number" and (is_gap or isinstance(cell, int | float | np.integer | np.floating)):
-            return self._of_number(math.nan if is_gap else float(cell))
+        if self._kind == "number" and isinstance(cell, int | float | None):
+            return self._of_number(math.nan if cell is None else float(cell))
         if self._kind == "date" and isinstance(cell, datetime.datetime) and cell is not pd.NaT:
             is_plain = cell.tzinfo is None and not self._column.type.zone
             return self._of_number(as_floats(np.array([cell], "datetime64[us]")).item()) if is_plain else None
-        if self._kind == "category" and (is_gap or isinstance(cell, str | int | float)):
-            return self._of_category(None if is_gap else cell)
+        if self._kind == "category" and isinstance(cell, str | int | float | None):
+            return None if isinstance(cell, float) and abs(cell) >= _EXACT_FLOATS else self._of_category(cell)
         return None
 
     def _of_number(self, value: float) -> Features:
@@ -75,15 +90,6 @@ class _CellReader:
         return features if low <= features[0] <= high else None
 
     def _of_category(self, cell: Any) -> Features:
-        """The whole reader reads each spelling once."""
-        spelling = type(cell), cell
-        if spelling not in self._categories:
-            if len(self._categories) >= _MOST_REMEMBERED:
-                self._categories.clear()
-            self._categories[spelling] = self._read_category(cell)
-        return self._categories[spelling]
-
-    def _read_category(self, cell: Any) -> Features:
         column = self._column
         found = column.type.read(pd.Series([cell]))
         level = column.recognise(found.values)
@@ -97,5 +103,5 @@ def _as_record(X: Any) -> Mapping[Any, Any] | None:
     if isinstance(X, list) and len(X) == 1:
         X = X[0]
     elif isinstance(X, pd.DataFrame) and len(X) == 1 and X.columns.is_unique:
-        return dict(zip(X.columns.tolist(), X.to_numpy(object)[0], strict=True))
+        return dict(zip(X.columns.tolist(), X.iloc[0].tolist(), strict=True))
     return X if type(X) is dict else None

@@ -89,7 +89,9 @@ def _text_without_rare(text: Text) -> Text:
         idf=np.pad(old.idf, (0, 1))[places],
         counts=np.pad(old.counts, (0, 1))[places],
     )
-    return replace(text, vocabulary=vocabulary, weights=np.pad(text.weights, ((0, 1), (0, 0)))[places])
+    of_terms, of_embedding = np.split(text.weights, [len(old.idf)])
+    weights = np.vstack([np.pad(of_terms, ((0, 1), (0, 0)))[places], of_embedding])
+    return replace(text, vocabulary=vocabulary, weights=weights)
 
 
 def _blanks(encoder: Encoder) -> list[bool]:

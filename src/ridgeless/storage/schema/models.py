@@ -27,7 +27,7 @@ from ridgeless.tables.summaries import Summary
 from ridgeless.tables.text import Text
 from ridgeless.tables.words import Vocabulary
 
-_TARGET = {"name": str | None, "gaps": tuple, "link": Link | None, "calibrated": FLAG}
+_TARGET = {"name": str | None, "gaps": tuple, "link": Link | None, "calibrated": FLAG, "loss": Loss}
 _BOUNDS = Shaped("2 C", optional=True, finite=False)
 
 MODELS: dict[str, tuple[type, Fields]] = {
@@ -73,7 +73,8 @@ MODELS: dict[str, tuple[type, Fields]] = {
     "summary": (
         Summary,
         dict.fromkeys(["n_rows", "n_gaps", "n_odd", "n_rare"], WHOLE)
-        | {"counts": list[int], "edges": list[float], "levels": list[str], "low": REAL, "high": REAL, "is_clock": FLAG},
+        | dict.fromkeys(["low", "high", "clustering"], REAL)
+        | {"counts": list[int], "edges": list[float], "levels": list[str], "is_clock": FLAG},
     ),
     "embedding": (Embedding, {"name": str, "checksum": str, "width": WHOLE}),
     "column_type": (
@@ -94,9 +95,13 @@ MODELS: dict[str, tuple[type, Fields]] = {
     "cycle": (Cycle, {"seconds": REAL}),
     "one_hot": (OneHot, {"levels": list[str], "spellings": list[str], "blanks": list[int]}),
     "target_mean": (TargetMean, {"levels": list[str], "means": list}),
-    "text": (Text, {"vocabulary": Vocabulary, "weights": Shaped("t d"), "offsets": Shaped("d"), "components": WHOLE}),
+    "text": (
+        Text,
+        {"vocabulary": Vocabulary, "weights": Shaped("t d"), "offsets": Shaped("d"), "components": WHOLE}
+        | {"embedding": Embedding | None},
+    ),
     "vocabulary": (Vocabulary, {"words": list[str], "pieces": list[str], "idf": Shaped("t"), "counts": places("t")}),
-    "numbers": (Numbers, _TARGET | {"count": WHOLE | None, "unit": str, "bounds": _BOUNDS, "loss": Loss}),
+    "numbers": (Numbers, _TARGET | {"count": WHOLE | None, "unit": str, "bounds": _BOUNDS}),
     "loss": (Loss, {"name": str, "quantile": REAL}),
     "classes": (
         Classes,
