@@ -22,6 +22,7 @@ from ridgeless.fitting.gp import conditioning, regression
 from ridgeless.fitting.gp import rows as likelihood_rows
 from ridgeless.fitting.gp.rows import Effort
 from ridgeless.kernels import NTK, Gaussian, Laplace, Linear, Matern32, OnSphere, Periodic
+from ridgeless.storage.container import read_tree, write_tree
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.random((500, 2)), RNG.uniform(-0.1, 1.1, (90, 2))
@@ -171,6 +172,11 @@ def test_it_saves_explains_compresses_and_has_gradients(pair, tmp_path, monkeypa
     ridgeless.save(model, tmp_path / "model")
     for twin in (ridgeless.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(twin.predict(NEW, return_std=True), model.predict(NEW, return_std=True))
+    tree, *_ = read_tree(tmp_path / "model")
+    tree["model"]["function"]["centres"] = X[:3]
+    write_tree(tree, tmp_path / "model")
+    with pytest.raises(InputError, match="damaged"):
+        ridgeless.load(tmp_path / "model")
     found, expected = (one.explain(X[:1] + 0.01, top=3) for one in (model, exact))
     assert list(found.influences.row) == list(expected.influences.row)
     np.testing.assert_allclose(found.parts.sum(axis=1), found.prediction - found.baseline)

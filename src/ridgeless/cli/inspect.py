@@ -15,6 +15,7 @@ def inspect(model_file: options.ModelFile, as_json: options.AsJson = False) -> N
     """
     from ridgeless.cli import wording
     from ridgeless.inspection import summary
+    from ridgeless.kernels.combination import bracketed
     from ridgeless.model.target import Classes, Labels
     from ridgeless.storage.files import read_saved
 
@@ -32,7 +33,7 @@ def inspect(model_file: options.ModelFile, as_json: options.AsJson = False) -> N
         "target": target.name,
         "n_rows": n_rows,
         "n_features": n_features,
-        "kernel": str(saved.estimator.parameters.get("kernel") or "laplace"),
+        "kernel": bracketed(saved.estimator.parameters.get("kernel") or "laplace"),
     }
     if isinstance(target, Classes | Labels):
         result["classes"] = target.names

@@ -194,6 +194,13 @@ def operands(kernel: Kernel | float, operator: str) -> list[Any]:
     return [kernel.value if isinstance(kernel, Constant) else kernel]
 
 
+def bracketed(kernel: object) -> str:
+    """Spell a kernel in full, with every pair in brackets, as `left` and `right` nest. Stored results name it so."""
+    if isinstance(kernel, Combination):
+        return f"({bracketed(kernel.left)} {kernel.operator} {bracketed(kernel.right)})"
+    return kernel if isinstance(kernel, str) else repr(kernel)
+
+
 def terms_of(kernel: Kernel) -> list[Kernel]:
     """List the terms of a sum. A number that multiplies a sum goes to each of its terms."""
     if isinstance(kernel, Combination) and kernel.operator == "*" and not isinstance(kernel.right, Kernel):

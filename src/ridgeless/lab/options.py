@@ -9,6 +9,7 @@ from typing import Any
 
 from ridgeless.errors import InputError
 from ridgeless.kernels import Kernel
+from ridgeless.kernels.combination import bracketed
 from ridgeless.kernels.names import KERNELS, resolve_kernel
 
 FEWEST_ROWS = 10
@@ -66,7 +67,7 @@ def _by_name(given: list[Any]) -> dict[str, Kernel]:
     named: dict[str, Kernel] = {}
     for kernel in map(resolve_kernel, given):
         if kernel not in named.values():
-            own = re.sub(_REPR_CLUTTER, r"\1", repr(kernel))
+            own = re.sub(_REPR_CLUTTER, r"\1", bracketed(kernel))
             name = next((name for name, usual in KERNELS.items() if usual == kernel), own)
             taken = name in named or KERNELS.get(name, kernel) != kernel
             named[f"{name} {len(named) + 1}" if taken else name] = kernel

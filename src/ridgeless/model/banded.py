@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ridgeless.errors import InputError
 from ridgeless.kernels.combination import terms_of
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.model.expansion import Array, Expansion
@@ -28,10 +27,6 @@ class Banded(Function):
 
     unweighted: Machine
     term_weights: Array
-
-    def __post_init__(self) -> None:
-        if len(self.term_weights) != len(terms_of(self.unweighted.expansion.kernel.formula)):
-            raise InputError("Banded ridge needs a weight for each of its kernel's terms.")
 
     @property
     def rows(self) -> Array:

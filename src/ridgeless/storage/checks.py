@@ -10,8 +10,10 @@ import torch
 from scipy import sparse
 
 from ridgeless.errors import InputError
+from ridgeless.kernels.combination import terms_of
 from ridgeless.kernels.scaled import ScaledKernel
 from ridgeless.model.average import Average
+from ridgeless.model.banded import Banded
 from ridgeless.model.blend import Blend
 from ridgeless.model.expansion import Expansion
 from ridgeless.model.inputs import Inputs
@@ -22,6 +24,7 @@ from ridgeless.model.model import Decision, Model, Validation
 from ridgeless.model.pairwise import Pairwise
 from ridgeless.model.target import Classes
 from ridgeless.model.transform import POWERS, Transform
+from ridgeless.model.vecchia.function import Vecchia
 from ridgeless.storage.saved import Saved
 from ridgeless.storage.schema import VALUES, Shaped, kind_of, scalers
 from ridgeless.tables.dates import EPOCHS
@@ -170,6 +173,16 @@ def _blend(blend: Blend) -> bool:
     )
 
 
+def _vecchia(function: Vecchia) -> bool:
+    return (
+        len(function.weights) == len(function.centres) + function.mixing.shape[1]
+        and len(function.mixing) == len(function.origin) + 1
+        and len(function.origin) in (0, function.x.shape[1])
+        and len(function.roots) == len(np.unique(function.ridges))
+        and np.sign(function.n_neighbours) == np.sign(len(function.x))
+    )
+
+
 def _error_scale(scale: ErrorScale) -> bool:
     n_terms = 2 * (len(scale.distance_knots) + len(scale.features)) - 1
     return len(scale.slopes) == n_terms and len(scale.ratios) > 0 and _are_places(scale.quarters, 4)
@@ -216,6 +229,8 @@ _RULES: dict[type, Callable[[Any], object]] = {
     Inputs: _inputs,
     Average: _average,
     Blend: _blend,
+    Vecchia: _vecchia,
+    Banded: lambda banded: len(banded.term_weights) == len(terms_of(banded.main_expansion.kernel.formula)),
     ErrorScale: _error_scale,
     TargetMean: _target_mean,
     Vocabulary: _vocabulary,

@@ -11,7 +11,6 @@ from torch.linalg import solve_triangular
 
 from ridgeless.engine.context import Context
 from ridgeless.engine.solvers.terms import Sloped
-from ridgeless.errors import InputError
 from ridgeless.kernels import Kernel
 from ridgeless.kernels.base import copies_for_autograd
 from ridgeless.kernels.combination import terms_of
@@ -60,17 +59,6 @@ class Vecchia(Process):
     weights: Array
     roots: Array
     _kept: Kept = field(default_factory=Kept, init=False, repr=False)
-
-    def __post_init__(self) -> None:
-        agrees = (
-            len(self.weights) == len(self.centres) + self.mixing.shape[1]
-            and len(self.mixing) == len(self.origin) + 1
-            and len(self.origin) in (0, self.x.shape[1])
-            and len(self.roots) == len(np.unique(self.ridges))
-            and np.sign(self.n_neighbours) == np.sign(len(self.x))
-        )
-        if not agrees:
-            raise InputError("The sizes of Vecchia's approximation do not agree.")
 
     @property
     def rows(self) -> Array:
