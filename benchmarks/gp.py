@@ -119,7 +119,7 @@ def random_map(n):
     rng = np.random.default_rng(0)
     lengths = np.geomspace(0.003, 1, 100)
     angles, phases = rng.uniform(0, 2 * np.pi, (2, len(lengths)))
-    x = rng.random((n + n // 100, 2))
+    x = rng.random((n + n // 500, 2))
     y = 0.1 * rng.standard_normal(len(x))
     for length, angle, phase in zip(lengths, angles, phases, strict=True):
         y += np.sqrt(length) * np.sin(2 * np.pi / length * x @ [np.cos(angle), np.sin(angle)] + phase)

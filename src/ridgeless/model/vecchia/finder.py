@@ -1,6 +1,5 @@
 """Which rows a kernel takes to be near each other."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,7 @@ import torch
 
 from ridgeless.engine.backends.points import evenly_spaced
 from ridgeless.engine.hardware import usable_threads
-from ridgeless.kernels import Kernel, Periodic
+from ridgeless.kernels import Kernel
 from ridgeless.kernels.combination import Combination, Constant, terms_of
 from ridgeless.kernels.inner import InnerProductKernel
 from ridgeless.kernels.spans import spans
@@ -32,43 +31,34 @@ _FURTHEST = 1e100
 
 @dataclass(frozen=True, eq=False)
 class _Metric:
-    """The principal axes of the embeddings of some terms, each of which counts by its share of the variance."""
+    """The principal axes of a term's embedding, in units of the rows' spread."""
 
-    terms: list[Kernel]
+    term: Kernel
     origin: Array
     axes: Array
 
     @classmethod
-    def of(cls, terms: list[Kernel], sample: Array) -> "_Metric":
-        rows = _as_tensor(sample)
-        parts = [_embedded(term, rows) for term in terms]
-        factors = []
-        for term, part in zip(terms, parts, strict=True):
-            level = float(term.diagonal(term.to_coordinates(rows)).median())
-            spread = np.quantile(np.linalg.norm(part - np.median(part, axis=0), axis=1), 0.9) or 1.0
-            factors += [np.sqrt(level or 1.0) / spread] * part.shape[1]
-        weights = np.array(factors) / max(factors)
-        origin = np.median(np.hstack(parts), axis=0)
-        centred = (np.hstack(parts) - origin) * weights
+    def of(cls, term: Kernel, sample: Array) -> "_Metric":
+        embedding = _embedded(term, sample)
+        origin = np.median(embedding, axis=0)
+        centred = embedding - origin
         # A wild row pulls on the axes no harder than most others.
         lengths = np.linalg.norm(centred, axis=1, keepdims=True)
         longest = np.quantile(lengths, 0.9) or 1.0
         _, spreads, axes = np.linalg.svd(centred / np.maximum(lengths, longest), full_matrices=False)
         count = np.clip((spreads > _LEAST_SPREAD * spreads[0]).sum(), 1, _MOST_AXES)
-        return cls(terms, origin, weights[:, None] * axes[:count].T / longest)
+        return cls(term, origin, axes[:count].T / longest)
 
     def __call__(self, x: Array) -> Array:
-        def of_rows(rows: torch.Tensor) -> Array:
-            return (np.hstack([_embedded(term, rows) for term in self.terms]) - self.origin) @ self.axes
-
-        return np.vstack([of_rows(_as_tensor(x[part])) for part in spans(len(x), _ROWS_AT_ONCE)])
+        parts = (_embedded(self.term, x[rows]) for rows in spans(len(x), _ROWS_AT_ONCE))
+        return np.vstack([(part - self.origin) @ self.axes for part in parts])
 
 
 class Finder:
-    """Trees over the rows x. Terms of a sum that see other columns, or have a period, have trees of their own."""
+    """Trees over the rows x. Each term of a sum has its own, and an equal share of the neighbours."""
 
     def __init__(self, kernel: Kernel, x: Array) -> None:
-        self._metrics = [_Metric.of(terms, evenly_spaced(x, _SAMPLE_ROWS)) for terms in _kinds_of_terms(kernel)]
+        self._metrics = [_Metric.of(term, evenly_spaced(x, _SAMPLE_ROWS)) for term in _local_terms(kernel)]
         self._points = [metric(x) for metric in self._metrics]
         self._trees: dict[int, tuple[Array, list[Any]]] = {}
 
@@ -151,26 +141,18 @@ def _merged(lists: list[Array], shares: list[float], count: int) -> Array:
     return np.take_along_axis(choices, is_repeat.argsort(axis=1, kind="stable")[:, :count], axis=1)
 
 
-def _kinds_of_terms(kernel: Kernel) -> list[list[Kernel]]:
+def _local_terms(kernel: Kernel) -> list[Kernel]:
     """A linear or a constant term is no more alike at near rows, and the centres carry it."""
-    kinds = defaultdict(list)
-    for term in terms_of(kernel):
-        local = [leaf for leaf in _leaves(term) if not isinstance(leaf, InnerProductKernel | Constant)]
-        if local:
-            kinds[frozenset((isinstance(leaf, Periodic), leaf.seen_columns()) for leaf in local)].append(term)
-    return list(kinds.values()) or [[kernel]]
+    return [term for term in terms_of(kernel) if _is_local(term)] or [kernel]
 
 
-def _leaves(kernel: Kernel | float) -> list[Kernel]:
+def _is_local(kernel: Kernel | float) -> bool:
     if isinstance(kernel, Combination):
-        return _leaves(kernel.left) + _leaves(kernel.right)
-    return [kernel] if isinstance(kernel, Kernel) else []
+        return _is_local(kernel.left) or _is_local(kernel.right)
+    return not isinstance(kernel, InnerProductKernel | Constant | float)
 
 
-def _embedded(term: Kernel, rows: torch.Tensor) -> Array:
+def _embedded(term: Kernel, x: Array) -> Array:
+    rows = torch.tensor(np.ascontiguousarray(x), dtype=torch.float64, device="cpu")
     embedding = term.embedding(rows).numpy()
     return np.nan_to_num(embedding if embedding.size else rows.numpy()).clip(-_FURTHEST, _FURTHEST)
-
-
-def _as_tensor(x: Array) -> torch.Tensor:
-    return torch.tensor(x, dtype=torch.float64, device="cpu")
