@@ -97,6 +97,7 @@ def test_the_page_says_how_rows_were_left_out(report, ok, option, words):
     assert f"count for more{number(fitted['left_out_rmse'])}" in text
 
 
+@pytest.mark.filterwarnings("ignore:Column .* of the rows")  # A column that is set to one value has drifted.
 def test_an_effect_is_the_mean_prediction_with_the_column_set_in_its_own_units():
     rng = np.random.default_rng(0)
     x = pd.DataFrame({"size": rng.lognormal(3, 1.2, 140), "town": rng.choice(["Aix", "Brno", None], 140)})

@@ -129,6 +129,7 @@ def test_a_pipeline_with_a_scaler(again, scaler):
     assert list(new.named_steps) == ["scale", "fit"]
 
 
+@pytest.mark.filterwarnings("ignore:Column 'b' is spread in another way")
 def test_a_pipeline_with_every_kind_of_column(again):
     table = FRAME.assign(
         a=FRAME["a"].mask(Y > 0.5) ** 5,

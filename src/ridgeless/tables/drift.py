@@ -70,9 +70,9 @@ class Drift:
         """Give a note for each change, and one for all the entries of a vector."""
         by_name: dict[str | None, list[str]] = {}
         for tally, changes in self._changes():
-            name = tally.column.name
+            column = tally.column
             if changes:
-                by_name.setdefault(vector_name(name) if tally.column.type.vector_length else name, changes)
+                by_name.setdefault(vector_name(column.name) if column.type.vector_length else column.name, changes)
         names = list(by_name)
         for name in names[:_MOST_NOTES]:
             yield from (f"Column {quote(name)} {change}." for change in by_name[name])

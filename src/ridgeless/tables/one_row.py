@@ -81,7 +81,7 @@ class _CellReader:
     def _of_number(self, value: float) -> Features:
         if math.isinf(value) or any(math.isclose(value, code, rel_tol=1e-6) for code in self._gap_codes):
             return None
-        features = []
+        features: list[float] = []
         for encoder in self._column.encoders:
             features += (
                 [encoder.of_one(value)] if isinstance(encoder, Number) else encoder(np.array([value]))[0].tolist()

@@ -66,7 +66,7 @@ class Value:
     def clip(self, low: Any, high: Any) -> "Value":
         return self.then("Max", low).then("Min", high)
 
-    def hypot(self, other: "Value | float") -> "Value":
+    def hypot(self, other: Any) -> "Value":
         return (self * self + other * other).then("Sqrt")
 
     def least(self, count: int) -> "Value":
