@@ -65,6 +65,10 @@ def test_the_size_is_about_kolmogorovs_distance():
     assert found["size"]["age"] == pytest.approx(0.383, abs=0.05)  # This is 2Φ(½) − 1.
 
 
+def test_the_head_of_a_sorted_table_is_no_drift():
+    assert not FEATURES.drift(TRAIN.sort_values(["town", "area"])[:20]).drifted.any()
+
+
 def test_ordinary_batches_raise_nothing_also_when_later_or_rounded():
     alarms = [FEATURES.drift(houses(n, seed)).drifted.any() for seed in range(2, 12) for n in (1, 20, 300, 3000)]
     assert np.mean(alarms) < 0.05

@@ -73,5 +73,7 @@ def test_records_are_predicted_as_a_frame_is(kind, y):
         predict(records[0] | {"town": "Oslo"})
     with pytest.raises(InputError, match="has no column 'amount'"):
         predict({name: cell for name, cell in records[0].items() if name != "amount"})
+    with pytest.raises(InputError, match="no rows"):
+        predict(TABLE[:0])
     with pytest.raises(InputError, match="record 1 is"):
         predict([records[0], 3])

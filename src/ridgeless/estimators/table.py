@@ -260,7 +260,10 @@ class _OnTable(base.Estimator):
         return y
 
     def _features(self, X: Any) -> Array:
-        return self._model().inputs.encode(self._table(X))
+        x = self._model().inputs.encode(self._table(X))
+        if not len(x):
+            raise InputError("X has no rows. Give at least one.")
+        return x
 
     def _table(self, X: Any) -> Any:
         """An array has the columns of training's X, in their order."""

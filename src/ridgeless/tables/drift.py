@@ -26,6 +26,8 @@ from ridgeless.tables.vectors import vector_name
 _FALSE_ALARMS = 0.02
 # Two shares must differ by this much in Cohen's h, as 50% and 60% do, or 0 and 1%.
 _LEAST_EFFECT = 0.2
+# So few rows are often the head of a sorted table, and no sample of anything.
+_MOST_ROWS_OF_A_GLANCE = 20
 # A change of units is sought among this many of a column's first values, and is by at least this factor.
 _KEPT_VALUES = 1000
 _LEAST_FACTOR = 1.5
@@ -202,7 +204,8 @@ class _Tally:
         if gaps.rose(bar, seldom) or gaps.differ(bar):
             yield self._change_of_gaps()
         present = self.present
-        differ = present.differ(bar) & (not self.summary.is_clock)
+        is_comparable = present.n_new > _MOST_ROWS_OF_A_GLANCE and not self.summary.is_clock
+        differ = present.differ(bar) & is_comparable
         has_odd_rows = self.odd.rose(bar, seldom)
         if self.column.kind == "category":
             if has_odd_rows:
