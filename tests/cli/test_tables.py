@@ -162,7 +162,7 @@ def test_the_lab_takes_a_table(ok, houses):
     ok("lab run interpolation --data houses.csv --target price -o lab")
     assert set(pd.read_csv("lab/interpolation.csv")["n"]) == {64}
     report = Path("lab/report.html").read_text(encoding="utf-8")
-    assert all(words in report for words in ("--target price", "id is dropped", "its median"))
+    assert all(words in report for words in ("--target price", "id is dropped", "fitted as numbers"))
 
 
 def test_names_match_across_spellings_and_may_differ_in_case_alone(ok, houses):

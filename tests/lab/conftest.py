@@ -12,6 +12,7 @@ def offline(tmp_path, monkeypatch):
     monkeypatch.setattr("ridgeless.datasets.files.user_cache_path", lambda name: tmp_path / "cache")
     monkeypatch.setattr("ridgeless.datasets.files.fetch_file", lambda *_, **__: pytest.fail("it downloaded"))
     monkeypatch.setattr(lab, "_FINISHED_CELLS", {})
+    monkeypatch.setattr("ridgeless.lab.figures.DOTS_PER_INCH", 30)
     monkeypatch.chdir(tmp_path)
 
 
@@ -22,4 +23,7 @@ def small(monkeypatch):
     monkeypatch.setattr("ridgeless.lab.experiments.bounds.GROWTH_SIZES", (25, 50, 100, 200))
     monkeypatch.setattr("ridgeless.lab.experiments.overfitting.SPECTRUM_ROWS", 100)
     monkeypatch.setattr("ridgeless.lab.experiments.ridge.TREES", (1, 4, 16, 48, 64))
+    curves = {"SAMPLE_ROWS": 200, "SIZES": (50, 100), "TEST_ROWS": 300, "MOST_DRAWS": 1}
+    for name, value in curves.items():
+        monkeypatch.setattr(f"ridgeless.lab.experiments.learning_curves.{name}", value)
     monkeypatch.setattr("ridgeless.lab.relu.WIDTH", 64)

@@ -22,12 +22,14 @@ NEED_THE_PAPERS_DATA = {
     "interpolation.paper", "noise.bayes", "noise.timit", "norm.separable", "norm.tenfold", "norm.already-noisy",
     "neighbours.paper",
 }  # fmt: skip
-# Ten epochs may be too few to decide these.
-NEED_OVERFITTING = {claim.id for claim in EXPERIMENTS["random-labels"].claims} | {"network.alike"}
+NEED_CLASSES = {"norm.margin", "losses.logistic"}
 
 
 def verdicts(folder):
-    return {claim["id"]: claim["verdict"] for claim in json.loads((folder / "claims.json").read_text())}
+    return {
+        claim["id"]: claim.get("outcome", claim["verdict"])
+        for claim in json.loads((folder / "claims.json").read_text())
+    }
 
 
 def test_the_whole_paper_runs_offline_and_gives_verdicts(small, cli, tmp_path):
@@ -35,7 +37,7 @@ def test_the_whole_paper_runs_offline_and_gives_verdicts(small, cli, tmp_path):
     assert status == 0, err
     found = verdicts(tmp_path / "out")
     assert {name.partition(".")[0] for name, verdict in found.items() if verdict != "not run"} == set(EXPERIMENTS)
-    assert len(EXPERIMENTS) == 13
+    assert len(EXPERIMENTS) == 15
     assert {found[name] for name in ("interpolation.paper", "neighbours.paper", "noise.timit")} == {"not run"}
     assert {found[name] for name in FOLLOW_FROM_MATHEMATICS} == {"holds"}
     assert "RIDGELESS_DATA/mnist/train-images" in err
@@ -70,8 +72,11 @@ def test_every_experiment_takes_the_users_data(small, y):
         assert set(table["dataset"]) == {"mine"}
         assert set(table["setting"]) == {"extension"}
         assert len(experiment.summary(table))
-        found |= {claim["id"]: claim["verdict"] for claim in experiment.judge(table)}
-    assert {name for name, verdict in found.items() if verdict == "not run"} - NEED_OVERFITTING == NEED_THE_PAPERS_DATA
+        found |= {claim["id"]: claim["outcome"] for claim in experiment.judge(table)}
+        classes_only = {"bounds": {"classes"}, "ridge": {"classes", "numbers"}}
+        assert set(table["target"]) == (classes_only.get(name, {"numbers"}) if y is Y else {"classes"})
+    not_run = {name for name, outcome in found.items() if outcome == "not run"}
+    assert not_run == NEED_THE_PAPERS_DATA | (NEED_CLASSES if y is Y else set())
     assert {found[name] for name in FOLLOW_FROM_MATHEMATICS} == {"holds"}
 
 
@@ -120,8 +125,8 @@ def test_the_network_memorises_random_labels():
 
 def test_a_verdict_follows_the_table(small):
     claim = next(claim for claim in EXPERIMENTS["epochs"].claims if claim.id == "epochs.settles")
-    table = pd.DataFrame({"dataset": "d", "model": "m", "n": 9, "n_test": 10_000, "test_error": [0.2, 0.1, 0.105]})
-    table = table.assign(epoch=[1, 2, 3], seed=0, setting="paper")
+    table = pd.DataFrame({"dataset": "d", "model": "m", "n": 9, "test_error": [0.2, 0.1, 0.105]})
+    table = table.assign(epoch=[1, 2, 3], seed=0, setting="paper", n_test=10**6)
     assert claim.judge(table)["verdict"] == "holds"
     assert claim.judge(table.replace(0.105, 0.115))["measured"] == "d, m: 11.50% against 10.00%"
     assert claim.judge(table.replace(0.105, 0.115))["verdict"] == "fails"
@@ -204,7 +209,7 @@ def test_the_users_names_stay_text(small, cli, tmp_path):
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert "<img src=x" not in page
     assert "&lt;img src=x" in page
-    assert "above and below its median" in page
+    assert "fitted as numbers" in page
     assert set(pd.read_csv(tmp_path / "out/epochs.csv")["dataset"]) == {f"'{name}"}
 
 
@@ -241,6 +246,7 @@ def test_another_folder_is_left_alone(cli, tmp_path, content, message):
         (["noise", "--bandwidth", "wide"], "--bandwidth takes numbers"),
         (["noise", "--sizes", "100,2"], "from 10 up"),
         (["noise", "--seeds", "0"], "a count from 1 up"),
+        (["noise", "--task", "regression"], "--task says how to read your own"),
     ],
 )
 def test_a_mistake_lists_the_choices_and_writes_nothing(cli, tmp_path, arguments, message):

@@ -49,10 +49,16 @@ def test_the_report_works_on_a_phone_and_a_desktop(small, cli, browser, tmp_path
 
     for width, panels_across in (320, 1), (390, 1), (1280, 3):
         page.set_viewport_size({"width": width, "height": 700})
+        page.evaluate("scrollTo(0, 0)")
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        images = page.evaluate("[...document.images].map(image => [image.naturalWidth, image.x])")
-        assert all(pixels > 0 for pixels, _ in images)
-        assert len({left for _, left in images}) == panels_across
+        images = page.evaluate(
+            "[...document.images].map(image => [image.naturalWidth, image.x, image.y, image.height])"
+        )
+        pixels, lefts, tops, heights = np.transpose(images)
+        assert pixels.all()
+        assert len(set(lefts[2:])) == panels_across
+        assert tops[1] + heights[1] < 700  # Both opening pictures are on the first screen.
+        assert tops[1] < page.locator(".badge").first.bounding_box()["y"]
 
     page.locator("a[href='#epochs']").click()
     assert page.locator("#epochs").bounding_box()["y"] == pytest.approx(0, abs=2)

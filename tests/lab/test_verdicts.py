@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from ridgeless import datasets, lab
+from ridgeless.lab.estimates import estimates, with_folds
 from ridgeless.lab.experiments import EXPERIMENTS
 from ridgeless.lab.task import Task
 
@@ -21,11 +22,60 @@ def interpolation(**columns):
     return judged("interpolation", "paper", **exact | columns)
 
 
-def test_a_case_is_judged_on_its_mean_and_shows_each_seed():
-    (case,) = interpolation(seed=[0, 1, 2], test_error=[0.49 + 1e-9, 0.5, 0.525])["cases"]
-    assert (case["holds"], case["value"], case["unit"]) == (True, pytest.approx(0.5), "points")
+def ridges(zero, other, **columns):
+    """Judge ridge 0 against one other, with each seed's error of each. The rule allows it to be 1 point behind."""
+    rows = {"ridge": [0] * len(zero) + [1] * len(other), "seed": [*range(len(zero))] * 2, "test_error": zero + other}
+    verdict = judged("ridge", "zero", trees=np.nan, **rows | columns)
+    (case,) = verdict["cases"] + verdict["undecided"]
+    return case
+
+
+def test_a_case_shows_its_mean_and_each_seed():
+    case = ridges([0.09, 0.1, 0.125], [0.1] * 3)
+    assert (case["value"], case["unit"]) == (pytest.approx(0.5), "points")
     assert [seed["outcome"] for seed in case["seeds"]] == ["holds", "holds", "fails"]
     assert case["spread"] == pytest.approx([-1, 2.5])
+
+
+@pytest.mark.parametrize(
+    ("zero", "n_test", "outcome"),
+    [
+        ([0.1], 100, "undecided"),
+        ([0.1], 10_000, "holds"),
+        ([0.115], 10_000, "undecided"),
+        ([0.12], 10_000, "fails"),
+        ([0.09, 0.1, 0.125], 10**6, "undecided"),
+        ([0.104, 0.105, 0.106], 10**6, "holds"),
+        ([0.104, 0.105, 0.106], 100, "undecided"),
+    ],
+)
+def test_a_case_is_decided_only_clear_of_its_standard_error_and_its_seeds(zero, n_test, outcome):
+    case = ridges(zero, [0.1] * len(zero), n_test=n_test)
+    assert (case["outcome"], case["holds"]) == (outcome, {"holds": True, "fails": False}.get(outcome))
+    mean = np.mean(zero)
+    assert case["standard_error"] == pytest.approx(100 * np.sqrt((mean * (1 - mean) + 0.09) / n_test))
+
+
+def test_two_fits_are_compared_on_the_same_rows():
+    rng = np.random.default_rng(0)
+    ratios, errors = [], []
+    for _ in range(150):
+        wrong = rng.random(2000) < 0.3
+        rows = [with_folds("test_error", wrong ^ (rng.random(2000) < 0.02)) | {"fit": fit} for fit in "ab"]
+        found = estimates(pd.DataFrame(rows).assign(dataset="d", n_test=2000), "fit")
+        ratio = (found["a"] / found["b"]).log()
+        ratios.append(ratio.value)
+        errors.append(ratio.standard_error)
+    assert np.mean(errors) == pytest.approx(np.std(ratios), rel=0.15)
+    assert np.mean(errors) < found["a"].log().standard_error
+
+
+def test_the_terminal_shows_each_figure_beside_its_verdict(small, cli):
+    _, out, _ = cli("lab", "run", "neighbours", "--data", "digits", "--sizes", 200, "--noise", 0.3)
+    (case,) = lab.verdicts(pd.read_csv("ridgeless-lab/neighbours.csv"), "neighbours").itertuples()
+    (line,) = [line for line in out.splitlines() if case.measured in line]
+    assert line.split()[0] == case.outcome == "holds"
+    assert f"{case.value:.3g} ± {case.standard_error:.2g} points" in line
 
 
 def test_settings_are_counted_apart_and_the_released_fields_stay():
@@ -44,9 +94,14 @@ def test_settings_are_counted_apart_and_the_released_fields_stay():
 
 @pytest.mark.parametrize(
     ("epochs", "left", "outcome", "released"),
-    [(20, 0.0, "holds", "holds"), (21, 0.0, "fails", "fails"), (21, 0.1, "undecided", "not run")],
+    [
+        (10, 0.0, "holds", "holds"),
+        (21, 0.0, "undecided", "not run"),
+        (40, 0.0, "fails", "fails"),
+        (40, 0.1, "undecided", "not run"),
+    ],
 )
-def test_a_run_that_was_cut_off_is_undecided(epochs, left, outcome, released):
+def test_a_run_that_was_cut_off_or_is_too_close_is_undecided(epochs, left, outcome, released):
     columns = {"labels": ["original", "random"], "epochs": [4, epochs], "train_error": [0, left], "test_error": 0.1}
     verdict = judged("random-labels", "easy", **columns)
     assert (verdict["outcome"], verdict["verdict"]) == (outcome, released)

@@ -2,6 +2,7 @@ import importlib
 import runpy
 import shlex
 import sys
+import textwrap
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 from ridgeless.cli import options
+from ridgeless.cli.fit import TaskOption
 from ridgeless.cli.output import complain, print_fields, printable
 from ridgeless.errors import InputError, ranges
 
@@ -36,6 +38,8 @@ Noise = Annotated[list[str] | None, _several("SHARE", "The share of labels to dr
 Sizes = Annotated[list[str] | None, _several("N", "The number of training rows.")]
 Seeds = Annotated[list[str] | None, Option(metavar="N", help="How many seeds to run, or a list such as 0,4,7.")]
 MaxEpochs = Annotated[int | None, Option(metavar="N", help="The most epochs to train for, in place of the scale's.")]
+Overfit = Annotated[bool, Option(help="Whether noise, norm and high-noise train by SGD beside the interpolants.")]
+Task = Annotated[TaskOption, Option(help="How to fit your own target. By default it follows from the target.")]
 
 
 @app.command("list")
@@ -58,6 +62,7 @@ def run(
         str | None, Option("--data", metavar="DATA", help="Whatever `fit` takes, in place of the paper's sets.")
     ] = None,
     target: options.Target = None,
+    task: Task = TaskOption.auto,
     scale: Scale = "quick",
     folder: Folder = _FOLDER,
     seed: Seed = 0,
@@ -67,6 +72,7 @@ def run(
     sizes: Sizes = None,
     seeds: Seeds = None,
     max_epochs: MaxEpochs = None,
+    overfit: Overfit = True,
     ignore: options.Ignore = None,
     keep: options.Keep = None,
     categorical: options.Categorical = None,
@@ -98,7 +104,6 @@ def run(
     from ridgeless.lab.options import Variations
     from ridgeless.lab.report import run_into
     from ridgeless.lab.runner import Runner
-    from ridgeless.lab.wording import SETTINGS, describe_counts
     from ridgeless.tables.roles import Roles
 
     chosen = {name: find_experiment(name) for name in experiments}
@@ -111,23 +116,28 @@ def run(
         _numbers("sizes", sizes, int),
         seed_list[0] if seed_list and len(seed_list) == 1 else seed_list,
         max_epochs,
+        overfit,
+        task.value,
     )
     source: str | Dataset | None = data and data.lower()
     if data and (source not in LOADERS or Path(data).is_file()):
         style = options.read_options(decimal, date_order, encoding, separator, sheet, header_row, last_row, missing)
         roles = Roles(ignore or (), keep or (), categorical or ())
-        source = _as_arrays(read_training(data, TargetOptions(target), roles, style))
+        training = read_training(data, TargetOptions(target, task.value), roles, style)
+        source = _as_arrays(training)
+        varied = replace(varied, task=training.task)
     elif target:
         raise InputError("--target names a column of your own file. Give that file with --data.")
     runner = Runner(scale, varied, source, folder / "cells")
     open_folder(folder)
 
-    arguments = _as_arguments(data=data, target=target)
+    arguments = _as_arguments(data=data, target=target, task=None if task is TaskOption.auto else task.value)
     arguments += _as_arguments(decimal=decimal, date_order=date_order, encoding=encoding, separator=separator)
     arguments += _as_arguments(sheet=sheet, header_row=header_row, last_row=last_row, missing=missing)
     arguments += _as_arguments(scale=scale, seed=seed, max_epochs=max_epochs)
     arguments += _as_arguments(kernel=kernel, bandwidth=bandwidth, noise=noise, sizes=sizes, seeds=seeds)
     arguments += _as_arguments(ignore=ignore, keep=keep, categorical=categorical)
+    arguments += [] if overfit else ["--no-overfit"]
     told: set[str] = set()
     for name, experiment in chosen.items():
         runner.track = partial(
@@ -138,10 +148,7 @@ def run(
             disable=not sys.stderr.isatty(),
         )
         command = shlex.join(["ridgeless", "lab", "run", name, *arguments])
-        for claim in run_into(folder, experiment, runner, command):
-            print(f"{claim['outcome']:<10}{claim['id']:<28}{claim['claim']}", flush=True)
-            for setting, counts in claim["by_setting"].items():
-                print(f"{'':<40}in {SETTINGS[setting]}: {describe_counts(counts)}", flush=True)
+        _print_results(run_into(folder, experiment, runner, command))
         for absent in runner.missing.keys() - told:
             complain("warning", runner.missing[absent])
             told.add(absent)
@@ -150,7 +157,7 @@ def run(
 
 @app.command()
 def paper(scale: Scale = "quick", folder: Folder = _FOLDER, seed: Seed = 0, seeds: Seeds = None) -> None:
-    """Run all thirteen experiments, and write report.html.
+    """Run all fifteen experiments, and write report.html.
 
     \b
     Examples:
@@ -160,6 +167,23 @@ def paper(scale: Scale = "quick", folder: Folder = _FOLDER, seed: Seed = 0, seed
     from ridgeless.lab.experiments import EXPERIMENTS
 
     run(list(EXPERIMENTS), scale=scale, folder=folder, seed=seed, seeds=seeds)
+
+
+def _print_results(results: dict[str, Any]) -> None:
+    from ridgeless.lab.wording import SETTINGS, describe_counts, describe_figure
+
+    for claim in results["claims"]:
+        print(f"{claim['outcome']:<10}{claim['id']:<28}{claim['claim']}")
+        for setting, counts in claim["by_setting"].items():
+            print(f"  in {SETTINGS[setting]}: {describe_counts(counts)}")
+            for case in claim["cases"] + claim["undecided"]:
+                if case["setting"] == setting:
+                    figure = describe_figure(case)
+                    measured = f"{case['measured']} ({figure})" if figure else case["measured"]
+                    print(f"    {case['outcome']:<10}{printable(case['case'])}: {printable(measured)}")
+    for sentence in results["conclusions"]:
+        print(textwrap.fill(printable(sentence), 110, initial_indent="- ", subsequent_indent="  "))
+    sys.stdout.flush()
 
 
 def _split(given: list[str] | None) -> list[str]:
@@ -203,8 +227,6 @@ def _find_kernel(text: str) -> object:
 
 
 def _as_arrays(training: "TrainingData") -> "Dataset":
-    import numpy as np
-
     from ridgeless.tables.encoding import fit_encoding
 
     data = training.dataset
@@ -217,9 +239,6 @@ def _as_arrays(training: "TrainingData") -> "Dataset":
         notes += [f"{name} is dropped: {reason}" for name, reason in encoding.dropped.items()]
         if training.skipped:
             notes.append(f"rows with no target are skipped: {ranges(training.skipped)}")
-        if training.task == "regression":
-            y = y > np.median(y)
-            notes.append("the target is numbers, so the classes are above and below its median")
-        else:
+        if training.task == "classification":
             y = y.astype(str)
     return replace(data, x_train=x, y_train=y, note="; ".join(notes))

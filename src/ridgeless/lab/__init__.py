@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 __all__ = [
-    "bounds", "double_descent", "epochs", "high_noise", "interpolation", "losses", "neighbours", "network",
-    "noise", "norm", "overfitting", "plot", "random_labels", "ridge", "theory", "verdicts",
+    "bounds", "double_descent", "epochs", "high_noise", "interpolation", "learning_curves", "losses", "neighbours",
+    "network", "noise", "norm", "overfitting", "plot", "random_labels", "ridge", "spectrum", "theory", "verdicts",
 ]  # fmt: skip
 
 # Several experiments use the same fits, so the functions share their finished cells.
@@ -58,9 +58,10 @@ def verdicts(table: pd.DataFrame, experiment: str | None = None) -> pd.DataFrame
 
     Returns
     -------
-    DataFrame of shape (n_cases, 11)
+    DataFrame of shape (n_cases, 12)
         The claim's `id` and words, the `case`, its `setting`, `outcome` and `n`, and what was `measured`. `value`
-        is the figure on which the rule turns, in `unit`, and `spread` its range over the `seeds`.
+        is the figure on which the rule turns, in `unit`, with its `standard_error`, and `spread` its range over
+        the `seeds`.
     """
     cases = [
         {"id": claim["id"], "claim": claim["claim"]} | case | {"seeds": len(case["seeds"])}
@@ -68,7 +69,7 @@ def verdicts(table: pd.DataFrame, experiment: str | None = None) -> pd.DataFrame
         for case in claim["cases"] + claim["undecided"]
     ]
     columns = ["id", "claim", "case", "setting", "outcome", "n", "measured", "value", "unit", "spread", "seeds"]
-    return pd.DataFrame(cases, columns=columns)
+    return pd.DataFrame(cases, columns=[*columns, "standard_error"])
 
 
 def _experiment_of(table: pd.DataFrame, name: str | None) -> Experiment:
@@ -97,11 +98,14 @@ def _as_function(name: str) -> Callable[..., pd.DataFrame]:
         sizes: int | Iterable[int] | None = None,
         seeds: int | Iterable[int] | None = None,
         max_epochs: int | None = None,
+        overfit: bool = True,
+        task: str = "auto",
     ) -> pd.DataFrame:
-        options = Variations.checked(seed, kernels, bandwidths, noise, sizes, seeds, max_epochs)
+        options = Variations.checked(seed, kernels, bandwidths, noise, sizes, seeds, max_epochs, overfit, task)
         runner = Runner(scale, options, as_dataset(data, y), finished=_FINISHED_CELLS)
         table = EXPERIMENTS[name].table(runner)
-        table.attrs = {"experiment": name, "notes": runner.notes}
+        conclusions = list(EXPERIMENTS[name].conclude(table))
+        table.attrs = {"experiment": name, "notes": runner.notes, "conclusions": conclusions}
         return table
 
     experiment.__name__ = experiment.__qualname__ = name.replace("-", "_")
@@ -128,11 +132,16 @@ def _as_function(name: str) -> Callable[..., pd.DataFrame]:
         How many seeds to run, or which.
     max_epochs : int, optional
         The most epochs for which a model is trained.
+    overfit : bool
+        Whether `noise`, `norm` and `high_noise` train by SGD beside the interpolants.
+    task : {{"auto", "classification", "regression"}}
+        How your own targets are read. "auto" takes up to 100 different whole numbers as classes.
 
     Returns
     -------
     DataFrame of shape (n_measurements, n_columns)
-        Errors are fractions. `attrs["notes"]` reports stand-ins, jitter and missed tolerances.
+        Errors are fractions. `attrs["notes"]` reports stand-ins, jitter and missed tolerances, and
+        `attrs["conclusions"]` has what `spectrum` and `learning_curves` find, in words.
     """
     return experiment
 
@@ -150,3 +159,5 @@ losses = _as_function("losses")
 neighbours = _as_function("neighbours")
 double_descent = _as_function("double-descent")
 overfitting = _as_function("overfitting")
+spectrum = _as_function("spectrum")
+learning_curves = _as_function("learning-curves")

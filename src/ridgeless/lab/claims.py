@@ -1,34 +1,62 @@
-"""Judge a claim case by case, each on the mean over its seeds and again on every seed alone."""
+"""Judge a claim case by case. A case is decided only if its figure is clear of the rule's threshold."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
+from ridgeless.lab.coding import CODINGS
+from ridgeless.lab.estimates import Estimate
 from ridgeless.lab.tidy import at_largest_n, groups, select
 from ridgeless.lab.wording import SETTINGS, for_table
 
-TOLERANCE = "1 point or two standard errors, whichever is larger"
-# The kind of fit of a run that was stopped while it still misclassified a training row.
+POINT = 0.01
+_STANDARD_ERRORS = 2
+_CONFIDENCE_OF_SEEDS = 0.95
+# The kind of fit of a run that was stopped before it was overfitted.
 OUT_OF_EPOCHS = "out of epochs"
 
 Verdict = dict[str, Any]
+# A part of a rule: the amount by which a figure meets its threshold, or a fact that no sampling error touches.
+Condition = Estimate | bool
 
 
 class Finding(NamedTuple):
-    holds: bool | None  # None if a run was cut off before it could tell
+    conditions: Sequence[Condition]  # all must be met
     measured: str
-    value: float = math.nan  # the figure on which the rule turns
+    value: Estimate | float = math.nan  # the figure on which the rule turns
     unit: str = ""
+    cut_off: bool = False  # a run was stopped early, so a miss is no failure
 
-    @property
-    def outcome(self) -> str:
-        if self.holds is None:
-            return "undecided"
-        return "holds" if self.holds else "fails"
+    def outcome(self, seeds: Sequence["Finding"] = ()) -> str:
+        """Weigh each condition against its standard error, and against its spread over the findings of `seeds`."""
+        alike = [seed.conditions for seed in seeds if len(seed.conditions) == len(self.conditions)]
+        met = [_is_met(condition, [seed[i] for seed in alike]) for i, condition in enumerate(self.conditions)]
+        return self._outcome_of(met)
+
+    def at_face_value(self) -> str:
+        return self._outcome_of([one.value >= 0 if isinstance(one, Estimate) else one for one in self.conditions])
+
+    def _outcome_of(self, met: Sequence[bool | None]) -> str:
+        if met and all(met):
+            return "holds"
+        return "fails" if False in met and not self.cut_off else "undecided"
+
+
+def _is_met(condition: Condition, by_seed: Sequence[Condition]) -> bool | None:
+    if not isinstance(condition, Estimate):
+        return bool(condition) if all(seed == condition for seed in by_seed) else None
+    doubt = _STANDARD_ERRORS * condition.standard_error
+    if len(by_seed) > 1:
+        # The seeds share their test rows, so their agreement cannot lower the standard error's doubt.
+        spread = np.std([float(seed) for seed in by_seed], ddof=1) / math.sqrt(len(by_seed))
+        doubt = np.fmax(doubt, stdtrit(len(by_seed) - 1, _CONFIDENCE_OF_SEEDS) * spread)
+    return condition.value >= 0 if abs(condition.value) >= doubt else None
 
 
 @dataclass(frozen=True)
@@ -74,8 +102,8 @@ class Claim:
                 yield self._case(names, finished, finding, {seed: one for seed, one in by_seed.items() if one})
             if stopped.any():
                 cut = rows[stopped]
-                text = f"{len(cut)} run(s) still had training errors after {cut['epochs'].max():,.0f} epochs"
-                yield self._case([*names, OUT_OF_EPOCHS], cut, Finding(None, text), {})
+                text = f"{len(cut)} run(s) were not overfitted after {cut['epochs'].max():,.0f} epochs"
+                yield self._case([*names, OUT_OF_EPOCHS], cut, Finding([], text), {})
 
     def _find(self, rows: pd.DataFrame) -> Finding | None:
         complete = all(set(values) <= set(rows[column]) for column, values in self.needs.items())
@@ -84,20 +112,24 @@ class Claim:
 
     def _case(self, names: list[str], rows: pd.DataFrame, finding: Finding, by_seed: dict[int, Finding]) -> Verdict:
         values = [float(one.value) for one in by_seed.values() if math.isfinite(one.value)]
+        outcome = finding.outcome(list(by_seed.values()))
+        standard_error = finding.value.standard_error if isinstance(finding.value, Estimate) else math.nan
         # A case is as far from the paper as the farthest of the rows on which it ends.
         settings = ["extension"] if self.extension else at_largest_n(rows)["setting"]
         return {
             "case": ", ".join(names),
-            "holds": None if finding.holds is None else bool(finding.holds),
+            "holds": None if outcome == "undecided" else outcome == "holds",
             "measured": finding.measured,
             "n": int(rows["n"].max()),
-            "outcome": finding.outcome,
+            "outcome": outcome,
             "setting": max(settings, key=list(SETTINGS).index),
             "value": float(finding.value) if math.isfinite(finding.value) else None,
+            "standard_error": standard_error if math.isfinite(standard_error) else None,
             "unit": finding.unit,
             "spread": [min(values), max(values)] if len(values) > 1 else None,
             "seeds": [
-                {"seed": int(seed), "outcome": one.outcome, "measured": one.measured} for seed, one in by_seed.items()
+                {"seed": int(seed), "outcome": one.at_face_value(), "measured": one.measured}
+                for seed, one in by_seed.items()
             ],
         }
 
@@ -116,19 +148,25 @@ def count_outcomes(cases: Sequence[Verdict]) -> dict[str, dict[str, int]]:
     }
 
 
-def tolerance(error: float, table: pd.DataFrame, at_least: float = 0.01) -> float:
-    """Return the difference in test error that counts as small: two standard errors, or `at_least`."""
-    return max(at_least, 2 * (error * (1 - error) / table["n_test"].min()) ** 0.5)
+def at_most(figure: Estimate, limit: Estimate | float) -> Estimate:
+    return (figure - limit) * -1
 
 
-def unless_stopped(holds: bool, rows: pd.DataFrame) -> bool | None:
-    """Leave a missed rule undecided if one of its runs was stopped before it had overfitted."""
-    return None if not holds and rows["train_error"].any() else holds
+def at_least(figure: Estimate, limit: Estimate | float) -> Estimate:
+    return figure - limit
 
 
-def in_points(holds: bool | None, measured: str, difference: float) -> Finding:
-    return Finding(holds, measured, 100 * difference, "points")
+def was_stopped(rows: pd.DataFrame) -> pd.Series:
+    """Mark the runs that reached their limit of epochs before they were overfitted."""
+    return rows["train_error"] > CODINGS[rows["target"].iloc[0]].overfitted_error
 
 
-def near_best(error: float, best: float, table: pd.DataFrame) -> Finding:
-    return in_points(error <= best + tolerance(best, table), f"{error:.2%} against {best:.2%}", error - best)
+def in_points(conditions: Sequence[Condition], measured: str, difference: Estimate, cut_off: bool = False) -> Finding:
+    return Finding(conditions, measured, difference * 100, "points", cut_off)
+
+
+def near_best(error: Estimate, others: Collection[Estimate]) -> Finding:
+    """Ask that no other error is lower by more than a point."""
+    best = min(others)
+    conditions = [at_most(error - other, POINT) for other in others]
+    return in_points(conditions, f"{error:.2%} against {best:.2%}", error - best)

@@ -1,7 +1,8 @@
 """What an experiment is: a table, charts of it, and claims about it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
@@ -24,7 +25,9 @@ class Chart:
     style: str | None = None
     log: str = "x"
     where: str = ""
-    reference: str | None = None  # a column drawn in grey
+    reference: str | None = None  # a column drawn thick and pale
+    trusted: str | None = None  # a column that is false where the reference gets a cross
+    largest_n: bool = False  # show only each data set's largest n
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,10 @@ class Experiment:
     paper_setting: PaperSetting = PaperSetting()  # noqa: RUF009 (it is frozen)
     axes: tuple[str, ...] = ()  # those of "n" and "noise" that the experiment varies by itself
     ignores: tuple[str, ...] = ()  # options that mean nothing here
+    # Sentences that answer the question from a table.
+    conclude: Callable[[pd.DataFrame], Iterable[str]] = lambda _: ()
+    # Columns that an earlier release's tables lack, with the values that they would have had.
+    later_columns: Mapping[str, Any] = field(default_factory=dict)
 
     def table(self, runner: Runner) -> pd.DataFrame:
         """Run the experiment, and mark each row as the paper's setting, a sample or an extension."""
@@ -55,6 +62,10 @@ class Experiment:
         settings = [self.paper_setting.classify(runner.task(row["dataset"]), row) for row in rows]
         return table.assign(setting=settings)
 
+    def completed(self, table: pd.DataFrame) -> pd.DataFrame:
+        defaults = {"target": "classes", **self.later_columns}
+        return table.assign(**{column: value for column, value in defaults.items() if column not in table})
+
     def conditions(self, table: pd.DataFrame) -> list[str]:
         """Return the columns that the user varied, whose values must not be averaged together."""
         columns = [column for column in ("bandwidth", "noise", "n") if column in table and column not in self.axes]
@@ -62,7 +73,9 @@ class Experiment:
         return [column for column in columns if fits[column].nunique().max() > 1]
 
     def judge(self, table: pd.DataFrame) -> list[Verdict]:
-        return [claim.judge(table, self.conditions(table)) for claim in self.claims]
+        table = self.completed(table)
+        conditions = self.conditions(table)
+        return [claim.judge(table, conditions) for claim in self.claims]
 
     def summary(self, table: pd.DataFrame) -> pd.DataFrame:
         rows = select(table, self.where)

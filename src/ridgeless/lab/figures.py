@@ -12,7 +12,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from ridgeless.errors import InputError
 from ridgeless.lab.experiment import Chart, Experiment
@@ -20,13 +20,21 @@ from ridgeless.lab.tidy import at_largest_n, groups, select
 from ridgeless.lab.wording import is_share, label
 
 # One colour for each kernel throughout. Other models take theirs from the list, in their order in a panel.
-_COLOURS = {"laplace": "#0072b2", "gaussian": "#d55e00", "matern32": "#56b4e9", "matern52": "#e69f00", "ntk": "#009e73"}
+COLOURS = {"laplace": "#0072b2", "gaussian": "#d55e00", "matern32": "#56b4e9", "matern52": "#e69f00", "ntk": "#009e73"}
 _OTHER_COLOURS = ["#8e44ad", "#cc79a7", "#7a5c2e", "#222222"]
 _DASHES: list[Any] = ["-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1))]
-_GREY = "#888888"
+GREY = "#888888"
+DOTS_PER_INCH = 170
 _WIDTH = 4.4
 _HEIGHT = 3.7
 _PANELS_ACROSS = 3
+_LEGEND_COLUMNS = 3
+# Margins in inches. Fixed ones halve the time of a panel, which a layout engine would draw twice.
+_LEFT, _RIGHT, _TOP, _BELOW_AXES = 0.85, 0.15, 0.3, 0.55
+_LEGEND_LINE = 0.17
+_SLANTED_NAMES = 0.45
+# An error with no upper limit gets a logarithmic axis if it varies by this factor.
+_WIDE_RANGE = 30
 
 Panel = tuple[Chart, str, pd.DataFrame]
 
@@ -46,10 +54,10 @@ def draw(experiment: Experiment, table: pd.DataFrame, folder: Path) -> Iterator[
     for old in folder.glob(f"{experiment.id}-[0-9]*.png"):
         old.unlink()
     for number, (chart, title, rows) in enumerate(_panels(experiment, table), 1):
-        figure = Figure(figsize=(_WIDTH, _HEIGHT), layout="constrained")
+        figure = Figure(figsize=(_WIDTH, _HEIGHT))
         _draw_panel(figure, chart, title, rows)
         name = f"{experiment.id}-{number:02}.png"
-        figure.savefig(folder / name, dpi=170)
+        figure.savefig(folder / name, dpi=DOTS_PER_INCH)
         yield {"file": name, "description": f"{label(chart.y, rows)} against {label(chart.x, rows)}: {title}"}
 
 
@@ -59,20 +67,21 @@ def draw_together(experiment: Experiment, table: pd.DataFrame) -> Figure:
         raise InputError(f"The table has no rows that a chart of {experiment.id} shows.")
     across = 2 if len(panels) == 4 else min(len(panels), _PANELS_ACROSS)
     down = math.ceil(len(panels) / across)
-    figure = _NotebookFigure(figsize=(_WIDTH * across, _HEIGHT * down), layout="constrained")
+    figure = _NotebookFigure(figsize=(_WIDTH * across, _HEIGHT * down))
     for place, panel in zip(figure.subfigures(down, across, squeeze=False).flat, panels, strict=False):
         _draw_panel(place, *panel)
     return figure
 
 
 def _panels(experiment: Experiment, table: pd.DataFrame) -> Iterator[Panel]:
+    table = experiment.completed(table)
     conditions = experiment.conditions(table)
     for chart in experiment.charts:
         rows = select(table, chart.where).dropna(subset=chart.y)
-        if chart.x == "bandwidth":
-            if chart.x not in conditions:
-                continue
-            rows = rows if "n" in conditions else at_largest_n(rows)
+        if chart.x == "bandwidth" and chart.x not in conditions:
+            continue
+        if (chart.largest_n or chart.x == "bandwidth") and "n" not in conditions:
+            rows = at_largest_n(rows)
         for names, part in groups(rows, [*chart.by, *(column for column in conditions if column != chart.x)]):
             yield chart, ", ".join(names), part
 
@@ -82,20 +91,28 @@ def _draw_panel(figure: Figure | SubFigure, chart: Chart, title: str, rows: pd.D
     draw_series = _draw_bars if _is_text(rows[chart.x]) else _draw_lines
     entries = draw_series(axes, chart, rows)
     _style_axes(axes, chart, rows)
-    axes.set_title(title if len(title) < 50 else f"…{title[-48:]}", fontsize=10, parse_math=False)
+    axes.set_title(title if len(title) < 50 else f"…{title[-48:]}", fontsize=10, y=1, parse_math=False)
     labels = [entry.get_label().lstrip("_")[:24] for entry in entries]
-    legend = figure.legend(entries, labels, loc="outside lower center", ncols=3, frameon=False, fontsize=8)
+    legend = figure.legend(entries, labels, loc="lower center", ncols=_LEGEND_COLUMNS, frameon=False, fontsize=8)
     for text in legend.get_texts():
         text.set_parse_math(False)
+    bottom = _BELOW_AXES + _LEGEND_LINE * math.ceil(len(entries) / _LEGEND_COLUMNS) + 0.1
+    bottom += _SLANTED_NAMES if _is_slanted(rows[chart.x]) else 0
+    bottom = min(bottom, _HEIGHT / 2)
+    axes.set_position((_LEFT / _WIDTH, bottom / _HEIGHT, 1 - (_LEFT + _RIGHT) / _WIDTH, 1 - (bottom + _TOP) / _HEIGHT))
 
 
 def _is_text(column: pd.Series) -> bool:
     return isinstance(column.iloc[0], str)
 
 
+def _is_slanted(column: pd.Series) -> bool:
+    return _is_text(column) and column.nunique() > 2
+
+
 def _colours(rows: pd.DataFrame) -> dict[str, str]:
     others = cycle(_OTHER_COLOURS)
-    return {model: _COLOURS.get(model) or next(others) for model in rows["model"].unique()}
+    return {model: COLOURS.get(model) or next(others) for model in rows["model"].unique()}
 
 
 def _draw_bars(axes: Axes, chart: Chart, rows: pd.DataFrame) -> list[Any]:
@@ -106,7 +123,7 @@ def _draw_bars(axes: Axes, chart: Chart, rows: pd.DataFrame) -> list[Any]:
     for position, (model, colour) in enumerate(colours.items()):
         heights = rows[rows["model"] == model].groupby(chart.x)[chart.y].mean().reindex(names).astype(float)
         axes.bar(np.arange(len(names)) + (position + 0.5) * width - 0.4, heights, width, color=colour, label=model)
-    slant: dict[str, Any] = {"rotation": 25, "ha": "right"} if len(names) > 2 else {}
+    slant: dict[str, Any] = {"rotation": 25, "ha": "right"} if _is_slanted(rows[chart.x]) else {}
     axes.set_xticks(range(len(names)), [name[-24:] for name in names], parse_math=False, **slant)
     return list(axes.containers)
 
@@ -121,25 +138,31 @@ def _draw_lines(axes: Axes, chart: Chart, rows: pd.DataFrame) -> list[Any]:
             spread = line.groupby(chart.x)[chart.y].agg(["mean", "min", "max"]).astype(float)
             marker = "o" if len(spread) < 25 else ""
             axes.plot(spread["mean"], color=colours[model], linestyle=dash, marker=marker, markersize=3.5)
-            axes.fill_between(spread.index, spread["min"], spread["max"], color=colours[model], alpha=0.15, lw=0)
+            if line["seed"].nunique() > 1:
+                axes.fill_between(spread.index, spread["min"], spread["max"], color=colours[model], alpha=0.15, lw=0)
             if chart.reference and line[chart.reference].notna().any():
                 known = line.dropna(subset=chart.reference)
                 # A reference that differs between the models takes each one's colour.
                 shared = styled.groupby(chart.x)[chart.reference].nunique().max() <= 1
                 reference = known.groupby(chart.x)[chart.reference].mean().astype(float)
-                colour = _GREY if shared else colours[model]
+                colour = GREY if shared else colours[model]
                 axes.plot(reference, color=colour, linestyle=dash, linewidth=3.5, alpha=0.3, zorder=1)
+                if chart.trusted:
+                    doubtful = reference[~known.groupby(chart.x)[chart.trusted].all()]
+                    axes.plot(doubtful, "x", color=colour, markersize=7)
     if chart.reference and rows[chart.reference].notna().any():
-        legend.append(Line2D([], [], color=_GREY, linewidth=3.5, alpha=0.5, label=label(chart.reference, rows)))
+        legend.append(Line2D([], [], color=GREY, linewidth=3.5, alpha=0.5, label=label(chart.reference, rows)))
+    if chart.trusted and not rows[chart.trusted].all():
+        legend.append(Line2D([], [], color=GREY, marker="x", linestyle="", label=f"not {chart.trusted}"))
     return legend
 
 
 def _percent_tick(value: float, position: int) -> str:
-    return f"{100 * value:g}%"
+    return f"{100 * value:.4g}%"
 
 
 def _number_tick(value: float, position: int) -> str:
-    return f"{value:,g}"
+    return f"{value:,g}" if 1e-3 <= abs(value) < 1e5 or value == 0 else f"{value:.3g}"
 
 
 def _style_axes(axes: Axes, chart: Chart, rows: pd.DataFrame) -> None:
@@ -149,7 +172,8 @@ def _style_axes(axes: Axes, chart: Chart, rows: pd.DataFrame) -> None:
             continue
         values = rows[column].to_numpy(float)
         positive = values[np.isfinite(values) & (values > 0)]
-        if name in chart.log and len(positive):
+        unbounded = name == "y" and len(positive) and positive.max() > max(1, _WIDE_RANGE * positive.min())
+        if unbounded or (name in chart.log and len(positive)):
             if name == "x" and (values == 0).any():  # a ridge of 0 keeps its place on the axis
                 axes.set_xscale("symlog", linthresh=positive.min())
                 axes.set_xlim(left=-positive.min() / 3)
@@ -159,7 +183,7 @@ def _style_axes(axes: Axes, chart: Chart, rows: pd.DataFrame) -> None:
                     axes.set_ylim(bottom=positive.min() / 3)
                 if positive.max() < 50 * positive.min():
                     axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-            axis.set_minor_formatter(NullFormatter())
+            axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(FuncFormatter(_percent_tick if is_share(column) else _number_tick))
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)

@@ -14,6 +14,7 @@ from ridgeless.kernels.names import KERNELS, resolve_kernel
 FEWEST_ROWS = 10
 # Only the class's name is kept of a default repr, whose address changes from run to run.
 _REPR_CLUTTER = r"<\S*\.(\w+) object at \w+>|\w+\.<locals>\.|\(\)"
+_TASKS = ("auto", "classification", "regression")
 _SEED = "a whole number from 0 to 2³¹ − 1"
 
 
@@ -26,6 +27,8 @@ class Variations:
     sizes: tuple[int, ...] = ()
     seeds: tuple[int, ...] = ()
     max_epochs: int | None = None
+    overfit: bool = True  # whether the noise curves have overfitted fits beside the interpolants
+    task: str = "auto"  # how the user's own targets are read
 
     @classmethod
     def checked(
@@ -37,6 +40,8 @@ class Variations:
         sizes: Any = None,
         seeds: Any = None,
         max_epochs: Any = None,
+        overfit: bool = True,
+        task: str = "auto",
     ) -> "Variations":
         """Check the user's values, each one or several. A lone number for `seeds` counts from `seed`."""
         _require("seed", seed, _is_seed, _SEED)
@@ -46,6 +51,8 @@ class Variations:
         if max_epochs is not None:
             _require("max_epochs", max_epochs, lambda count: _is_whole(count, 1), "a whole number from 1 up")
             max_epochs = int(max_epochs)
+        if task not in _TASKS:
+            raise InputError(f"task must be one of {', '.join(_TASKS)}; got {task!r}.")
         return cls(
             int(seed),
             _by_name(_as_list("kernels", kernels)),
@@ -54,6 +61,8 @@ class Variations:
             _numbers("sizes", sizes, int, lambda n: _is_whole(n, FEWEST_ROWS), f"a whole number from {FEWEST_ROWS} up"),
             _numbers("seeds", seeds, int, _is_seed, _SEED),
             max_epochs,
+            bool(overfit),
+            task,
         )
 
     @property

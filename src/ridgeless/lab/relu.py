@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from ridgeless.fitting.rows import Array
 from ridgeless.kernels.matmul import matmul
+from ridgeless.lab.coding import ClassCoding
 from ridgeless.lab.task import Task
 
 WIDTH = 512
@@ -28,14 +29,19 @@ RECIPE = (
 )
 
 
-def overfit_network(task: Task, labels: Array, depth: int, epochs: int, seed: int) -> dict[str, float]:
-    """Run SGD on the cross-entropy until no training row is misclassified, or for at most `epochs`."""
+def overfit_network(
+    task: Task, labels: Array, depth: int, epochs: int, seed: int, noise: float | None = None
+) -> dict[str, Any]:
+    """Run SGD until the network is overfitted, or for at most `epochs`. `noise` is that of the test labels."""
     centre = task.x.mean(axis=0)
     spread = np.std(task.x - centre) or 1.0
     x = torch.tensor((task.x - centre) / spread, dtype=torch.float32, device="cpu")
     x_test = torch.tensor((task.x_test - centre) / spread, dtype=torch.float32, device="cpu")
-    targets = torch.tensor(task.encode(labels).clip(min=0), dtype=torch.float32, device="cpu")
-    loss = nn.BCEWithLogitsLoss() if task.classes == 2 else nn.CrossEntropyLoss()
+    targets = torch.tensor(task.encode(labels), dtype=torch.float32, device="cpu")
+    loss: nn.Module = nn.MSELoss()
+    if isinstance(task.coding, ClassCoding):
+        targets = targets.clip(min=0)
+        loss = nn.BCEWithLogitsLoss() if task.coding.classes == 2 else nn.CrossEntropyLoss()
 
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
@@ -48,7 +54,7 @@ def overfit_network(task: Task, labels: Array, depth: int, epochs: int, seed: in
         schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=DECAY, patience=0, threshold=0)
         epoch = 0
         train_error = 1.0
-        while train_error > 0 and epoch < epochs:
+        while train_error > task.coding.overfitted_error and epoch < epochs:
             for batch in torch.randperm(len(x), device="cpu").split(BATCH):
                 optimiser.zero_grad()
                 loss(network(x[batch]), targets[batch]).backward()
@@ -57,8 +63,10 @@ def overfit_network(task: Task, labels: Array, depth: int, epochs: int, seed: in
             schedule.step(float(loss(scores, targets)))
             epoch += 1
             train_error = task.error(scores.numpy(), labels)
-    test_error = task.error(predict(x_test).numpy(), task.test_labels)
-    return {"epochs": epoch, "train_error": train_error, "test_error": test_error}
+    measures = task.test_measures(predict(x_test).numpy(), noise)
+    if task.has_classes:  # The scores are logits, whose mse means nothing.
+        measures = {name: value for name, value in measures.items() if not name.startswith("test_mse")}
+    return {"epochs": epoch, "train_error": train_error} | measures
 
 
 class _HiddenLayer(nn.Linear):

@@ -17,12 +17,14 @@ from ridgeless.datasets.catalogue import load
 from ridgeless.datasets.files import MissingDataError
 from ridgeless.errors import InputError
 from ridgeless.files.dataset import Dataset
-from ridgeless.lab.folder import FORMAT, write_atomically
+from ridgeless.lab.folder import write_atomically
 from ridgeless.lab.options import Variations
 from ridgeless.lab.task import Task
 from ridgeless.lab.wording import ADDED_NOISE, BAYES_RISK
 
 ALL_ROWS = sys.maxsize
+# Raise this when a measure's rows change, so that no cell of the earlier kind is reused.
+_CELL_REVISION = 3
 SIX_SETS = ("mnist", "cifar10", "svhn", "timit", "hint-s", "20news")
 
 Row = dict[str, Any]
@@ -74,7 +76,13 @@ class Runner:
         self._finished = {} if finished is None else finished
         self._loaded: dict[str, Task] = {}  # by the catalogue's name
         self._tasks: dict[str, Task] = {}  # by the name in the tables
-        self.user_task = self._load(data) if isinstance(data, str) else data and Task.from_dataset(data)
+        self.user_task: Task | None = None
+        if isinstance(data, Dataset):
+            self.user_task = Task.from_dataset(data, kind=options.task)
+        elif options.task != "auto":
+            raise InputError("`task` says how to read your own targets. The paper's sets are all classes.")
+        elif data:
+            self.user_task = self._load(data)
 
     def kernels(self, *usual: str) -> tuple[str, ...]:
         return tuple(self.options.kernels) or usual
@@ -85,13 +93,16 @@ class Runner:
     def sizes(self, *usual: int) -> tuple[int, ...]:
         return self.options.sizes or usual
 
-    def tasks(self, *wanted: str | Dataset, noisy: bool = False) -> list[Task]:
+    def tasks(self, *wanted: str | Dataset, noisy: bool = False, classes: bool = False) -> list[Task]:
         """Return the user's data, or else those wanted, once for each of the user's bandwidths.
 
-        An experiment that adds no noise of its own asks for `noisy` tasks, one for each of the user's levels.
+        An experiment that adds no noise of its own asks for `noisy` tasks, one for each of the user's levels. One
+        whose question is about classification asks for `classes`.
         """
         found = [self.user_task] if self.user_task else list(filter(None, map(self._find, wanted)))
         self._tasks |= {task.name: task for task in found}
+        if classes:
+            found = [task.with_classes() for task in found]
         own = self.options.own_kernels
         chosen = [(width, width) for width in self.options.bandwidths]
         levels = self.options.noise if noisy and self.options.noise else [None]
@@ -120,7 +131,7 @@ class Runner:
         cells = [
             (task, rows, test_rows or self.scale.test_rows, seed, dict(zip(grid, values, strict=True)))
             for task in tasks
-            for rows in self._fit_sizes(sizes or self.sizes(self.scale.rows), task)
+            for rows in self.fit_sizes(sizes or self.sizes(self.scale.rows), task)
             for seed in options.seeds or range(options.seed, options.seed + seeds)
             for values in product(*grid.values())
         ]
@@ -136,7 +147,7 @@ class Runner:
             warnings.warn(note, stacklevel=2)
         self.note(note)
 
-    def _fit_sizes(self, sizes: Sequence[int], task: Task) -> list[int]:
+    def fit_sizes(self, sizes: Sequence[int], task: Task) -> list[int]:
         """Cap the sizes at the data. A scale's curve that would be left with under four points halves down instead."""
         available = len(task.x)
         capped = sorted({min(size, available) for size in sizes})
@@ -147,7 +158,7 @@ class Runner:
 
     def _cell(self, measure: Measure, task: Task, rows: int, test_rows: int, seed: int, settings: Row) -> list[Row]:
         key = {
-            "format": FORMAT,
+            "revision": _CELL_REVISION,
             "ridgeless": ridgeless.__version__,
             "measure": f"{measure.__module__}.{measure.__name__}",
             "data": task.fingerprint,
@@ -156,8 +167,6 @@ class Runner:
             "seed": seed,
             "settings": settings,
         }
-        if "epochs" in settings:  # the first release trained by another EigenPro and another network
-            key["trainers"] = 2
         cell = self._cached(key, lambda: _run(measure, task.sample(rows, test_rows, seed), seed, settings))
 
         if task.note:
@@ -170,7 +179,8 @@ class Runner:
         if task.noise is not None:
             varied["noise"] = task.noise
         floor = {"floor": ADDED_NOISE if task.bayes_risk is None else BAYES_RISK}
-        return [varied | row | (floor if "bayes_risk" in row else {}) for row in cell["table"]]
+        target = {"target": task.coding.name}
+        return [varied | row | (floor if "bayes_risk" in row else {}) | target for row in cell["table"]]
 
     def _cached(self, key: Row, run: Callable[[], Row]) -> Row:
         """Return the cell with this key from memory or from the folder, or else run it and keep it in both."""

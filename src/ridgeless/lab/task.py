@@ -1,14 +1,14 @@
-"""A data set as the lab needs it: classes, a test part, and a bandwidth for each kernel."""
+"""A data set as the lab needs it: coded labels, a test part, and a bandwidth for each kernel."""
 
 import hashlib
 import math
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ridgeless.datasets.noise import noisy_risk, with_label_noise
 from ridgeless.errors import InputError
 from ridgeless.estimators import KernelRegressor
 from ridgeless.files.dataset import Dataset
@@ -17,6 +17,8 @@ from ridgeless.fitting.geometry import auto_bandwidth
 from ridgeless.fitting.rows import Array, find_rows
 from ridgeless.kernels import Kernel, Laplace
 from ridgeless.kernels.names import resolve_kernel
+from ridgeless.lab.coding import ClassCoding, Coding, NumberCoding, squared_errors
+from ridgeless.lab.estimates import with_folds
 from ridgeless.lab.own_data import as_numbers
 
 # σ for the Laplace and the Gaussian kernel, where the paper states them.
@@ -32,20 +34,20 @@ _BANDWIDTHS = {
 # Any other kernel takes the Laplace kernel's bandwidth.
 _SMOOTHNESS = {"matern32": 2 / 3, "matern52": 4 / 5, "gaussian": 1}
 MIN_ROWS = 40
-_TOO_FEW = f"the lab needs {MIN_ROWS} training rows or more, of two classes or more."
+_TOO_FEW = f"the lab needs {MIN_ROWS} training rows or more, with two different targets or more."
+_AS_NUMBERS = "the target is fitted as numbers, less their mean, and an error is the mse as a share of their variance"
+_AS_CLASSES = "this question needs classes, so they are the targets above and below the median"
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """Labels are class numbers of shape (n,), or several 0/1 labels of shape (n, L)."""
-
     name: str
     source: str  # the catalogue's name, or "" for the user's own data
     x: Array
     labels: Array
     x_test: Array
     test_labels: Array
-    classes: int
+    coding: Coding
     bandwidths: tuple[float, float]
     bayes_risk: float | None
     note: str
@@ -55,12 +57,12 @@ class Task:
     own_kernels: dict[str, Kernel] = field(default_factory=dict)
 
     @classmethod
-    def from_dataset(cls, data: Dataset, source: str = "") -> "Task":
+    def from_dataset(cls, data: Dataset, source: str = "", kind: str = "auto") -> "Task":
         data = as_numbers(data)
         notes = [data.note] if data.note else []
         if len(data.x_train) < MIN_ROWS:
             raise InputError(f"{data.name}: {_TOO_FEW}")
-        data, kind, _ = prepare_task(data)
+        data, kind, _ = prepare_task(data, kind)
         x = data.x_train
         y = data.y_train
         if data.x_test is None or data.y_test is None:
@@ -74,13 +76,19 @@ class Task:
             x_test = data.x_test
             y_test = data.y_test
 
-        both = np.concatenate([y, y_test])
-        if kind == "regression":
-            both = both > np.median(y, axis=0)
-            notes.append("the target is numbers, so the classes are above and below its median")
-        values, labels = np.unique(both, return_inverse=True)
-        if len(x) < MIN_ROWS or len(np.unique(labels[: len(x)])) < 2:
+        if len(x) < MIN_ROWS or (y == y[0]).all():
             raise InputError(f"{data.name}: {_TOO_FEW}")
+        both = np.concatenate([y, y_test])
+        coding: Coding
+        if kind == "regression":
+            labels = both.reshape(len(both), -1).astype(float)
+            if not np.isfinite(labels).all():
+                raise InputError(f"{data.name}: the targets hold infinity. Drop those rows.")
+            coding = NumberCoding.of(labels[: len(x)])
+            notes.append(_AS_NUMBERS)
+        else:
+            values, labels = np.unique(both, return_inverse=True)
+            coding = ClassCoding(len(values))
 
         if source in _BANDWIDTHS:
             bandwidths = _BANDWIDTHS[source]
@@ -94,7 +102,7 @@ class Task:
             labels=labels[: len(x)],
             x_test=x_test,
             test_labels=labels[len(x) :],
-            classes=len(values),
+            coding=coding,
             bandwidths=bandwidths,
             bayes_risk=data.bayes_risk,
             note="; ".join(notes),
@@ -128,16 +136,44 @@ class Task:
         return replace(
             self,
             x=x if distinct.all() else x[distinct],
-            labels=with_label_noise(self.labels, self.noise or 0, seed)[chosen][distinct],
+            labels=self.noisy_labels(self.noise or 0, seed)[chosen][distinct],
             x_test=self.x_test[test],
-            test_labels=with_label_noise(self.test_labels, self.noise or 0, seed + 1)[test],
+            test_labels=self.coding.with_noise(self.test_labels, self.noise or 0, seed + 1)[test],
             n_sampled=len(chosen),
+        )
+
+    def subset(self, rows: Any) -> "Task":
+        """Keep these training rows of a sample."""
+        x = self.x[rows]
+        return replace(self, x=x, labels=self.labels[rows], n_sampled=len(x))
+
+    @property
+    def has_classes(self) -> bool:
+        return isinstance(self.coding, ClassCoding)
+
+    def with_classes(self) -> "Task":
+        """Split numbers at their median, for a question that is about classification."""
+        if self.has_classes:
+            return self
+        median = np.median(self.labels, axis=0)
+        # Where most labels are the largest, the median itself must count as high.
+        edge = np.where(median < self.labels.max(axis=0), median, np.nextafter(median, -np.inf))
+        return replace(
+            self,
+            labels=(self.labels > edge).astype(int),
+            test_labels=(self.test_labels > edge).astype(int),
+            coding=ClassCoding(2),
+            bayes_risk=None,
+            note=self.note.replace(_AS_NUMBERS, _AS_CLASSES),
         )
 
     def with_first_label(self) -> "Task":
         """Keep only the first of several labels, for methods that take one."""
         if self.labels.ndim == 1:
             return self
+        if not self.has_classes:
+            first = self.labels[:, :1]
+            return replace(self, labels=first, test_labels=self.test_labels[:, :1], coding=NumberCoding.of(first))
         return replace(self, labels=self.labels[:, 0], test_labels=self.test_labels[:, 0])
 
     def kernel(self, name: str) -> Kernel:
@@ -150,31 +186,36 @@ class Task:
         return laplace * (gaussian / laplace) ** _SMOOTHNESS.get(kernel, 0)
 
     def noisy_labels(self, noise: float, seed: int) -> Array:
-        return with_label_noise(self.labels, noise, seed)
+        return self.coding.with_noise(self.labels, noise, seed)
 
     def encode(self, labels: Array) -> Array:
-        """Return targets of shape (n, columns): ±1 for two classes or several labels, else one 0/1 column a class."""
-        if self.classes == 2:
-            return 2.0 * labels.reshape(len(labels), -1) - 1
-        return (labels[:, None] == np.arange(self.classes)).astype(float)
-
-    def decode(self, scores: Array) -> Array:
-        return (scores > 0).reshape(-1, *self.labels.shape[1:]) if self.classes == 2 else scores.argmax(axis=1)
+        """Return targets of shape (n, columns)."""
+        return self.coding.encode(labels)
 
     def error(self, scores: Array, labels: Array) -> float:
-        return float(np.mean(self.decode(scores) != labels))
+        return float(self.coding.errors(scores, labels).mean())
 
-    def mse(self, scores: Array, labels: Array) -> float:
-        """Return the mean squared error summed over the outputs, as the paper's figures for MNIST are."""
-        return float(np.square(scores - self.encode(labels)).sum(axis=1).mean())
+    def is_overfitted(self, train_scores: Array, labels: Array) -> bool:
+        return self.error(train_scores, labels) <= self.coding.overfitted_error
 
-    def noisy_errors(self, clean_error: float, noise: float) -> dict[str, float]:
-        """Return the expected error on test labels with the same noise, beside the least that is possible.
+    def squared_errors(self, scores: Array, labels: Array, noise: float = 0.0) -> Array:
+        """Return each row's squared error summed over the outputs, as the paper's figures for MNIST are."""
+        return self.coding.variance * squared_errors(self.coding, scores, labels, noise)
+
+    def train_measures(self, scores: Array, labels: Array) -> dict[str, float]:
+        return {
+            "train_error": self.error(scores, labels),
+            "train_mse": float(self.squared_errors(scores, labels).mean()),
+        }
+
+    def test_measures(self, scores: Array, noise: float | None = None) -> dict[str, Any]:
+        """Score the test rows. With `noise`, give what is expected if their labels have it, and the least possible.
 
         Where the clean Bayes risk is unknown it is taken as 0, which gives a lower bound.
         """
-        return {
-            "test_error": noisy_risk(clean_error, noise, self.classes),
-            "clean_test_error": clean_error,
-            "bayes_risk": noisy_risk(self.bayes_risk or 0.0, noise, self.classes),
-        }
+        measures = with_folds("test_error", self.coding.errors(scores, self.test_labels, noise or 0))
+        measures |= with_folds("test_mse", self.squared_errors(scores, self.test_labels, noise or 0))
+        if noise is not None:
+            measures["clean_test_error"] = self.error(scores, self.test_labels)
+            measures["bayes_risk"] = self.coding.least_error(self.bayes_risk or 0.0, noise)
+        return measures

@@ -1,9 +1,15 @@
-"""The quantities in the paper's theory. Where a constant is unknown, a function gives the shape alone."""
+"""The theory of the paper and of later work. Where a constant is unknown, a function gives the shape alone."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ridgeless.fitting.rows import Array
+from ridgeless.lab.spectra import effective_dimension, interpolation_cost, predicted_mse
+
+__all__ = [
+    "cover_hart_bound", "effective_dimension", "fat_shattering_bound", "fit_norm_growth", "interpolation_cost",
+    "margins", "norm_bound", "norm_growth", "overfitting_margin", "predicted_mse", "rademacher_bound",
+]  # fmt: skip
 
 
 def margins(scores: Array, labels: Array) -> Array:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ridgeless.lab.wording import describe_value
@@ -29,9 +28,3 @@ def at_largest_n(table: pd.DataFrame) -> pd.DataFrame:
 def mean_by(table: pd.DataFrame, key: str | list[str], column: Any = "test_error") -> Any:
     """Average a column, or a list of them, over the seeds and whatever else `key` leaves open."""
     return table.groupby(key)[column].mean()
-
-
-def growth_exponent(table: pd.DataFrame, column: str) -> float:
-    """Fit p in column ∝ nᵖ, by least squares on the logarithms of the means."""
-    means = mean_by(table, "n", column)
-    return float(np.polyfit(np.log(means.index), np.log(means), 1)[0])

@@ -1,7 +1,7 @@
 """How the tables' columns and the verdicts read on a page."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, SupportsFloat
 
 import pandas as pd
 
@@ -32,13 +32,22 @@ _LABELS = {
     "paper_epochs": "the paper's epochs",
     "interpolant_error": "interpolant",
     "interpolant_mse": "interpolant",
+    "kernel_mse": "the kernel's mse",
+    "target_share": "share of the target explained",
+    "interpolation_cost": "E₀",
+    "cost_at_rank": "E₀, for as many rows as the rank",
+    "doubled_mse": "predicted for twice the rows",
 }
+_VALUE_FORMS = {"bandwidth_factor": "σ × {:g}", "bandwidth": "σ = {:g}", "n": "n = {:,}", "features": "{:,} features"}
 
 
 def label(column: str, table: pd.DataFrame) -> str:
     if column == "bayes_risk":
         return " or ".join(sorted(set(table["floor"].dropna())))
-    return _LABELS.get(column, column.replace("_", " "))
+    text = _LABELS.get(column, column.replace("_", " "))
+    if column.endswith("error") and table["target"].eq("numbers").any():
+        return text.replace("error", "mse / variance")
+    return text
 
 
 def for_table(text: str, table: pd.DataFrame) -> str:
@@ -50,7 +59,7 @@ def for_table(text: str, table: pd.DataFrame) -> str:
 def describe_value(column: str, value: Any) -> str:
     if column == "noise":
         return f"{100 * value:g}% noise"
-    return {"bandwidth_factor": "σ × {:g}", "bandwidth": "σ = {:g}", "n": "n = {:,}"}.get(column, "{}").format(value)
+    return _VALUE_FORMS.get(column, "{}").format(value)
 
 
 def describe_counts(counts: Mapping[str, int]) -> str:
@@ -62,12 +71,19 @@ def describe_counts(counts: Mapping[str, int]) -> str:
     return ", ".join(parts)
 
 
-def format_points(difference: float) -> str:
-    return f"{100 * difference:+.1f} points"
+def describe_figure(case: Mapping[str, Any]) -> str:
+    """Give the figure on which a case turns with its standard error, as in "0.4 ± 0.21 points", if it has one."""
+    if case.get("value") is None or not case.get("standard_error"):
+        return ""
+    return f"{case['value']:.3g} ± {case['standard_error']:.2g} {case['unit']}".strip()
+
+
+def format_points(difference: SupportsFloat) -> str:
+    return f"{100 * float(difference):+.1f} points"
 
 
 def is_share(column: str) -> bool:
-    return column.endswith("error") or column in ("noise", "bayes_risk", "cover_hart")
+    return column.endswith("error") or column in ("noise", "bayes_risk", "cover_hart", "target_share")
 
 
 def cell_text(column: str, value: Any) -> str:

@@ -8,6 +8,7 @@ from ridgeless.lab.experiments import (
     epochs,
     high_noise,
     interpolation,
+    learning_curves,
     losses,
     neighbours,
     network,
@@ -16,11 +17,12 @@ from ridgeless.lab.experiments import (
     overfitting,
     random_labels,
     ridge,
+    spectrum,
 )
 
 _IN_ORDER = (
     interpolation, epochs, ridge, noise, norm, bounds, high_noise, random_labels, network, losses, neighbours,
-    double_descent, overfitting,
+    double_descent, overfitting, spectrum, learning_curves,
 )  # fmt: skip
 EXPERIMENTS = {module.EXPERIMENT.id: module.EXPERIMENT for module in _IN_ORDER}
 

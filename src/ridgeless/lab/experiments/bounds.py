@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from ridgeless.lab import fits, theory
-from ridgeless.lab.claims import Claim, Finding
+from ridgeless.lab.claims import Claim, Finding, at_least, at_most
+from ridgeless.lab.estimates import Estimate, estimates, growth_exponent
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.experiments import noise
 from ridgeless.lab.runner import Row, Runner
 from ridgeless.lab.task import Task
-from ridgeless.lab.tidy import growth_exponent, mean_by
+from ridgeless.lab.tidy import mean_by
 
 # The theorem's growth, exp(n^(1/d)), can be seen only in few dimensions, and before K turns singular.
 FEW_FEATURES = 5
@@ -37,27 +38,33 @@ def measure_growth(task: Task, seed: int, features: int, noise: float) -> Iterat
 def run(runner: Runner) -> pd.DataFrame:
     # The noise experiment's levels make this reuse its cells.
     levels = runner.levels(0.1)
-    fitted = noise.curves(runner, ("synthetic1", "synthetic2"), runner.levels(*noise.LEVELS), [0])
+    fitted = noise.curves(runner, runner.tasks("synthetic1", "synthetic2", classes=True), [0])
     fitted = fitted[fitted["noise"].isin(levels)]
     norm = fitted["norm"]
     n = fitted["n"]
-    quantities = {
-        "true gap": fitted["test_error"] - fitted["train_error"],
-        "Rademacher": theory.rademacher_bound(norm, n),
-        "norm shape": theory.norm_bound(norm, n),
-        "fat-shattering shape": theory.fat_shattering_bound(norm, n, fitted["features"]),
-    }
-    kept = fitted.filter(["dataset", "n", "n_test", "seed", "features", "model", "bandwidth", "noise", "norm"])
-    parts = [kept.assign(quantity=name, value=value) for name, value in quantities.items()]
-    parts[-1] = parts[-1].query("model == 'gaussian'")  # it holds for smooth kernels only
+    kept = fitted.filter(
+        ["dataset", "n", "n_test", "seed", "features", "model", "bandwidth", "noise", "norm", "target"]
+    )
+    gap = fitted["test_error"] - fitted["train_error"]
+    rademacher_se = theory.rademacher_bound(fitted["norm_se"], n)
+    fat_shattering = theory.fat_shattering_bound(norm, n, fitted["features"])
+    parts = [
+        kept.assign(quantity="true gap", value=gap, value_folds=fitted["test_error_folds"]),
+        kept.assign(quantity="Rademacher", value=theory.rademacher_bound(norm, n), value_se=rademacher_se),
+        kept.assign(quantity="norm shape", value=theory.norm_bound(norm, n)),
+        # This one holds for smooth kernels only.
+        kept.assign(quantity="fat-shattering shape", value=fat_shattering).query("model == 'gaussian'"),
+    ]
 
     if not runner.options.bandwidths:  # the theorem's fit needs one of its own, for the few columns
         parts += [_growth(runner, level) for level in levels]
-    return pd.concat(parts, ignore_index=True).replace(np.inf, np.nan).reindex(columns=[*parts[0], "growth"])
+    return (
+        pd.concat(parts, ignore_index=True).replace(np.inf, np.nan).reindex(columns=[*parts[0], "value_se", "growth"])
+    )
 
 
 def _growth(runner: Runner, level: float) -> pd.DataFrame:
-    tasks = runner.tasks("synthetic2")
+    tasks = runner.tasks("synthetic2", classes=True)
     rows = runner.table(measure_growth, tasks, GROWTH_SIZES, 3, features=[FEW_FEATURES], noise=[level])
     rows = rows.astype({"norm": float}).dropna(subset="norm").assign(growth=np.nan)
     if rows["n"].nunique() >= 3:
@@ -67,19 +74,19 @@ def _growth(runner: Runner, level: float) -> pd.DataFrame:
 
 
 def _trivial_while_gap_stays(rows: pd.DataFrame) -> Finding:
-    value = mean_by(rows, ["quantity", "n"], "value")
-    bound = value["Rademacher"].iloc[-1]
-    before, gap = value["true gap"].iloc[-2:]
+    *_, bound = estimates(rows[rows["quantity"] == "Rademacher"], "n", "value").values()
+    *_, before, gap = estimates(rows[rows["quantity"] == "true gap"], "n", "value").values()
     measured = f"bound {bound:.2f}, gap {before:.2f} then {gap:.2f}"
-    return Finding(bound >= 0.5 and abs(gap - before) <= 0.05, measured, bound, "as the bound")
+    return Finding([at_least(bound, 0.5), at_most(abs(gap - before), 0.05)], measured, bound, "as the bound")
 
 
 def _grows_as_in_theorem(rows: pd.DataFrame) -> Finding:
     measured = np.log(mean_by(rows, "n", "norm"))
     fitted = np.log(mean_by(rows, "n", "growth"))
-    explained = 1 - np.square(measured - fitted).mean() / measured.var(ddof=0)
+    explained = Estimate.independent(1 - np.square(measured - fitted).mean() / measured.var(ddof=0))
     power = growth_exponent(rows, "norm")
-    return Finding(explained >= 0.95 and power > 0.5, f"R² = {explained:.3f}, about n^{power:.1f}", explained, "as R²")
+    conditions = [at_least(explained, 0.95), at_least(power, 0.5)]
+    return Finding(conditions, f"R² = {explained:.3f}, about n^{power:.1f}", explained, "as R²")
 
 
 EXPERIMENT = Experiment(

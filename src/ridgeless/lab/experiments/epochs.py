@@ -3,7 +3,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from ridgeless.lab import fits, published
-from ridgeless.lab.claims import TOLERANCE, Claim, Finding, near_best
+from ridgeless.lab.claims import Claim, Finding, near_best
+from ridgeless.lab.estimates import estimate, estimates
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.experiments import interpolation
 from ridgeless.lab.runner import SIX_SETS, Row, Runner
@@ -27,7 +28,11 @@ def measure(task: Task, seed: int, kernel: str, epochs: int) -> Iterator[Row]:
 
 
 def run(runner: Runner) -> pd.DataFrame:
-    names = {"test_error": "interpolant_error", "test_mse": "interpolant_mse"}
+    names = {
+        "test_error": "interpolant_error",
+        "test_error_folds": "interpolant_error_folds",
+        "test_mse": "interpolant_mse",
+    }
     limits = interpolation.run(runner).rename(columns=names)
     tasks = runner.tasks(*SIX_SETS, noisy=True)
     epochs = runner.options.max_epochs or EPOCHS
@@ -39,13 +44,17 @@ def run(runner: Runner) -> pd.DataFrame:
 def _loss_vanishes(rows: pd.DataFrame) -> Finding:
     first, last = mean_by(rows, "epoch", "train_mse").iloc[[0, -1]]
     # The rule is for the paper's twenty epochs, so a shorter run that misses it has not failed.
-    holds = last <= first / 5 or (False if rows["epoch"].max() >= EPOCHS else None)
-    return Finding(holds, f"from {first:.2g} to {last:.2g}", last, "mse")
+    short = rows["epoch"].max() < EPOCHS
+    return Finding([last <= first / 5], f"from {first:.2g} to {last:.2g}", last, "mse", cut_off=short)
 
 
-def _settles(rows: pd.DataFrame) -> Finding:
-    error = mean_by(rows, "epoch")
-    return near_best(error.iloc[-1], error.min(), rows)
+def _settles(rows: pd.DataFrame) -> Finding | None:
+    *earlier, last = estimates(rows, "epoch").values()
+    return near_best(last, earlier) if earlier else None
+
+
+def _interpolant_is_near_best(rows: pd.DataFrame) -> Finding:
+    return near_best(estimate(rows, "interpolant_error"), estimates(rows, "epoch").values())
 
 
 EXPERIMENT = Experiment(
@@ -72,14 +81,14 @@ EXPERIMENT = Experiment(
         Claim(
             "epochs.settles",
             "The test error settles instead of rising.",
-            f"The last epoch is behind the best one by at most {TOLERANCE}.",
+            "The last epoch is behind the best earlier one by at most 1 point.",
             _settles,
         ),
         Claim(
             "epochs.interpolant",
             "The interpolant is as good as the best early stop, or nearly.",
-            f"It is behind the best epoch by at most {TOLERANCE}.",
-            lambda rows: near_best(rows["interpolant_error"].mean(), mean_by(rows, "epoch").min(), rows),
+            "It is behind the best epoch by at most 1 point.",
+            _interpolant_is_near_best,
         ),
     ],
     keys=["model", "epoch"],

@@ -1,12 +1,11 @@
 import pandas as pd
 
 from ridgeless.lab import fits
-from ridgeless.lab.claims import Claim, Finding, in_points
+from ridgeless.lab.claims import Claim, Finding, at_most, in_points
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.experiments import noise
 from ridgeless.lab.published import PaperSetting
 from ridgeless.lab.runner import Runner
-from ridgeless.lab.tidy import mean_by
 from ridgeless.lab.wording import format_points
 
 LEVELS = (0.0, 0.3, 0.5, 0.7, 0.9)
@@ -21,20 +20,17 @@ def run(runner: Runner) -> pd.DataFrame:
         kernel=runner.kernels(*fits.KERNELS),
         levels=[runner.levels(*LEVELS)],
         factor=[1.0] if runner.options.bandwidths else FACTORS,
-        epochs=[0, runner.scale.max_epochs],
+        epochs=noise.epoch_limits(runner),
     )
     return noise.note_unfinished(runner, table.assign(excess_error=table["test_error"] - table["bayes_risk"]))
 
 
-def _tracks(rows: pd.DataFrame) -> Finding:
-    excess = mean_by(rows, ["fit", "noise"], "excess_error").max()
-    return in_points(excess <= 0.1, f"up to {format_points(excess)} above it", excess)
-
-
 def _laplace_copes_better(rows: pd.DataFrame) -> Finding:
-    laplace, gaussian = mean_by(rows, "model", "excess_error")[list(fits.KERNELS)]
+    excess = noise.excess_errors(rows, "model")
+    laplace = excess["laplace"]
+    gaussian = excess["gaussian"]
     measured = f"{format_points(laplace)} against {format_points(gaussian)}"
-    return in_points(laplace < gaussian, measured, laplace - gaussian)
+    return in_points([at_most(laplace, gaussian)], measured, laplace - gaussian)
 
 
 EXPERIMENT = Experiment(
@@ -55,7 +51,7 @@ EXPERIMENT = Experiment(
             "high-noise.tracks",
             "The test error tracks the Bayes risk.",
             "At the usual bandwidth it is within 10 points at every noise level, for both kinds of fit.",
-            _tracks,
+            lambda rows: noise.near_floor(rows, 0.1),
             where="bandwidth_factor == 1",
         ),
         Claim(

@@ -3,7 +3,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from ridgeless.lab import fits, published
-from ridgeless.lab.claims import Claim, Finding, in_points
+from ridgeless.lab.claims import Claim, Finding, in_points, was_stopped
+from ridgeless.lab.estimates import Estimate
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.runner import SIX_SETS, Row, Runner
 from ridgeless.lab.task import Task
@@ -27,14 +28,16 @@ def run(runner: Runner) -> pd.DataFrame:
 
 def _fits_exactly(rows: pd.DataFrame) -> Finding:
     error, mse, residual = rows[["train_error", "train_mse", "residual"]].max()
-    return Finding(error == 0 and residual <= fits.TOL, f"error {error:.2%}, mse {mse:.0e}", residual, "residual")
+    exact = residual <= fits.TOL and not was_stopped(rows).any()
+    return Finding([exact], f"error {error:.2%}, mse {mse:.0e}", residual, "residual")
 
 
 def _matches_paper(rows: pd.DataFrame) -> Finding:
     ours, theirs = rows[["test_error", "paper_test_error"]].mean()
     standard_error = (theirs * (1 - theirs) / rows["n_test"].min()) ** 0.5
     measured = f"{ours:.2%} against the paper's {theirs:.2%}"
-    return in_points(abs(ours - theirs) <= 2 * standard_error, measured, ours - theirs)
+    # Both are of the same training and test rows, so no sampling error lies between them.
+    return in_points([abs(ours - theirs) <= 2 * standard_error], measured, Estimate(ours - theirs))
 
 
 EXPERIMENT = Experiment(

@@ -2,42 +2,44 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import NearestNeighbors
 
 from ridgeless.lab import fits, published, theory
-from ridgeless.lab.claims import Claim, Finding, in_points
+from ridgeless.lab.claims import Claim, Finding, at_least, at_most, in_points
+from ridgeless.lab.coding import ClassCoding
+from ridgeless.lab.estimates import estimate, estimates
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.runner import ALL_ROWS, Row, Runner
 from ridgeless.lab.task import Task
-from ridgeless.lab.tidy import at_largest_n, mean_by
+from ridgeless.lab.tidy import at_largest_n
 
 LEVELS = (0.0, 0.1)
+VOTERS = {"1-NN": 1, "3-NN": 3, "5-NN": 5}
 PAPER_SIZES = (500, 1500, 3000, 7500, 15_000)
 
 
 def measure(task: Task, seed: int, kernels: tuple[str, ...], levels: tuple[float, ...]) -> Iterator[Row]:
     labellings = [task.noisy_labels(level, seed) for level in levels]
-    errors = {}
+    scores = {}
     for kernel in kernels:
-        functions = fits.interpolate(task, kernel, labellings, random_state=seed)
-        errors[kernel] = [task.error(fit.test_scores, task.test_labels) for fit in functions]
-    for k in (1, 3, 5):
-        # One search serves all labellings, as columns.
-        voters = KNeighborsClassifier(min(k, len(task.x))).fit(task.x, np.column_stack(labellings).squeeze())
-        votes = np.hsplit(voters.predict(task.x_test).reshape(len(task.x_test), -1), len(levels))
-        errors[f"{k}-NN"] = [float(np.mean(v.reshape(task.test_labels.shape) != task.test_labels)) for v in votes]
+        scores[kernel] = [fit.test_scores for fit in fits.interpolate(task, kernel, labellings, random_state=seed)]
+    search = NearestNeighbors(n_neighbors=min(max(VOTERS.values()), len(task.x))).fit(task.x)
+    nearest = search.kneighbors(task.x_test, return_distance=False)
+    for model, k in VOTERS.items():
+        scores[model] = [task.encode(labels)[nearest[:, :k]].mean(axis=1) for labels in labellings]
 
-    for model, by_level in errors.items():
-        for level, error in zip(levels, by_level, strict=True):
-            risks = task.noisy_errors(error, level)
-            yield (
-                {"model": model, "noise": level}
-                | risks
-                | {
-                    "cover_hart": float(theory.cover_hart_bound(risks["bayes_risk"], task.classes)),
-                    "paper_test_error": published.neighbours(task, model, level),
-                }
-            )
+    for model, by_level in scores.items():
+        for level, test_scores in zip(levels, by_level, strict=True):
+            row = {"model": model, "noise": level} | task.test_measures(test_scores, level)
+            row["cover_hart"] = _limit_of_one_neighbour(task, row["bayes_risk"])
+            row["paper_test_error"] = published.neighbours(task, model, level)
+            yield row
+
+
+def _limit_of_one_neighbour(task: Task, bayes_risk: float) -> float:
+    if isinstance(task.coding, ClassCoding):
+        return float(theory.cover_hart_bound(bayes_risk, task.coding.classes))
+    return 2 * bayes_risk  # The neighbour's noise adds to the row's own.
 
 
 def run(runner: Runner) -> pd.DataFrame:
@@ -53,16 +55,18 @@ def run(runner: Runner) -> pd.DataFrame:
 
 
 def _one_neighbour_is_worse(rows: pd.DataFrame) -> Finding:
-    error = mean_by(at_largest_n(rows), "model")
-    nearest = error["1-NN"]
-    kernels = error.drop(["1-NN", "3-NN", "5-NN"]).max()
-    return in_points(nearest > kernels, f"{nearest:.1%} against at most {kernels:.1%}", nearest - kernels)
+    errors = estimates(at_largest_n(rows), "model")
+    nearest = errors["1-NN"]
+    kernels = [error for model, error in errors.items() if model not in VOTERS]
+    measured = f"{nearest:.1%} against at most {max(kernels):.1%}"
+    return in_points([at_least(nearest, error) for error in kernels], measured, nearest - max(kernels))
 
 
 def _matches_paper(rows: pd.DataFrame) -> Finding:
-    ours, theirs, noise = rows[["test_error", "paper_test_error", "noise"]].mean()
+    ours = estimate(rows)
+    theirs, noise = rows[["paper_test_error", "noise"]].mean()
     measured = f"{ours:.2%} against the paper's {theirs:.2%}"
-    return in_points(abs(ours - theirs) <= (0.01 if noise else 0.004), measured, ours - theirs)
+    return in_points([at_most(abs(ours - theirs), 0.01 if noise else 0.004)], measured, ours - theirs)
 
 
 EXPERIMENT = Experiment(

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -7,29 +8,26 @@ import torch
 
 from ridgeless.kernels import NTK
 from ridgeless.lab import fits, relu
-from ridgeless.lab.claims import Claim, Finding, in_points, unless_stopped
+from ridgeless.lab.claims import Claim, Finding, at_most, in_points, was_stopped
+from ridgeless.lab.estimates import estimates
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.runner import Row, Runner
 from ridgeless.lab.task import Task
-from ridgeless.lab.tidy import at_largest_n, mean_by
+from ridgeless.lab.tidy import at_largest_n
 
 LEVELS = (0.0, 0.1)
 
 
 def measure(task: Task, seed: int, kernels: tuple[str, ...], levels: tuple[float, ...], epochs: int) -> Iterator[Row]:
-    def row(model: str, level: float, result: Row) -> Row:
-        errors = {"train_error": result["train_error"]} | task.noisy_errors(result["test_error"], level)
-        return {"model": model, "noise": level} | errors
-
     labellings = [task.noisy_labels(level, seed) for level in levels]
     task = replace(task, own_kernels=task.own_kernels | {"deep ntk": NTK(relu.DEPTH)})
     for model in dict.fromkeys([*kernels, "ntk", "deep ntk"]):
         functions = fits.interpolate(task, model, labellings, random_state=seed)
         for level, labels, fit in zip(levels, labellings, functions, strict=True):
-            yield row(model, level, fit.measures(task, labels))
+            yield {"model": model, "noise": level} | fit.measures(task, labels, level)
     for model, depth in (("ReLU network", 1), ("deep network", relu.DEPTH)):
         for level, labels in zip(levels, labellings, strict=True):
-            yield row(model, level, relu.overfit_network(task, labels, depth, epochs, seed))
+            yield {"model": model, "noise": level} | relu.overfit_network(task, labels, depth, epochs, seed, level)
 
 
 def measure_export(task: Task, seed: int, kernel: str) -> Iterator[Row]:
@@ -46,22 +44,23 @@ def run(runner: Runner) -> pd.DataFrame:
     levels = runner.levels(*LEVELS)
     limit = runner.scale.network_epochs
     curves = runner.table(measure, tasks, sizes, kernels=[kernels], levels=[levels], epochs=[limit])
-    if curves["train_error"].any():
+    if was_stopped(curves).any():
         runner.note(f"A network with a training error was stopped after {limit} epochs, and needs more.")
     return pd.concat([curves, runner.table(measure_export, tasks, sizes[-1:], kernel=kernels)], ignore_index=True)
 
 
 def _exports(rows: pd.DataFrame) -> Finding:
     difference = rows["export_difference"].max()
-    return Finding(difference <= 1e-3, f"within {difference:.0e}", difference)
+    return Finding([difference <= 1e-3], f"within {difference:.0e}", difference)
 
 
 def _alike(rows: pd.DataFrame) -> Finding:
     last = at_largest_n(rows)
-    error = mean_by(last, "model")
-    gap = error.max() - error.min()
-    measured = f"from {error.min():.1%} ({error.idxmin()}) to {error.max():.1%} ({error.idxmax()})"
-    return in_points(unless_stopped(gap <= 0.05, last), measured, gap)
+    errors = estimates(last, "model")
+    best, *_, worst = sorted(errors, key=errors.__getitem__)
+    conditions = [at_most(abs(one - other), 0.05) for one, other in combinations(errors.values(), 2)]
+    measured = f"from {errors[best]:.1%} ({best}) to {errors[worst]:.1%} ({worst})"
+    return in_points(conditions, measured, errors[worst] - errors[best], cut_off=was_stopped(last).any())
 
 
 EXPERIMENT = Experiment(

@@ -1,10 +1,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from ridgeless.fitting.rows import Array
 from ridgeless.lab import fits, theory
-from ridgeless.lab.claims import OUT_OF_EPOCHS, Claim, Finding, in_points, tolerance
+from ridgeless.lab.claims import OUT_OF_EPOCHS, Claim, Finding, at_least, at_most, in_points
+from ridgeless.lab.coding import CODINGS
+from ridgeless.lab.estimates import Estimate, estimates
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.published import PaperSetting
 from ridgeless.lab.runner import Row, Runner
@@ -27,8 +31,7 @@ def measure(task: Task, seed: int, kernel: str, levels: tuple[float, ...], facto
     else:
         functions = fits.interpolate(task, kernel, labellings, bandwidth=bandwidth, random_state=seed)
     for level, labels, fit in zip(levels, labellings, functions, strict=True):
-        measures = fit.measures(task, labels)
-        trained = OUT_OF_EPOCHS if measures["train_error"] else "overfitted"
+        trained = "overfitted" if task.is_overfitted(fit.train_scores, labels) else OUT_OF_EPOCHS
         yield {
             "features": task.x.shape[1],
             "model": kernel,
@@ -36,56 +39,80 @@ def measure(task: Task, seed: int, kernel: str, levels: tuple[float, ...], facto
             "fit": trained if epochs else "interpolated",
             "noise": level,
             "epochs": fit.epoch,
-            **{name: measures[name] for name in ("train_error", "norm", "residual")},
-            **task.noisy_errors(measures["test_error"], level),
-            "margin": theory.overfitting_margin(theory.margins(fit.train_scores.squeeze(), labels)),
+            **fit.measures(task, labels, level),
+            **_margin(task, fit.train_scores, labels),
         }
 
 
-def curves(runner: Runner, names: Sequence[str], levels: Sequence[float], epochs: Sequence[int]) -> pd.DataFrame:
-    grid: dict[str, Any] = {"kernel": runner.kernels(*fits.KERNELS), "levels": [levels], "factor": [1.0]}
-    sizes = runner.sizes(*runner.scale.sizes)
-    return runner.table(measure, runner.tasks(*names), sizes, runner.scale.seeds, **grid, epochs=epochs)
+def _margin(task: Task, train_scores: Array, labels: Array) -> Row:
+    if not task.has_classes:
+        return {"margin": np.nan}
+    margins = theory.margins(train_scores.squeeze(), labels.squeeze())
+    # It is a median, whose standard error is √(π/2) times a mean's.
+    standard_error = float(np.sqrt(np.pi / 2 * margins.var() / len(margins)))
+    return {"margin": theory.overfitting_margin(margins), "margin_se": standard_error}
+
+
+def curves(runner: Runner, tasks: list[Task], epochs: Sequence[int]) -> pd.DataFrame:
+    grid: dict[str, Any] = {
+        "kernel": runner.kernels(*fits.KERNELS),
+        "levels": [runner.levels(*LEVELS)],
+        "factor": [1.0],
+    }
+    return runner.table(measure, tasks, runner.sizes(*runner.scale.sizes), runner.scale.seeds, **grid, epochs=epochs)
+
+
+def epoch_limits(runner: Runner) -> list[int]:
+    """Return 0 for the interpolants, and the limit for the overfitted fits if they are wanted."""
+    return [0, runner.scale.max_epochs] if runner.options.overfit else [0]
 
 
 def note_unfinished(runner: Runner, table: pd.DataFrame) -> pd.DataFrame:
     count = table["fit"].eq(OUT_OF_EPOCHS).sum()
     if count:
         runner.note(
-            f"{count} of {len(table) // 2} runs of EigenPro still had training errors after {runner.scale.max_epochs} "
+            f"{count} of {len(table) // 2} runs of EigenPro were not overfitted after {runner.scale.max_epochs} "
             f"epochs. The table has them as '{OUT_OF_EPOCHS}'. They are in no figure, and their cases are undecided."
         )
     return table
 
 
 def run(runner: Runner) -> pd.DataFrame:
-    table = curves(runner, PAPER_SETTING.sets, runner.levels(*LEVELS), [0, runner.scale.max_epochs])
+    table = curves(runner, runner.tasks(*PAPER_SETTING.sets), epoch_limits(runner))
     return note_unfinished(runner, table)
 
 
-def _near_bayes(rows: pd.DataFrame) -> Finding:
-    means = mean_by(at_largest_n(rows), ["fit", "noise"], ["test_error", "bayes_risk"])
-    excess = (means["test_error"] - means["bayes_risk"]).max()
-    return in_points(excess <= 0.05, f"up to {format_points(excess)} above it", excess)
+def excess_errors(rows: pd.DataFrame, key: str | list[str]) -> dict[Any, Estimate]:
+    floors = mean_by(rows, key, "bayes_risk")
+    return {value: error - floors[value] for value, error in estimates(rows, key).items()}
+
+
+def near_floor(rows: pd.DataFrame, limit: float) -> Finding:
+    excesses = excess_errors(at_largest_n(rows), ["fit", "noise"]).values()
+    worst = max(excesses)
+    return in_points([at_most(excess, limit) for excess in excesses], f"up to {format_points(worst)} above it", worst)
 
 
 def _rises_less_than_noise(rows: pd.DataFrame) -> Finding:
-    error = mean_by(at_largest_n(rows), "noise")
-    level = rows["noise"].max()
-    rise = error[level] - error[0]
-    return in_points(rise < level, f"{format_points(rise)} for {describe_value('noise', level)}", rise)
+    errors = estimates(at_largest_n(rows), "noise")
+    level = max(errors)
+    rise = errors[level] - errors[0]
+    added = level * CODINGS[rows["target"].iloc[0]].random_label_cost
+    return in_points([at_most(rise, added)], f"{format_points(rise)} for {describe_value('noise', level)}", rise)
 
 
 def _timit_suffers_more(rows: pd.DataFrame) -> Finding:
-    error = mean_by(at_largest_n(rows), ["noise", "dataset"], "clean_test_error")
-    timit, mnist = (error[0.1] - error[0])[["timit", "mnist"]]
-    return in_points(timit > mnist, f"TIMIT {format_points(timit)}, MNIST {format_points(mnist)}", timit - mnist)
+    # On these sets the excess over the added-noise line is the clean error times 1 − noise.
+    excess = excess_errors(at_largest_n(rows), ["dataset", "noise"])
+    timit, mnist = (excess[name, 0.1] / 0.9 - excess[name, 0] for name in ("timit", "mnist"))
+    measured = f"TIMIT {format_points(timit)}, MNIST {format_points(mnist)}"
+    return in_points([at_least(timit, mnist)], measured, timit - mnist)
 
 
 def _kernels_agree(rows: pd.DataFrame) -> Finding:
-    error = mean_by(at_largest_n(rows), ["model", "noise"])
-    gap = (error["gaussian"] - error["laplace"]).abs().max()
-    return in_points(gap <= tolerance(error.max(), rows, 0.02), f"up to {100 * gap:.1f} points apart", gap)
+    errors = estimates(at_largest_n(rows), ["model", "noise"])
+    gaps = [abs(errors["gaussian", level] - errors["laplace", level]) for level in rows["noise"].unique()]
+    return in_points([at_most(gap, 0.02) for gap in gaps], f"up to {max(gaps) * 100:.1f} points apart", max(gaps))
 
 
 EXPERIMENT = Experiment(
@@ -109,14 +136,14 @@ EXPERIMENT = Experiment(
             "noise.bayes",
             "The test error stays near the Bayes risk.",
             "Within 5 points on the synthetic sets at the largest n, for every noise level and both kinds of fit.",
-            _near_bayes,
+            lambda rows: near_floor(rows, 0.05),
             where="dataset in ('synthetic1', 'synthetic2')",
         ),
         Claim(
             "noise.rise",
             "The test error rises by less than the noise that was added.",
-            "At the largest n, 10% noise adds under 10 points to the interpolant's error. If you chose the levels, "
-            "the highest is tested.",
+            "At the largest n, 10% noise adds under 10 points to the interpolant's error, or 20 for numbers, where a "
+            "random label costs twice the variance. If you chose the levels, the highest is tested.",
             _rises_less_than_noise,
             where=INTERPOLATED,
             needs={"noise": [0]},
@@ -134,7 +161,7 @@ EXPERIMENT = Experiment(
         Claim(
             "noise.kernels",
             "The two kernels have similar test errors.",
-            "At the largest n and each noise level, the interpolants are within 2 points or two standard errors.",
+            "At the largest n and each noise level, the interpolants are within 2 points.",
             _kernels_agree,
             by=("dataset",),
             where=f"model in {fits.KERNELS} and {INTERPOLATED}",

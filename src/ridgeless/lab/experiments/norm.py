@@ -1,33 +1,36 @@
-import numpy as np
+from collections.abc import Callable
+
 import pandas as pd
 
-from ridgeless.lab.claims import Claim, Finding
+from ridgeless.lab.claims import Claim, Finding, at_least, at_most
+from ridgeless.lab.estimates import Estimate, estimates, growth_exponent
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.experiments import noise
 from ridgeless.lab.experiments.noise import INTERPOLATED
-from ridgeless.lab.tidy import at_largest_n, growth_exponent, mean_by
+from ridgeless.lab.tidy import at_largest_n
 
 
 def _grows_slowly(rows: pd.DataFrame) -> Finding:
     power = growth_exponent(rows, "norm")
-    return Finding(power < 0.25, f"norm ∝ n^{power:.2f}", power, "as the exponent")
+    return Finding([at_most(power, 0.25)], f"norm ∝ n^{power:.2f}", power, "as the exponent")
 
 
 def _noise_speeds_growth(rows: pd.DataFrame) -> Finding:
     clean = growth_exponent(rows[rows["noise"] == 0], "norm")
     noisy = growth_exponent(rows[rows["noise"] == rows["noise"].max()], "norm")
-    return Finding(noisy > max(clean, 0.25), f"n^{noisy:.2f} against n^{clean:.2f}", noisy, "as the exponent")
+    conditions = [at_least(noisy, clean), at_least(noisy, 0.25)]
+    return Finding(conditions, f"n^{noisy:.2f} against n^{clean:.2f}", noisy, "as the exponent")
 
 
-def _ratio(rows: pd.DataFrame, level: float, low: float, high: float) -> Finding:
-    norms = mean_by(at_largest_n(rows), "noise", "norm")
+def _ratio(rows: pd.DataFrame, level: float, condition: Callable[[Estimate], Estimate]) -> Finding:
+    norms = estimates(at_largest_n(rows), "noise", "norm")
     ratio = norms[level] / norms[0]
-    return Finding(low < ratio < high, f"{ratio:.2f} times the clean norm", ratio, "times")
+    return Finding([condition(ratio)], f"{ratio:.2f} times the clean norm", ratio, "times")
 
 
 def _has_margin(rows: pd.DataFrame) -> Finding:
-    least = rows["margin"].min()
-    return Finding(least >= 0.1, f"t is at least {least:.2f}", least)
+    least = min(estimates(rows, ["n", "noise"], "margin").values())
+    return Finding([at_least(least, 0.1)], f"t is at least {least:.2f}", least)
 
 
 EXPERIMENT = Experiment(
@@ -68,7 +71,7 @@ EXPERIMENT = Experiment(
             "norm.tenfold",
             "1% of noise raises the norm more than tenfold.",
             "For the Gaussian interpolant on Synthetic 1, at the largest n.",
-            lambda rows: _ratio(rows, 0.01, 10, np.inf),
+            lambda rows: _ratio(rows, 0.01, lambda ratio: at_least(ratio, 10)),
             where=f"dataset == 'synthetic1' and model == 'gaussian' and {INTERPOLATED}",
             needs={"noise": [0, 0.01]},
         ),
@@ -76,7 +79,7 @@ EXPERIMENT = Experiment(
             "norm.already-noisy",
             "Where the data is already noisy, more noise changes the norm little.",
             "On Synthetic 2 at the largest n, 10% noise changes it by under a quarter.",
-            lambda rows: _ratio(rows, 0.1, 0.75, 1.25),
+            lambda rows: _ratio(rows, 0.1, lambda ratio: at_most(abs(ratio - 1), 0.25)),
             where=f"dataset == 'synthetic2' and {INTERPOLATED}",
             needs={"noise": [0, 0.1]},
         ),
@@ -85,7 +88,7 @@ EXPERIMENT = Experiment(
             "The overfitted classifiers t-overfit, as the paper's theorem assumes.",
             "At every n and noise level, half of the training rows have a margin of 0.1 or more.",
             _has_margin,
-            where="fit != 'interpolated'",
+            where="fit != 'interpolated' and margin.notna()",
         ),
     ],
     keys=["model", "fit", "noise"],

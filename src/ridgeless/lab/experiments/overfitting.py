@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -6,26 +6,28 @@ import torch
 
 from ridgeless.files.dataset import Dataset
 from ridgeless.lab import fits
-from ridgeless.lab.claims import Claim, Finding
+from ridgeless.lab.claims import Claim, Finding, at_least, at_most
+from ridgeless.lab.estimates import Estimate, growth_exponent
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.runner import Row, Runner
 from ridgeless.lab.task import Task
-from ridgeless.lab.tidy import growth_exponent, mean_by
+from ridgeless.lab.tidy import mean_by
 
-# Independent draws of the noise are fitted at once and averaged.
-DRAWS = 8
 SPECTRUM_ROWS = 1000
 # The exponent of n that separates vanishing from level, and level from diverging.
 FLAT = 0.2
 
 
 def measure(task: Task, seed: int, kernel: str, ridge: float) -> Iterator[Row]:
-    """Fit pure noise of variance 1. The best prediction is 0, so the mean of f² is the excess risk."""
-    noise = np.random.default_rng(seed).standard_normal((len(task.x), DRAWS))
-    model = fits.kernel_machine(task, kernel, ridge=ridge, random_state=seed).fit(task.x, noise)
-    excess = float(np.mean(model.predict(task.x_test) ** 2))
-    fit = "ridge 1" if ridge else "interpolated"
-    yield {"model": kernel, "fit": fit, "excess_risk": excess, "residual": model.residual_, "jitter": model.jitter_}
+    model, excess = fits.fit_pure_noise(task, kernel, seed, ridge)
+    yield {
+        "model": kernel,
+        "fit": "ridge 1" if ridge else "interpolated",
+        "excess_risk": excess.value,
+        "excess_risk_se": excess.standard_error,
+        "residual": model.residual_,
+        "jitter": model.jitter_,
+    }
 
 
 def measure_spectrum(task: Task, seed: int, kernel: str) -> Iterator[Row]:
@@ -52,13 +54,13 @@ def run(runner: Runner) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
-def _regime(rows: pd.DataFrame, low: float, high: float) -> Finding | None:
+def _regime(rows: pd.DataFrame, condition: Callable[[Estimate], Estimate]) -> Finding | None:
     risk = mean_by(rows, "n", "excess_risk")
     if len(risk) < 2:
         return None
     power = growth_exponent(rows, "excess_risk")
     measured = f"excess risk ∝ n^{power:.2f}, ending at {risk.iloc[-1]:.2g}"
-    return Finding(low <= power <= high, measured, power, "as the exponent")
+    return Finding([condition(power)], measured, power, "as the exponent")
 
 
 EXPERIMENT = Experiment(
@@ -78,21 +80,21 @@ EXPERIMENT = Experiment(
             "overfitting.benign",
             "With a ridge, the excess risk vanishes.",
             f"For the Gaussian kernel with ridge 1 it falls as n^−{FLAT} or faster.",
-            lambda rows: _regime(rows, -np.inf, -FLAT),
+            lambda rows: _regime(rows, lambda power: at_most(power, -FLAT)),
             where="fit == 'ridge 1' and model == 'gaussian'",
         ),
         Claim(
             "overfitting.tempered",
             "The Laplace interpolant's levels off.",
             f"Its exponent of n is within ±{FLAT}.",
-            lambda rows: _regime(rows, -FLAT, FLAT),
+            lambda rows: _regime(rows, lambda power: at_most(abs(power), FLAT)),
             where="fit == 'interpolated' and model == 'laplace'",
         ),
         Claim(
             "overfitting.catastrophic",
             "The Gaussian interpolant's diverges.",
             f"It grows as n^{FLAT} or faster.",
-            lambda rows: _regime(rows, FLAT, np.inf),
+            lambda rows: _regime(rows, lambda power: at_least(power, FLAT)),
             where="fit == 'interpolated' and model == 'gaussian'",
         ),
     ],

@@ -1,17 +1,21 @@
+import math
 from collections.abc import Iterator
+from itertools import pairwise
 
 import pandas as pd
 
 from ridgeless.lab import fits, published, relu
-from ridgeless.lab.claims import Claim, Finding, in_points, tolerance, unless_stopped
+from ridgeless.lab.claims import Claim, Finding, at_least, at_most, in_points, was_stopped
+from ridgeless.lab.estimates import Estimate, estimates
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.runner import Row, Runner
 from ridgeless.lab.task import Task
-from ridgeless.lab.tidy import mean_by
 
 BY_SMOOTHNESS = ("laplace", "matern32", "matern52", "gaussian")
 NETWORK = "ReLU network"
 SETS = ("mnist", "svhn", "timit")
+# Another sample and order of the batches moves a count of epochs by about this share.
+_SPREAD_OF_EPOCHS = 0.15
 
 
 def measure(task: Task, seed: int, kernel: str, epochs: int) -> Iterator[Row]:
@@ -25,7 +29,7 @@ def measure(task: Task, seed: int, kernel: str, epochs: int) -> Iterator[Row]:
     for name, result in zip(labellings, results, strict=True):
         yield (
             {"model": kernel, "labels": name}
-            | {key: result[key] for key in ("epochs", "train_error", "test_error")}
+            | {key: result[key] for key in ("epochs", "train_error", "test_error", "test_error_folds")}
             | {"paper_epochs": published.epochs_to_overfit(task, kernel, name)}
         )
 
@@ -37,42 +41,48 @@ def run(runner: Runner) -> pd.DataFrame:
     if not runner.options.kernels:
         networks = runner.table(measure, tasks, kernel=[NETWORK], epochs=[scale.network_epochs])
         table = pd.DataFrame(table.to_dict("records") + networks.to_dict("records"))
-    if table["train_error"].any():
-        runner.note("A run that is shown with a training error was stopped at the limit of epochs, and needs more.")
+    if was_stopped(table).any():
+        runner.note("A run that is shown at the limit of epochs was stopped before it was overfitted, and needs more.")
     return table
 
 
-def _epochs(rows: pd.DataFrame, by: str) -> tuple[pd.Series, pd.Series]:
-    """Return the epochs as numbers, which are lower bounds for a run that was stopped, and as text."""
-    epochs = mean_by(rows, by, "epochs")
-    stopped = mean_by(rows, by, "train_error") > 0
-    return epochs, stopped.map({True: "over ", False: ""}) + epochs.map("{:.4g}".format)
+def count_epochs(rows: pd.DataFrame) -> tuple[Estimate, str]:
+    """Return the mean count, which is a lower bound if a run was stopped, and the same as text."""
+    epochs = rows["epochs"].mean()
+    # A count is also rounded up to a whole epoch, which adds the variance of a uniform share of one.
+    variance = (_SPREAD_OF_EPOCHS * epochs) ** 2 + 1 / 12
+    text = f"over {epochs:.4g}" if was_stopped(rows).any() else f"{epochs:.4g}"
+    return Estimate.independent(epochs, math.sqrt(variance / len(rows))), text
+
+
+def _compare(rows: pd.DataFrame, column: str, first: str, second: str) -> tuple[Estimate, str]:
+    """Return the ratio of the epochs at two values of a column, and both counts in words."""
+    above, above_text = count_epochs(rows[rows[column] == first])
+    below, below_text = count_epochs(rows[rows[column] == second])
+    return above / below, f"{above_text} epochs against {below_text}"
 
 
 def _fits_easily(rows: pd.DataFrame) -> Finding:
-    epochs, text = _epochs(rows, "labels")
-    ratio = epochs["random"] / epochs["original"]
-    measured = f"{text['random']} epochs against {text['original']}"
-    return Finding(None if rows["train_error"].any() else ratio <= 5, measured, ratio, "times")
+    ratio, measured = _compare(rows, "labels", "random", "original")
+    return Finding([] if was_stopped(rows).any() else [at_most(ratio.log(), math.log(5))], measured, ratio, "times")
 
 
 def _gaussian_is_slower(rows: pd.DataFrame) -> Finding:
-    epochs, text = _epochs(rows, "model")
-    ratio = epochs["gaussian"] / epochs["laplace"]
-    measured = f"{text['gaussian']} epochs against {text['laplace']}"
-    return Finding(unless_stopped(ratio >= 3, rows), measured, ratio, "times")
+    ratio, measured = _compare(rows, "model", "gaussian", "laplace")
+    return Finding([at_least(ratio.log(), math.log(3))], measured, ratio, "times", cut_off=was_stopped(rows).any())
 
 
 def _rises_with_smoothness(rows: pd.DataFrame) -> Finding:
-    effort = mean_by(rows, "model", ["epochs", "train_error"]).loc[list(BY_SMOOTHNESS)].to_numpy().tolist()
-    measured = ", ".join(_epochs(rows, "model")[1][list(BY_SMOOTHNESS)]) + " epochs"
-    return Finding(unless_stopped(effort == sorted(effort), rows), measured)
+    counts, texts = zip(*(count_epochs(rows[rows["model"] == model]) for model in BY_SMOOTHNESS), strict=True)
+    conditions = [at_least(smoother.log(), rougher.log()) for rougher, smoother in pairwise(counts)]
+    return Finding(conditions, ", ".join(texts) + " epochs", cut_off=was_stopped(rows).any())
 
 
 def _similar_test_error(rows: pd.DataFrame) -> Finding:
-    laplace, gaussian = mean_by(rows, "model")[list(fits.KERNELS)]
-    holds = unless_stopped(abs(laplace - gaussian) <= tolerance(laplace, rows, 0.02), rows)
-    return in_points(holds, f"Laplace {laplace:.1%}, Gaussian {gaussian:.1%}", laplace - gaussian)
+    errors = estimates(rows, "model")
+    gap = errors["laplace"] - errors["gaussian"]
+    measured = f"Laplace {errors['laplace']:.1%}, Gaussian {errors['gaussian']:.1%}"
+    return in_points([at_most(abs(gap), 0.02)], measured, gap, cut_off=was_stopped(rows).any())
 
 
 EXPERIMENT = Experiment(
@@ -106,7 +116,7 @@ EXPERIMENT = Experiment(
         Claim(
             "random-labels.test",
             "Yet on the original labels the two predict about as well.",
-            "Their test errors are within 2 points or two standard errors.",
+            "Their test errors are within 2 points.",
             _similar_test_error,
             by=("dataset",),
             where=f"labels == 'original' and model in {fits.KERNELS}",
@@ -115,7 +125,7 @@ EXPERIMENT = Experiment(
         Claim(
             "random-labels.smoothness",
             "The effort rises with the kernel's smoothness, as the authors conjecture.",
-            "On random labels the epochs never fall from Laplace to Gaussian; ties go by the training error left.",
+            "On random labels the epochs rise at each step from Laplace to Gaussian.",
             _rises_with_smoothness,
             by=("dataset",),
             where=f"labels == 'random' and model in {BY_SMOOTHNESS}",

@@ -1,11 +1,14 @@
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
+from ridgeless.fitting.rows import Array
 from ridgeless.lab import fits
-from ridgeless.lab.claims import TOLERANCE, Claim, Finding, near_best
+from ridgeless.lab.claims import Claim, Finding, near_best
+from ridgeless.lab.estimates import estimates, with_folds
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.runner import Row, Runner
 from ridgeless.lab.task import Task
@@ -15,46 +18,49 @@ RIDGES = (0.0, 0.001, 0.01, 0.1, 1.0, 10.0)
 TREES = (1, 2, 4, 8, 16, 32, 64, 128)
 
 
-def measure(task: Task, seed: int, kernel: str, ridge: float) -> Iterator[Row]:
-    (fit,) = fits.interpolate(task, kernel, [task.labels], ridge=ridge, random_state=seed)
-    yield {"model": kernel, "ridge": ridge} | fit.measures(task, task.labels)
+def measure(task: Task, seed: int, kernel: str, ridges: tuple[float, ...]) -> Iterator[Row]:
+    for ridge, fit in zip(ridges, fits.ridge_path(task, kernel, [task.labels], ridges, random_state=seed), strict=True):
+        yield {"model": kernel, "ridge": ridge} | fit.measures(task, task.labels)
 
 
 def measure_ensembles(task: Task, seed: int, trees: tuple[int, ...]) -> Iterator[Row]:
     task = task.with_first_label()
     y = task.labels
-    y_test = task.test_labels
+
+    def row(model: str, count: int, train: Array, test: Array) -> Row:
+        errors = {"train_error": float(np.mean(train != y))} | with_folds("test_error", test != task.test_labels)
+        return {"model": model, "trees": count} | errors
+
     # There are too few leaves for one tree to fit the rows alone, which would end the boosting at once.
     tree = DecisionTreeClassifier(max_leaf_nodes=max(len(y) // 25, 2), max_features="sqrt")
     boosted = AdaBoostClassifier(tree, n_estimators=trees[-1], random_state=seed).fit(task.x, y)
-    stages = zip(boosted.staged_score(task.x, y), boosted.staged_score(task.x_test, y_test), strict=True)
+    stages = zip(boosted.staged_predict(task.x), boosted.staged_predict(task.x_test), strict=True)
     for count, (train, test) in enumerate(stages, 1):
         if count in trees:
-            yield {"model": "AdaBoost", "trees": count, "train_error": 1 - train, "test_error": 1 - test}
+            yield row("AdaBoost", count, train, test)
 
     forest = RandomForestClassifier(warm_start=True, random_state=seed)
     for count in trees:
         forest.set_params(n_estimators=count).fit(task.x, y)
-        train = forest.score(task.x, y)
-        test = forest.score(task.x_test, y_test)
-        yield {"model": "random forest", "trees": count, "train_error": 1 - train, "test_error": 1 - test}
+        yield row("random forest", count, forest.predict(task.x), forest.predict(task.x_test))
 
 
 def run(runner: Runner) -> pd.DataFrame:
     kernels = runner.kernels(*fits.KERNELS)
-    path = runner.table(measure, runner.tasks("mnist", "20news", noisy=True), kernel=kernels, ridge=RIDGES)
-    ensembles = runner.table(measure_ensembles, runner.tasks("mnist", noisy=True), trees=[TREES])
+    path = runner.table(measure, runner.tasks("mnist", "20news", noisy=True), kernel=kernels, ridges=[RIDGES])
+    ensembles = runner.table(measure_ensembles, runner.tasks("mnist", noisy=True, classes=True), trees=[TREES])
     return pd.concat([path, ensembles], ignore_index=True)
 
 
 def _zero_is_near_best(rows: pd.DataFrame) -> Finding:
-    error = mean_by(rows, "ridge")
-    return near_best(error[0], error.min(), rows)
+    errors = estimates(rows, "ridge")
+    return near_best(errors.pop(0), errors.values())
 
 
 def _no_harm_past_zero(rows: pd.DataFrame) -> Finding | None:
-    past = mean_by(rows, "trees")[mean_by(rows, "trees", "train_error").eq(0).cummax()]
-    return near_best(past.iloc[-1], past.iloc[0], rows) if len(past) > 1 else None
+    reached = mean_by(rows, "trees", "train_error").eq(0).cummax()
+    past = [error for trees, error in estimates(rows, "trees").items() if reached[trees]]
+    return near_best(past[-1], past[:1]) if len(past) > 1 else None
 
 
 EXPERIMENT = Experiment(
@@ -73,19 +79,19 @@ EXPERIMENT = Experiment(
         Claim(
             "ridge.zero",
             "No regularisation at all is about the best.",
-            f"Ridge 0 is behind the best ridge by at most {TOLERANCE}.",
+            "Ridge 0 is behind the best other ridge by at most 1 point.",
             _zero_is_near_best,
             where="ridge.notna()",
         ),
         Claim(
             "ridge.ensembles",
             "More trees past zero training error do no harm.",
-            f"The last ensemble is behind the first one with no training error by at most {TOLERANCE}.",
+            "The last ensemble is behind the first one with no training error by at most 1 point.",
             _no_harm_past_zero,
             where="trees.notna()",
         ),
     ],
     keys=["model", "ridge"],
-    values=["train_error", "test_error", "norm"],
+    values=["train_error", "test_error", "test_mse", "norm"],
     where="ridge.notna()",
 )
