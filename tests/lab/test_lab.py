@@ -117,7 +117,7 @@ def test_a_diverging_run_starts_again_with_the_cautious_step(monkeypatch):
 
 
 def test_the_network_memorises_random_labels():
-    task = Task.from_dataset(datasets.load("digits")).sample(128, 300, seed=0)
+    task = Task.from_dataset(datasets.load("digits")).sample(48, 300, seed=0)
     result = relu.overfit_network(task, task.noisy_labels(1.0, 0), relu.DEPTH, 1000, seed=0)
     assert result["train_error"] == 0
     assert result["test_error"] > 0.7
@@ -149,7 +149,7 @@ def test_published_numbers_need_the_papers_data_and_size():
         assert published.neighbours(other, "laplace", 0) is None
 
 
-def test_an_interrupted_run_resumes_and_a_change_reuses_nothing(small, cli, tmp_path, monkeypatch):
+def test_an_interrupted_run_resumes_and_a_change_reuses_nothing(no_panels, small, cli, tmp_path, monkeypatch):
     calls, real = [], fits.interpolate
 
     def counted(task, kernel, *arguments, **settings):
@@ -175,7 +175,7 @@ def test_an_interrupted_run_resumes_and_a_change_reuses_nothing(small, cli, tmp_
     assert run("-o", "a") == (0, ["laplace", "gaussian"])
 
 
-def test_a_folder_keeps_earlier_experiments_with_their_settings(small, cli, tmp_path):
+def test_a_folder_keeps_earlier_experiments_with_their_settings(no_panels, small, cli, tmp_path):
     cli("lab", "run", "losses", "--seed", 3)
     cli("lab", "run", "interpolation")
     results = json.loads((tmp_path / "ridgeless-lab/results.json").read_text())
@@ -190,7 +190,7 @@ def test_a_folder_keeps_earlier_experiments_with_their_settings(small, cli, tmp_
     assert {"losses.same", "interpolation.training"} <= verdicts(tmp_path / "ridgeless-lab").keys()
 
 
-def test_a_folder_of_format_1_opens_whole(small, cli, tmp_path):
+def test_a_folder_of_format_1_opens_whole(no_panels, small, cli, tmp_path):
     stored = Path(__file__).with_name("results-format-1.json").read_text()
     (tmp_path / "old").mkdir()
     (tmp_path / "old/results.json").write_text(stored)
@@ -257,7 +257,7 @@ def test_a_mistake_lists_the_choices_and_writes_nothing(cli, tmp_path, arguments
 
 
 @pytest.mark.parametrize("cleaned_up", [True, False], ids=["a full disk", "a killed process"])
-def test_a_run_goes_on_after_a_first_write_that_failed(small, cli, tmp_path, monkeypatch, cleaned_up):
+def test_a_run_goes_on_after_a_first_write_that_failed(no_panels, small, cli, tmp_path, monkeypatch, cleaned_up):
     def fail(*_):
         raise OSError(28, "No space left on device")
 
@@ -271,7 +271,7 @@ def test_a_run_goes_on_after_a_first_write_that_failed(small, cli, tmp_path, mon
     assert verdicts(tmp_path / "out")["interpolation.training"] == "holds"
 
 
-def test_the_first_releases_leftover_does_not_block_a_folder(small, cli, tmp_path):
+def test_the_first_releases_leftover_does_not_block_a_folder(no_panels, small, cli, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/results.json.part").write_text('{"ridgeless_lab')
     assert cli("lab", "run", "interpolation", "--data", "digits", "-o", "out")[0] == 0

@@ -39,12 +39,13 @@ def test_the_expected_errors_are_the_means_over_noisy_test_labels(y):
     scores = 0.7 * targets + np.random.default_rng(0).normal(0, 0.4, targets.shape)
     draws = [task.train_measures(scores, task.noisy_labels(0.4, seed)) for seed in range(200)]
     expected = task.test_measures(scores, 0.4)
-    assert list(pd.DataFrame(draws).mean()) == pytest.approx([expected["test_error"], expected["test_mse"]], rel=0.02)
+    means = pd.DataFrame(draws)[["train_error", "train_mse"]].mean()
+    assert list(means) == pytest.approx([expected["test_error"], expected["test_mse"]], rel=0.02)
     if not task.has_classes:
         assert task.test_measures(0.6 * targets, 0.4)["test_error"] == pytest.approx(expected["bayes_risk"])
 
 
-def test_counts_are_numbers_in_a_table_or_when_the_user_says_so(cli):
+def test_counts_are_numbers_in_a_table_or_when_the_user_says_so(no_panels, cli):
     counts = np.round(3 * VALUES).astype(int)
     assert set(lab.interpolation(ROWS, counts)["target"]) == {"classes"}
     asked = lab.interpolation(ROWS, counts, task="regression")

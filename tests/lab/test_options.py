@@ -89,7 +89,7 @@ def test_an_option_that_cannot_be_met_is_reported():
     assert any("has 120 training rows" in note for note in table.attrs["notes"])
 
 
-def test_the_command_line_takes_the_options_and_notices_an_edited_kernel(cli):
+def test_the_command_line_takes_the_options_and_notices_an_edited_kernel(no_panels, cli):
     source = "from ridgeless.kernels import RadialKernel\nclass Bump(RadialKernel):\n  def profile(self, d): return {}"
     options = [
         "--kernel",

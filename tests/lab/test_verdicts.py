@@ -52,6 +52,8 @@ def test_a_case_shows_its_mean_and_each_seed():
 def test_a_case_is_decided_only_clear_of_its_standard_error_and_its_seeds(zero, n_test, outcome):
     case = ridges(zero, [0.1] * len(zero), n_test=n_test)
     assert (case["outcome"], case["holds"]) == (outcome, {"holds": True, "fails": False}.get(outcome))
+    doubt = "the seeds differ" if n_test == 10**6 else "too close to call"
+    assert case["doubt"] == (doubt if outcome == "undecided" else None)
     mean = np.mean(zero)
     assert case["standard_error"] == pytest.approx(100 * np.sqrt((mean * (1 - mean) + 0.09) / n_test))
 
@@ -70,12 +72,29 @@ def test_two_fits_are_compared_on_the_same_rows():
     assert np.mean(errors) < found["a"].log().standard_error
 
 
-def test_the_terminal_shows_each_figure_beside_its_verdict(small, cli):
+def test_a_norms_standard_error_is_near_its_spread_over_samples():
+    table = lab.noise("synthetic1", kernels="laplace", noise=0.01, sizes=400, seeds=10, overfit=False)
+    assert set(table["fit"]) == {"interpolated"}
+    assert 0.7 < table["norm_se"].mean() / table["norm"].std() < 2
+
+
+@pytest.mark.parametrize(
+    ("name", "added"), [("norm", ["test_mse", "train_mse"]), ("double-descent", ["sweep", "features", "kernel_mse"])]
+)
+def test_a_table_without_the_later_columns_is_still_judged_and_drawn(small, name, added):
+    table = getattr(lab, name.replace("-", "_"))("digits", sizes=[60, 80])
+    table = table[table["sweep"] == "features"] if "sweep" in table else table
+    old = table.filter(regex="(?<!_se)(?<!_folds)$").drop(columns=["target", *added])
+    assert list(lab.verdicts(old, name)["measured"]) == list(lab.verdicts(table, name)["measured"]) != []
+    assert lab.plot(old, name).axes
+
+
+def test_the_terminal_shows_each_figure_beside_its_verdict(no_panels, small, cli):
     _, out, _ = cli("lab", "run", "neighbours", "--data", "digits", "--sizes", 200, "--noise", 0.3)
     (case,) = lab.verdicts(pd.read_csv("ridgeless-lab/neighbours.csv"), "neighbours").itertuples()
     (line,) = [line for line in out.splitlines() if case.measured in line]
     assert line.split()[0] == case.outcome == "holds"
-    assert f"{case.value:.3g} ± {case.standard_error:.2g} points" in line
+    assert f"{case.value:.1f} ± {case.standard_error:.1f} points" in line
 
 
 def test_settings_are_counted_apart_and_the_released_fields_stay():
@@ -95,10 +114,10 @@ def test_settings_are_counted_apart_and_the_released_fields_stay():
 @pytest.mark.parametrize(
     ("epochs", "left", "outcome", "released"),
     [
-        (10, 0.0, "holds", "holds"),
+        (7, 0.0, "holds", "holds"),
         (21, 0.0, "undecided", "not run"),
-        (40, 0.0, "fails", "fails"),
-        (40, 0.1, "undecided", "not run"),
+        (60, 0.0, "fails", "fails"),
+        (60, 0.1, "undecided", "not run"),
     ],
 )
 def test_a_run_that_was_cut_off_or_is_too_close_is_undecided(epochs, left, outcome, released):

@@ -58,10 +58,10 @@ def verdicts(table: pd.DataFrame, experiment: str | None = None) -> pd.DataFrame
 
     Returns
     -------
-    DataFrame of shape (n_cases, 12)
+    DataFrame of shape (n_cases, 13)
         The claim's `id` and words, the `case`, its `setting`, `outcome` and `n`, and what was `measured`. `value`
         is the figure on which the rule turns, in `unit`, with its `standard_error`, and `spread` its range over
-        the `seeds`.
+        the `seeds`. `doubt` says why a case is undecided.
     """
     cases = [
         {"id": claim["id"], "claim": claim["claim"]} | case | {"seeds": len(case["seeds"])}
@@ -69,7 +69,7 @@ def verdicts(table: pd.DataFrame, experiment: str | None = None) -> pd.DataFrame
         for case in claim["cases"] + claim["undecided"]
     ]
     columns = ["id", "claim", "case", "setting", "outcome", "n", "measured", "value", "unit", "spread", "seeds"]
-    return pd.DataFrame(cases, columns=[*columns, "standard_error"])
+    return pd.DataFrame(cases, columns=[*columns, "standard_error", "doubt"])
 
 
 def _experiment_of(table: pd.DataFrame, name: str | None) -> Experiment:

@@ -39,6 +39,14 @@ class Finding(NamedTuple):
         met = [_is_met(condition, [seed[i] for seed in alike]) for i, condition in enumerate(self.conditions)]
         return self._outcome_of(met)
 
+    def doubt(self) -> str:
+        """Say why the outcome is undecided, if it is."""
+        if not self.conditions or (self.cut_off and self.at_face_value() != "holds"):
+            return "a run fell short"
+        if self.outcome() != "undecided":
+            return "the seeds differ"
+        return "too close to call" if len(self.conditions) == 1 else "a comparison is too close to call"
+
     def at_face_value(self) -> str:
         return self._outcome_of([one.value >= 0 if isinstance(one, Estimate) else one for one in self.conditions])
 
@@ -98,12 +106,18 @@ class Claim:
             finished = rows[~stopped]
             finding = self._find(finished)
             if finding:
-                by_seed = {seed: self._find(part) for seed, part in finished.groupby("seed")}
-                yield self._case(names, finished, finding, {seed: one for seed, one in by_seed.items() if one})
+                yield self._case(names, finished, finding, self._by_seed(finished, finding))
             if stopped.any():
                 cut = rows[stopped]
                 text = f"{len(cut)} run(s) were not overfitted after {cut['epochs'].max():,.0f} epochs"
                 yield self._case([*names, OUT_OF_EPOCHS], cut, Finding([], text), {})
+
+    def _by_seed(self, rows: pd.DataFrame, together: Finding) -> dict[int, Finding]:
+        seeds = rows["seed"].unique()
+        if len(seeds) == 1:
+            return {seeds[0]: together}
+        found = {seed: self._find(rows[rows["seed"] == seed]) for seed in seeds}
+        return {seed: finding for seed, finding in found.items() if finding}
 
     def _find(self, rows: pd.DataFrame) -> Finding | None:
         complete = all(set(values) <= set(rows[column]) for column, values in self.needs.items())
@@ -122,6 +136,7 @@ class Claim:
             "measured": finding.measured,
             "n": int(rows["n"].max()),
             "outcome": outcome,
+            "doubt": finding.doubt() if outcome == "undecided" else None,
             "setting": max(settings, key=list(SETTINGS).index),
             "value": float(finding.value) if math.isfinite(finding.value) else None,
             "standard_error": standard_error if math.isfinite(standard_error) else None,

@@ -30,10 +30,14 @@ _HEIGHT = 3.7
 _PANELS_ACROSS = 3
 _LEGEND_COLUMNS = 3
 # Margins in inches. Fixed ones halve the time of a panel, which a layout engine would draw twice.
-_LEFT, _RIGHT, _TOP, _BELOW_AXES = 0.85, 0.15, 0.3, 0.55
+_LEFT = 0.85
+_RIGHT = 0.15
+_TOP = 0.3
+_BELOW_AXES = 0.65
+_Y_LABEL = 0.2
 _LEGEND_LINE = 0.17
 _SLANTED_NAMES = 0.45
-# An error with no upper limit gets a logarithmic axis if it varies by this factor.
+# Values that pass 2, and so are no shares, get a logarithmic axis if they vary by this factor.
 _WIDE_RANGE = 30
 
 Panel = tuple[Chart, str, pd.DataFrame]
@@ -96,7 +100,7 @@ def _draw_panel(figure: Figure | SubFigure, chart: Chart, title: str, rows: pd.D
     legend = figure.legend(entries, labels, loc="lower center", ncols=_LEGEND_COLUMNS, frameon=False, fontsize=8)
     for text in legend.get_texts():
         text.set_parse_math(False)
-    bottom = _BELOW_AXES + _LEGEND_LINE * math.ceil(len(entries) / _LEGEND_COLUMNS) + 0.1
+    bottom = _BELOW_AXES + _LEGEND_LINE * math.ceil(len(entries) / _LEGEND_COLUMNS)
     bottom += _SLANTED_NAMES if _is_slanted(rows[chart.x]) else 0
     bottom = min(bottom, _HEIGHT / 2)
     axes.set_position((_LEFT / _WIDTH, bottom / _HEIGHT, 1 - (_LEFT + _RIGHT) / _WIDTH, 1 - (bottom + _TOP) / _HEIGHT))
@@ -172,7 +176,7 @@ def _style_axes(axes: Axes, chart: Chart, rows: pd.DataFrame) -> None:
             continue
         values = rows[column].to_numpy(float)
         positive = values[np.isfinite(values) & (values > 0)]
-        unbounded = name == "y" and len(positive) and positive.max() > max(1, _WIDE_RANGE * positive.min())
+        unbounded = name == "y" and len(positive) and positive.max() > max(2, _WIDE_RANGE * positive.min())
         if unbounded or (name in chart.log and len(positive)):
             if name == "x" and (values == 0).any():  # a ridge of 0 keeps its place on the axis
                 axes.set_xscale("symlog", linthresh=positive.min())
@@ -185,5 +189,6 @@ def _style_axes(axes: Axes, chart: Chart, rows: pd.DataFrame) -> None:
                     axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(FuncFormatter(_percent_tick if is_share(column) else _number_tick))
+    axes.yaxis.set_label_coords((_Y_LABEL - _LEFT) / (_WIDTH - _LEFT - _RIGHT), 0.5)
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)

@@ -203,9 +203,11 @@ class Task:
         return self.coding.variance * squared_errors(self.coding, scores, labels, noise)
 
     def train_measures(self, scores: Array, labels: Array) -> dict[str, float]:
+        losses = self.squared_errors(scores, labels)
         return {
             "train_error": self.error(scores, labels),
-            "train_mse": float(self.squared_errors(scores, labels).mean()),
+            "train_mse": float(losses.mean()),
+            "train_mse_se": float(losses.std() / math.sqrt(len(losses))),
         }
 
     def test_measures(self, scores: Array, noise: float | None = None) -> dict[str, Any]:

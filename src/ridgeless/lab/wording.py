@@ -1,5 +1,6 @@
 """How the tables' columns and the verdicts read on a page."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, SupportsFloat
 
@@ -72,10 +73,13 @@ def describe_counts(counts: Mapping[str, int]) -> str:
 
 
 def describe_figure(case: Mapping[str, Any]) -> str:
-    """Give the figure on which a case turns with its standard error, as in "0.4 ± 0.21 points", if it has one."""
-    if case.get("value") is None or not case.get("standard_error"):
-        return ""
-    return f"{case['value']:.3g} ± {case['standard_error']:.2g} {case['unit']}".strip()
+    """Give a case's figure with its standard error, as in "0.40 ± 0.21 points", and why it is undecided."""
+    parts = [case.get("doubt")]
+    if case.get("value") is not None and case.get("standard_error"):
+        digits = 1 - math.floor(math.log10(case["standard_error"]))
+        form = f".{digits}f" if 0 <= digits <= 4 else ".2g"
+        parts.insert(0, f"{case['value']:{form}} ± {case['standard_error']:{form}} {case['unit']}".strip())
+    return "; ".join(filter(None, parts))
 
 
 def format_points(difference: SupportsFloat) -> str:

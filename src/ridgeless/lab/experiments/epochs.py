@@ -3,13 +3,12 @@ from collections.abc import Iterator
 import pandas as pd
 
 from ridgeless.lab import fits, published
-from ridgeless.lab.claims import Claim, Finding, near_best
+from ridgeless.lab.claims import Claim, Finding, at_most, near_best
 from ridgeless.lab.estimates import estimate, estimates
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.experiments import interpolation
 from ridgeless.lab.runner import SIX_SETS, Row, Runner
 from ridgeless.lab.task import Task
-from ridgeless.lab.tidy import mean_by
 
 EPOCHS = 20
 
@@ -42,10 +41,12 @@ def run(runner: Runner) -> pd.DataFrame:
 
 
 def _loss_vanishes(rows: pd.DataFrame) -> Finding:
-    first, last = mean_by(rows, "epoch", "train_mse").iloc[[0, -1]]
+    losses = estimates(rows, "epoch", "train_mse")
+    first = losses[min(losses)]
+    last = losses[max(losses)]
     # The rule is for the paper's twenty epochs, so a shorter run that misses it has not failed.
     short = rows["epoch"].max() < EPOCHS
-    return Finding([last <= first / 5], f"from {first:.2g} to {last:.2g}", last, "mse", cut_off=short)
+    return Finding([at_most(last, first / 5)], f"from {first:.2g} to {last:.2g}", last, "mse", cut_off=short)
 
 
 def _settles(rows: pd.DataFrame) -> Finding | None:

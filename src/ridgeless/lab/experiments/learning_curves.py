@@ -28,7 +28,7 @@ TEST_ROWS = 5000
 DRAWN_ROWS = 1600
 MOST_DRAWS = 8
 _POOL_ROWS = 6400
-_MOST_CORRECTION = 1.5
+_MOST_CORRECTION = 1.2
 _MOST_COST = 2.0
 _CLOSE = 0.1
 _EXACT = "ridge == 0"
@@ -155,18 +155,21 @@ def _bound_is_loose(rows: pd.DataFrame) -> Finding:
 def conclude(table: pd.DataFrame) -> Iterator[str]:
     exact = table.query(_EXACT)
     for names, rows in groups(exact, ["dataset", "model", *EXPERIMENT.conditions(table)]):
-        least_noise = rows[rows["noise"] == rows["noise"].min()]
-        yield f"{', '.join(names)}: {_accuracy(rows)} {_gain(at_largest_n(least_noise))} {_safety(rows)}"
+        yield f"{', '.join(names)}: {_accuracy(rows)} {_gain(_last_with_least_noise(rows))} {_safety(rows)}"
+
+
+def _last_with_least_noise(rows: pd.DataFrame) -> pd.DataFrame:
+    return at_largest_n(rows[rows["noise"] == rows["noise"].min()])
 
 
 def _accuracy(rows: pd.DataFrame) -> str:
     means = mean_by(rows, ["noise", "n"], ["test_mse", "predicted_mse", "norm_bound"])
     miss = (means["predicted_mse"] / means["test_mse"] - 1).abs().max()
     looseness = (means["norm_bound"] / means["test_mse"]).min()
-    measured = estimate(at_largest_n(rows), "test_mse")
+    measured = estimate(_last_with_least_noise(rows), "test_mse")
     return (
         f"the prediction is at most {miss:.0%} from the measured mse, whose own standard error is "
-        f"{measured.standard_error / measured.value:.0%}. The norm bound is {looseness:.3g} times the mse or more."
+        f"{measured.standard_error / measured.value:.1%}. The norm bound is {looseness:.3g} times the mse or more."
     )
 
 

@@ -30,7 +30,7 @@ def measure(task: Task, seed: int, kernels: tuple[str, ...], levels: tuple[float
 
     for model, by_level in scores.items():
         for level, test_scores in zip(levels, by_level, strict=True):
-            row = {"model": model, "noise": level} | task.test_measures(test_scores, level)
+            row: Row = {"model": model, "noise": level} | task.test_measures(test_scores, level)
             row["cover_hart"] = _limit_of_one_neighbour(task, row["bayes_risk"])
             row["paper_test_error"] = published.neighbours(task, model, level)
             yield row

@@ -14,8 +14,8 @@ from ridgeless.lab.task import Task
 BY_SMOOTHNESS = ("laplace", "matern32", "matern52", "gaussian")
 NETWORK = "ReLU network"
 SETS = ("mnist", "svhn", "timit")
-# Another sample and order of the batches moves a count of epochs by about this share.
-_SPREAD_OF_EPOCHS = 0.15
+# Another sample and order of the batches moves a count of epochs by about this share, as measured on digits.
+_SPREAD_OF_EPOCHS = 0.3
 
 
 def measure(task: Task, seed: int, kernel: str, epochs: int) -> Iterator[Row]:
@@ -49,10 +49,13 @@ def run(runner: Runner) -> pd.DataFrame:
 def count_epochs(rows: pd.DataFrame) -> tuple[Estimate, str]:
     """Return the mean count, which is a lower bound if a run was stopped, and the same as text."""
     epochs = rows["epochs"].mean()
-    # A count is also rounded up to a whole epoch, which adds the variance of a uniform share of one.
-    variance = (_SPREAD_OF_EPOCHS * epochs) ** 2 + 1 / 12
     text = f"over {epochs:.4g}" if was_stopped(rows).any() else f"{epochs:.4g}"
-    return Estimate.independent(epochs, math.sqrt(variance / len(rows))), text
+    return Estimate.independent(epochs, _SPREAD_OF_EPOCHS * epochs / math.sqrt(len(rows))), text
+
+
+def unless_stopped(rows: pd.DataFrame, condition: Estimate) -> list[Estimate]:
+    """A count that was cut off can neither meet nor miss an upper limit."""
+    return [] if was_stopped(rows).any() else [condition]
 
 
 def _compare(rows: pd.DataFrame, column: str, first: str, second: str) -> tuple[Estimate, str]:
@@ -64,7 +67,7 @@ def _compare(rows: pd.DataFrame, column: str, first: str, second: str) -> tuple[
 
 def _fits_easily(rows: pd.DataFrame) -> Finding:
     ratio, measured = _compare(rows, "labels", "random", "original")
-    return Finding([] if was_stopped(rows).any() else [at_most(ratio.log(), math.log(5))], measured, ratio, "times")
+    return Finding(unless_stopped(rows, at_most(ratio.log(), math.log(5))), measured, ratio, "times")
 
 
 def _gaussian_is_slower(rows: pd.DataFrame) -> Finding:
