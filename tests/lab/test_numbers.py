@@ -76,6 +76,12 @@ def test_double_descent_has_its_true_peak_on_few_columns():
     assert lab.verdicts(table).set_index("id")["outcome"]["double-descent.peak"] == "holds"
 
 
+def test_an_interpolant_that_explodes_on_few_columns_loses_to_a_ridge(small):
+    table = lab.ridge(ROWS[:, :3], PRICES, kernels="gaussian", sizes=170)
+    assert table.query("ridge == 0")["test_error"].item() > 10
+    assert lab.verdicts(table).set_index("id")["outcome"]["ridge.zero"] == "fails"
+
+
 def test_features_that_cannot_interpolate_leave_the_peak_undecided():
     table = lab.double_descent(ROWS[:, :1], np.random.default_rng(0).normal(size=220))
     assert set(lab.verdicts(table)["outcome"]) == {"undecided"}

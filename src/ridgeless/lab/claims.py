@@ -35,8 +35,8 @@ class Finding(NamedTuple):
 
     def outcome(self, seeds: Sequence["Finding"] = ()) -> str:
         """Weigh each condition against its standard error, and against its spread over the findings of `seeds`."""
-        alike = [seed.conditions for seed in seeds if len(seed.conditions) == len(self.conditions)]
-        met = [_is_met(condition, [seed[i] for seed in alike]) for i, condition in enumerate(self.conditions)]
+        complete = [seed.conditions for seed in seeds if len(seed.conditions) == len(self.conditions)]
+        met = [_is_met(condition, [seed[i] for seed in complete]) for i, condition in enumerate(self.conditions)]
         return self._outcome_of(met)
 
     def doubt(self) -> str:
@@ -171,6 +171,20 @@ def at_least(figure: Estimate, limit: Estimate | float) -> Estimate:
     return figure - limit
 
 
+def no_worse(error: Estimate, other: Estimate | float, by: float = 0.0) -> Estimate:
+    """Ask that an error is at most `by` above another, as a share of their sum.
+
+    An mse that has exploded has a standard error as large as itself, which would leave a plain difference in doubt.
+    """
+    both = error + other + by
+    return at_most(error - by, other) / both if both.value else at_most(error, other)
+
+
+def alike(one: Estimate, other: Estimate, within: float) -> Estimate:
+    lower, higher = sorted([one, other])
+    return no_worse(higher, lower, within)
+
+
 def was_stopped(rows: pd.DataFrame) -> pd.Series:
     """Mark the runs that reached their limit of epochs before they were overfitted."""
     return rows["train_error"] > CODINGS[rows["target"].iloc[0]].overfitted_error
@@ -183,5 +197,5 @@ def in_points(conditions: Sequence[Condition], measured: str, difference: Estima
 def near_best(error: Estimate, others: Collection[Estimate]) -> Finding:
     """Ask that no other error is lower by more than a point."""
     best = min(others)
-    conditions = [at_most(error - other, POINT) for other in others]
+    conditions = [no_worse(error, other, POINT) for other in others]
     return in_points(conditions, f"{error:.2%} against {best:.2%}", error - best)

@@ -60,7 +60,8 @@ class Estimate:
         return float(self.value)
 
     def __format__(self, spec: str) -> str:
-        return format(self.value, spec)
+        exploded = spec.endswith("%") and abs(self.value) >= 100
+        return f"{100 * self.value:.2g}%" if exploded else format(self.value, spec)
 
 
 def _propagate(value: float, *terms: tuple[float, Estimate | float]) -> Estimate:

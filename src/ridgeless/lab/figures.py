@@ -17,7 +17,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from ridgeless.errors import InputError
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.tidy import at_largest_n, groups, select
-from ridgeless.lab.wording import is_share, label
+from ridgeless.lab.wording import is_relative_mse, is_share, label
 
 # One colour for each kernel throughout. Other models take theirs from the list, in their order in a panel.
 COLOURS = {"laplace": "#0072b2", "gaussian": "#d55e00", "matern32": "#56b4e9", "matern52": "#e69f00", "ntk": "#009e73"}
@@ -162,7 +162,7 @@ def _draw_lines(axes: Axes, chart: Chart, rows: pd.DataFrame) -> list[Any]:
 
 
 def _percent_tick(value: float, position: int) -> str:
-    return f"{100 * value:.4g}%"
+    return f"{100 * value:g}%"
 
 
 def _number_tick(value: float, position: int) -> str:
@@ -188,7 +188,8 @@ def _style_axes(axes: Axes, chart: Chart, rows: pd.DataFrame) -> None:
                 if positive.max() < 50 * positive.min():
                     axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axis.set_minor_locator(NullLocator())
-        axis.set_major_formatter(FuncFormatter(_percent_tick if is_share(column) else _number_tick))
+        in_percent = is_share(column) and not is_relative_mse(column, rows)
+        axis.set_major_formatter(FuncFormatter(_percent_tick if in_percent else _number_tick))
     axes.yaxis.set_label_coords((_Y_LABEL - _LEFT) / (_WIDTH - _LEFT - _RIGHT), 0.5)
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)

@@ -46,9 +46,13 @@ def label(column: str, table: pd.DataFrame) -> str:
     if column == "bayes_risk":
         return " or ".join(sorted(set(table["floor"].dropna())))
     text = _LABELS.get(column, column.replace("_", " "))
-    if column.endswith("error") and table["target"].eq("numbers").any():
+    if is_relative_mse(column, table) and column != "kernel_error":
         return text.replace("error", "mse / variance")
     return text
+
+
+def is_relative_mse(column: str, table: pd.DataFrame) -> bool:
+    return column.endswith("error") and table["target"].eq("numbers").any()
 
 
 def for_table(text: str, table: pd.DataFrame) -> str:
@@ -83,7 +87,8 @@ def describe_figure(case: Mapping[str, Any]) -> str:
 
 
 def format_points(difference: SupportsFloat) -> str:
-    return f"{100 * float(difference):+.1f} points"
+    points = 100 * float(difference)
+    return f"{points:+.1f} points" if abs(points) < 10_000 else f"{points:+.2g} points"
 
 
 def is_share(column: str) -> bool:

@@ -8,7 +8,7 @@ from sklearn.kernel_approximation import RBFSampler
 
 from ridgeless.fitting.rows import Array
 from ridgeless.lab import fits
-from ridgeless.lab.claims import Claim, Finding, at_least, at_most, in_points
+from ridgeless.lab.claims import Claim, Finding, at_least, in_points, no_worse
 from ridgeless.lab.estimates import estimate, estimates
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.runner import Row, Runner
@@ -94,8 +94,11 @@ def _falls_toward_kernel(rows: pd.DataFrame) -> Finding:
     error = estimate(widest)
     kernel_error = estimate(widest, "kernel_error")
     measured = f"{error:.1%} against the kernel's {kernel_error:.1%}"
+    near = no_worse(error, kernel_error, 0.03)
+    if rows["target"].iloc[0] == "numbers":  # An mse has no ceiling, so no fixed number of points suits it.
+        near = no_worse(error, (estimate(rows[rows["feature_ratio"] == 2]) + kernel_error) / 2)
     singular = rows.loc[rows["feature_ratio"] >= 1, "residual"].max() > fits.TOL
-    return in_points([falls, at_most(error - kernel_error, 0.03)], measured, error - kernel_error, cut_off=singular)
+    return in_points([falls, near], measured, error - kernel_error, cut_off=singular)
 
 
 EXPERIMENT = Experiment(
@@ -129,7 +132,8 @@ EXPERIMENT = Experiment(
         Claim(
             "double-descent.limit",
             "Past the peak, more features approach the kernel machine.",
-            "The norm falls at every step, and with 8n features the error is within 3 points of the kernel's.",
+            "The norm falls at every step, and with 8n features the error is within 3 points of the kernel's. For "
+            "a numeric target, it is at most half as far above it as with 2n.",
             _falls_toward_kernel,
             by=("dataset", "n"),
             where=_BY_FEATURES,

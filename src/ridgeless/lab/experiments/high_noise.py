@@ -1,7 +1,8 @@
 import pandas as pd
 
 from ridgeless.lab import fits
-from ridgeless.lab.claims import Claim, Finding, at_most, in_points
+from ridgeless.lab.claims import Claim, Finding, in_points, no_worse
+from ridgeless.lab.estimates import estimates
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.experiments import noise
 from ridgeless.lab.published import PaperSetting
@@ -26,11 +27,10 @@ def run(runner: Runner) -> pd.DataFrame:
 
 
 def _laplace_copes_better(rows: pd.DataFrame) -> Finding:
-    excess = noise.excess_errors(rows, "model")
-    laplace = excess["laplace"]
-    gaussian = excess["gaussian"]
+    errors = estimates(rows, "model")
+    laplace, gaussian = (errors[kernel] - rows["bayes_risk"].mean() for kernel in fits.KERNELS)
     measured = f"{format_points(laplace)} against {format_points(gaussian)}"
-    return in_points([at_most(laplace, gaussian)], measured, laplace - gaussian)
+    return in_points([no_worse(errors["laplace"], errors["gaussian"])], measured, laplace - gaussian)
 
 
 EXPERIMENT = Experiment(

@@ -76,10 +76,10 @@ def _caution(eigen: Spectrum, prediction: Prediction, n: int, ridge: float) -> s
         return "that is past the sample's size"
     if not eigen.is_resolved(n, ridge):
         return "it rests on eigenvalues that are round-off"
-    if interpolation_cost(eigen.values, n, ridge) > _MOST_COST:
-        return "the fit magnifies noise so much that rare rows decide its error"
     if max(prediction.correction, 1 / prediction.correction) > _MOST_CORRECTION:
         return "some rows weigh far more than others"
+    if interpolation_cost(eigen.values, n, ridge) > _MOST_COST:
+        return "the fit magnifies noise so much that rare rows decide its error"
     if prediction.relative_error > _CLOSE:
         return "the sample is too small"
     return None
@@ -153,9 +153,9 @@ def _bound_is_loose(rows: pd.DataFrame) -> Finding:
 
 
 def conclude(table: pd.DataFrame) -> Iterator[str]:
-    exact = table.query(_EXACT)
-    for names, rows in groups(exact, ["dataset", "model", *EXPERIMENT.conditions(table)]):
-        yield f"{', '.join(names)}: {_accuracy(rows)} {_gain(_last_with_least_noise(rows))} {_safety(rows)}"
+    for names, rows in groups(table, ["dataset", "model", *EXPERIMENT.conditions(table)]):
+        exact = rows.query(_EXACT)
+        yield f"{', '.join(names)}: {_accuracy(exact)} {_safety(exact)} {_gain(_last_with_least_noise(rows))}"
 
 
 def _last_with_least_noise(rows: pd.DataFrame) -> pd.DataFrame:
@@ -174,10 +174,14 @@ def _accuracy(rows: pd.DataFrame) -> str:
 
 
 def _gain(rows: pd.DataFrame) -> str:
+    """Speak of the interpolant, or where its prediction is not safe, of the best ridge."""
+    ridge = 0 if rows.query(_EXACT)["safe"].all() else mean_by(rows, "ridge", "predicted_mse").idxmin()
+    rows = rows[rows["ridge"] == ridge]
     n, sample, noise, now, then = rows[["n", "sample_rows", "noise", "predicted_mse", "doubled_mse"]].mean()
     basis = "should" if 2 * n <= sample and rows["safe"].all() else "may, by extrapolation,"
     labels = f" at {describe_value('noise', noise)}" if noise else ""
-    return f"Going from {n:,.0f} to {2 * n:,.0f} rows {basis} change the mse{labels} by {then / now - 1:+.0%}."
+    fit = f" with ridge {ridge:g}" if ridge else ""
+    return f"Going from {n:,.0f} to {2 * n:,.0f} rows {basis} change the mse{labels}{fit} by {then / now - 1:+.0%}."
 
 
 def _safety(rows: pd.DataFrame) -> str:

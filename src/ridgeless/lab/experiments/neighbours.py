@@ -5,7 +5,7 @@ import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
 from ridgeless.lab import fits, published, theory
-from ridgeless.lab.claims import Claim, Finding, at_least, at_most, in_points
+from ridgeless.lab.claims import Claim, Finding, at_most, in_points, no_worse
 from ridgeless.lab.coding import ClassCoding
 from ridgeless.lab.estimates import estimate, estimates
 from ridgeless.lab.experiment import Chart, Experiment
@@ -59,7 +59,7 @@ def _one_neighbour_is_worse(rows: pd.DataFrame) -> Finding:
     nearest = errors["1-NN"]
     kernels = [error for model, error in errors.items() if model not in VOTERS]
     measured = f"{nearest:.1%} against at most {max(kernels):.1%}"
-    return in_points([at_least(nearest, error) for error in kernels], measured, nearest - max(kernels))
+    return in_points([no_worse(error, nearest) for error in kernels], measured, nearest - max(kernels))
 
 
 def _matches_paper(rows: pd.DataFrame) -> Finding:

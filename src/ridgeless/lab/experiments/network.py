@@ -8,7 +8,7 @@ import torch
 
 from ridgeless.kernels import NTK
 from ridgeless.lab import fits, relu
-from ridgeless.lab.claims import Claim, Finding, at_most, in_points, was_stopped
+from ridgeless.lab.claims import Claim, Finding, alike, in_points, was_stopped
 from ridgeless.lab.estimates import estimates
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.runner import Row, Runner
@@ -54,11 +54,11 @@ def _exports(rows: pd.DataFrame) -> Finding:
     return Finding([difference <= 1e-3], f"within {difference:.0e}", difference)
 
 
-def _alike(rows: pd.DataFrame) -> Finding:
+def _behave_alike(rows: pd.DataFrame) -> Finding:
     last = at_largest_n(rows)
     errors = estimates(last, "model")
     best, *_, worst = sorted(errors, key=errors.__getitem__)
-    conditions = [at_most(abs(one - other), 0.05) for one, other in combinations(errors.values(), 2)]
+    conditions = [alike(*pair, 0.05) for pair in combinations(errors.values(), 2)]
     measured = f"from {errors[best]:.1%} ({best}) to {errors[worst]:.1%} ({worst})"
     return in_points(conditions, measured, errors[worst] - errors[best], cut_off=was_stopped(last).any())
 
@@ -86,7 +86,7 @@ EXPERIMENT = Experiment(
             "network.alike",
             "Shallow and deep interpolants behave alike.",
             "At the largest n all five test errors are within 5 points, with and without noise.",
-            _alike,
+            _behave_alike,
             by=("dataset", "noise"),
         ),
     ],

@@ -6,9 +6,9 @@ import pandas as pd
 
 from ridgeless.fitting.rows import Array
 from ridgeless.lab import fits, theory
-from ridgeless.lab.claims import OUT_OF_EPOCHS, Claim, Finding, at_least, at_most, in_points
+from ridgeless.lab.claims import OUT_OF_EPOCHS, Claim, Finding, alike, at_least, in_points, no_worse
 from ridgeless.lab.coding import CODINGS
-from ridgeless.lab.estimates import Estimate, estimates
+from ridgeless.lab.estimates import estimates
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.published import PaperSetting
 from ridgeless.lab.runner import Row, Runner
@@ -82,15 +82,13 @@ def run(runner: Runner) -> pd.DataFrame:
     return note_unfinished(runner, table)
 
 
-def excess_errors(rows: pd.DataFrame, key: str | list[str]) -> dict[Any, Estimate]:
-    floors = mean_by(rows, key, "bayes_risk")
-    return {value: error - floors[value] for value, error in estimates(rows, key).items()}
-
-
 def near_floor(rows: pd.DataFrame, limit: float) -> Finding:
-    excesses = excess_errors(at_largest_n(rows), ["fit", "noise"]).values()
-    worst = max(excesses)
-    return in_points([at_most(excess, limit) for excess in excesses], f"up to {format_points(worst)} above it", worst)
+    rows = at_largest_n(rows)
+    floors = mean_by(rows, ["fit", "noise"], "bayes_risk")
+    errors = estimates(rows, ["fit", "noise"])
+    worst = max(error - floors[key] for key, error in errors.items())
+    conditions = [no_worse(error, floors[key], limit) for key, error in errors.items()]
+    return in_points(conditions, f"up to {format_points(worst)} above it", worst)
 
 
 def _rises_less_than_noise(rows: pd.DataFrame) -> Finding:
@@ -98,21 +96,24 @@ def _rises_less_than_noise(rows: pd.DataFrame) -> Finding:
     level = max(errors)
     rise = errors[level] - errors[0]
     added = level * CODINGS[rows["target"].iloc[0]].random_label_cost
-    return in_points([at_most(rise, added)], f"{format_points(rise)} for {describe_value('noise', level)}", rise)
+    measured = f"{format_points(rise)} for {describe_value('noise', level)}"
+    return in_points([no_worse(errors[level], errors[0], added)], measured, rise)
 
 
 def _timit_suffers_more(rows: pd.DataFrame) -> Finding:
+    errors = estimates(at_largest_n(rows), ["dataset", "noise"])
+    floors = mean_by(rows[rows["noise"] == 0.1], "dataset", "bayes_risk")
     # On these sets the excess over the added-noise line is the clean error times 1 − noise.
-    excess = excess_errors(at_largest_n(rows), ["dataset", "noise"])
-    timit, mnist = (excess[name, 0.1] / 0.9 - excess[name, 0] for name in ("timit", "mnist"))
+    timit, mnist = ((errors[name, 0.1] - floors[name]) / 0.9 - errors[name, 0] for name in ("timit", "mnist"))
     measured = f"TIMIT {format_points(timit)}, MNIST {format_points(mnist)}"
     return in_points([at_least(timit, mnist)], measured, timit - mnist)
 
 
 def _kernels_agree(rows: pd.DataFrame) -> Finding:
     errors = estimates(at_largest_n(rows), ["model", "noise"])
-    gaps = [abs(errors["gaussian", level] - errors["laplace", level]) for level in rows["noise"].unique()]
-    return in_points([at_most(gap, 0.02) for gap in gaps], f"up to {max(gaps) * 100:.1f} points apart", max(gaps))
+    pairs = [(errors["gaussian", level], errors["laplace", level]) for level in rows["noise"].unique()]
+    gap = max(abs(gaussian - laplace) for gaussian, laplace in pairs)
+    return in_points([alike(*pair, 0.02) for pair in pairs], f"up to {format_points(gap).lstrip('+')} apart", gap)
 
 
 EXPERIMENT = Experiment(

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pandas as pd
 
 from ridgeless.lab import fits, published, relu
-from ridgeless.lab.claims import Claim, Finding, at_least, at_most, in_points, was_stopped
+from ridgeless.lab.claims import Claim, Finding, alike, at_least, at_most, in_points, was_stopped
 from ridgeless.lab.estimates import Estimate, estimates
 from ridgeless.lab.experiment import Chart, Experiment
 from ridgeless.lab.runner import Row, Runner
@@ -85,7 +85,7 @@ def _similar_test_error(rows: pd.DataFrame) -> Finding:
     errors = estimates(rows, "model")
     gap = errors["laplace"] - errors["gaussian"]
     measured = f"Laplace {errors['laplace']:.1%}, Gaussian {errors['gaussian']:.1%}"
-    return in_points([at_most(abs(gap), 0.02)], measured, gap, cut_off=was_stopped(rows).any())
+    return in_points([alike(*errors.values(), 0.02)], measured, gap, cut_off=was_stopped(rows).any())
 
 
 EXPERIMENT = Experiment(
