@@ -7,6 +7,8 @@ import os
 import sys
 import traceback
 import warnings
+from collections.abc import Callable
+from functools import cache
 from typing import Annotated
 
 import typer
@@ -78,7 +80,7 @@ def main(arguments: list[str] | None = None) -> None:
         warnings.showwarning = lambda message, *_, **__: complain("warning", message)
         try:
             try:
-                app(arguments, prog_name="ridgeless")
+                _parser()(arguments, prog_name="ridgeless")
             finally:
                 sys.stdout.flush()  # At exit, a failure would be printed.
         except BrokenPipeError:
@@ -90,10 +92,16 @@ def main(arguments: list[str] | None = None) -> None:
             sys.exit(_report(error))
 
 
+@cache
+def _parser() -> Callable[..., object]:
+    """Calling the app would build this from all the commands' signatures each time."""
+    return typer.main.get_command(app)
+
+
 def _spare_full_collections() -> None:
     """Each goes through all that the libraries have defined. There would be several as they load, and more at exit."""
-    young, middle, old = gc.get_threshold()
-    gc.set_threshold(young, middle, 10 * old)
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 100)
     atexit.register(gc.freeze)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ridgeless.engine.backends import low_dimensional
 from ridgeless.engine.context import Context
 from ridgeless.engine.linalg import jit
 from ridgeless.engine.linalg.tile_products import is_compiled
@@ -135,6 +136,13 @@ def plan_prediction(features: int, columns: int, context: Context) -> tuple[int,
     )
 
 
+def may_store_fixed_point(shape: Shape, context: Context) -> bool:
+    """The entries of a stationary kernel are bounded, so no few rows can hide most of the rounding from an audit."""
+    has_loops = context.device.type == "cpu" and shape.rows >= jit.FEWEST_ROWS
+    is_fused = low_dimensional.suits(shape.kernel, shape.rows, shape.features, shape.columns, context.device)
+    return has_loops and shape.kernel.is_stationary() and not is_fused
+
+
 def _is_small(shape: Shape) -> bool:
     flops = shape.rows**2 * (shape.rows / 3 + 2 * shape.features)
     limit = SMALL_FLOPS / 100 if shape.tol >= LOOSE_TOL else SMALL_FLOPS
@@ -176,14 +184,21 @@ def _fallbacks(ranked: list[Attempt]) -> list[Attempt]:
 def _quickest(
     shape: Shape, context: Context, solver: Solver, dtype: torch.dtype, may_round: bool = True
 ) -> Attempt | None:
-    """Return the quickest of the attempts with the largest tile that fits."""
+    """Return the quickest attempt. In a tight budget a smaller tile may leave room for what saves more time."""
+    best = None
     for attempts in _bare_attempts(shape, context, solver, dtype):
         if may_round:
             attempts += [bare.with_layout(rounded=True) for bare in attempts if _suits_rounding(bare)]
         options = [option for bare in attempts if bare.fits for option in _spend(bare)]
-        if options:
-            return min(options, key=lambda option: option.cost.seconds)
-    return None
+        if not options:
+            continue
+        quickest = min(options, key=lambda option: option.cost.seconds)
+        if best and best.cost.seconds <= quickest.cost.seconds:
+            break
+        best = quickest
+        if solver.direct or best.cost.bytes < context.memory / 2:
+            break
+    return best
 
 
 def _suits_rounding(attempt: Attempt) -> bool:
@@ -194,9 +209,7 @@ def _suits_rounding(attempt: Attempt) -> bool:
         return False
     if attempt.work.context.device.type == "cuda":
         return layout.fused_on_gpu and shape.features >= _FEWEST_FEATURES_TO_ROUND
-    # The entries of a stationary kernel are bounded, so no few rows can hide most of the rounding from an audit.
-    has_loops = shape.rows >= jit.FEWEST_ROWS and is_compiled(layout.tile, columns=1)
-    return has_loops and shape.kernel.is_stationary()
+    return may_store_fixed_point(shape, attempt.work.context) and is_compiled(layout.tile, columns=1)
 
 
 def _spend(bare: Attempt) -> list[Attempt]:
