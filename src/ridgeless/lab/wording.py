@@ -81,14 +81,14 @@ def describe_figure(case: Mapping[str, Any]) -> str:
     parts = [case.get("doubt")]
     if case.get("value") is not None and case.get("standard_error"):
         digits = 1 - math.floor(math.log10(case["standard_error"]))
-        form = f".{digits}f" if 0 <= digits <= 4 else ".2g"
+        form = f"z.{digits}f" if 0 <= digits <= 4 else ".2g"
         parts.insert(0, f"{case['value']:{form}} ± {case['standard_error']:{form}} {case['unit']}".strip())
     return "; ".join(filter(None, parts))
 
 
 def format_points(difference: SupportsFloat) -> str:
     points = 100 * float(difference)
-    return f"{points:+.1f} points" if abs(points) < 10_000 else f"{points:+.2g} points"
+    return f"{points:+z.1f} points" if abs(points) < 10_000 else f"{points:+.2g} points"
 
 
 def is_share(column: str) -> bool:

@@ -83,9 +83,9 @@ def _rises_with_smoothness(rows: pd.DataFrame) -> Finding:
 
 def _similar_test_error(rows: pd.DataFrame) -> Finding:
     errors = estimates(rows, "model")
-    gap = errors["laplace"] - errors["gaussian"]
-    measured = f"Laplace {errors['laplace']:.1%}, Gaussian {errors['gaussian']:.1%}"
-    return in_points([alike(*errors.values(), 0.02)], measured, gap, cut_off=was_stopped(rows).any())
+    laplace, gaussian = (errors[kernel] for kernel in fits.KERNELS)
+    measured = f"Laplace {laplace:.1%}, Gaussian {gaussian:.1%}"
+    return in_points([alike(laplace, gaussian, 0.02)], measured, laplace - gaussian, cut_off=was_stopped(rows).any())
 
 
 EXPERIMENT = Experiment(
