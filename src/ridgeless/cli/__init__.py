@@ -102,7 +102,12 @@ def _spare_full_collections() -> None:
     """Each goes through all that the libraries have defined. There would be several as they load, and more at exit."""
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, 100)
-    atexit.register(gc.freeze)
+    atexit.register(_spare_last_collection)
+
+
+def _spare_last_collection() -> None:
+    if not {"triton", "onnx"} & sys.modules.keys():  # Their bindings would report what is left as leaks.
+        gc.freeze()
 
 
 def _report(error: Exception) -> int:
