@@ -147,6 +147,7 @@ def test_the_residual_is_that_of_the_whole_matrix(monkeypatch, compile_for_few_r
 
     monkeypatch.setattr(planner, "_quickest", in_16_bits)
     monkeypatch.setattr(planner, "SMALL_FLOPS", 0)
+    monkeypatch.setattr(planner, "_MOST_FIXED_POINT_RESIDUAL", np.inf)
     x, y = rows_of(kind, 2100)
     model = KernelRegressor(kernel, tol=tol, solver="cg", device="cpu")
     assert "passes in 16 bits" in model.plan(x, y).reason
@@ -155,6 +156,14 @@ def test_the_residual_is_that_of_the_whole_matrix(monkeypatch, compile_for_few_r
     residual = np.linalg.norm(misfit) / np.linalg.norm(y - y.mean())
     assert residual <= tol
     assert model.residual_ == pytest.approx(residual, rel=0.1)
+
+
+def test_an_ill_conditioned_fit_keeps_32_bits():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(12_000, 20))
+    noise = rng.normal(size=len(x))
+    plans = [KernelRegressor("gaussian", bandwidth=6, ridge=ridge, solver="cg").plan(x, noise) for ridge in (0, 1)]
+    assert ["16 bits" in plan.reason for plan in plans] == [False, True]
 
 
 def test_the_same_memory_holds_twice_as_much_of_k():

@@ -33,6 +33,8 @@ SMALL_FLOPS = 3e10
 FILL = 0.9
 # With fewer features the distances are a small part of a GPU's pass, and rounding the rows could join near ones.
 _FEWEST_FEATURES_TO_ROUND = 64
+# Above this, refining would take more passes than 16 bits save.
+_MOST_FIXED_POINT_RESIDUAL = 4e-3
 # A larger direct solve keeps no K beside its factor, because factoring takes nearly all the time.
 _MOST_BYTES_WITH_K_BESIDE_FACTOR = 5e8
 _STRIPS_BESIDE_FACTOR = 4
@@ -209,7 +211,8 @@ def _suits_rounding(attempt: Attempt) -> bool:
         return False
     if attempt.work.context.device.type == "cuda":
         return layout.fused_on_gpu and shape.features >= _FEWEST_FEATURES_TO_ROUND
-    return may_store_fixed_point(shape, attempt.work.context) and is_compiled(layout.tile, columns=1)
+    has_loops = may_store_fixed_point(shape, attempt.work.context) and is_compiled(layout.tile, columns=1)
+    return has_loops and shape.fixed_point_residual <= _MOST_FIXED_POINT_RESIDUAL
 
 
 def _spend(bare: Attempt) -> list[Attempt]:
