@@ -1,7 +1,8 @@
 """How the tables' columns and the verdicts read on a page."""
 
+import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, SupportsFloat
 
 import pandas as pd
 
@@ -32,13 +33,26 @@ _LABELS = {
     "paper_epochs": "the paper's epochs",
     "interpolant_error": "interpolant",
     "interpolant_mse": "interpolant",
+    "kernel_mse": "the kernel's mse",
+    "target_share": "share of the target explained",
+    "interpolation_cost": "E₀",
+    "cost_at_rank": "E₀, for as many rows as the rank",
+    "doubled_mse": "predicted for twice the rows",
 }
+_VALUE_FORMS = {"bandwidth_factor": "σ × {:g}", "bandwidth": "σ = {:g}", "n": "n = {:,}", "features": "{:,} features"}
 
 
 def label(column: str, table: pd.DataFrame) -> str:
     if column == "bayes_risk":
         return " or ".join(sorted(set(table["floor"].dropna())))
-    return _LABELS.get(column, column.replace("_", " "))
+    text = _LABELS.get(column, column.replace("_", " "))
+    if is_relative_mse(column, table) and column != "kernel_error":
+        return text.replace("error", "mse / variance")
+    return text
+
+
+def is_relative_mse(column: str, table: pd.DataFrame) -> bool:
+    return column.endswith("error") and table["target"].eq("numbers").any()
 
 
 def for_table(text: str, table: pd.DataFrame) -> str:
@@ -50,7 +64,7 @@ def for_table(text: str, table: pd.DataFrame) -> str:
 def describe_value(column: str, value: Any) -> str:
     if column == "noise":
         return f"{100 * value:g}% noise"
-    return {"bandwidth_factor": "σ × {:g}", "bandwidth": "σ = {:g}", "n": "n = {:,}"}.get(column, "{}").format(value)
+    return _VALUE_FORMS.get(column, "{}").format(value)
 
 
 def describe_counts(counts: Mapping[str, int]) -> str:
@@ -62,12 +76,23 @@ def describe_counts(counts: Mapping[str, int]) -> str:
     return ", ".join(parts)
 
 
-def format_points(difference: float) -> str:
-    return f"{100 * difference:+.1f} points"
+def describe_figure(case: Mapping[str, Any]) -> str:
+    """Give a case's figure with its standard error, as in "0.40 ± 0.21 points", and why it is undecided."""
+    parts = [case.get("doubt")]
+    if case.get("value") is not None and case.get("standard_error"):
+        digits = 1 - math.floor(math.log10(case["standard_error"]))
+        form = f"z.{digits}f" if 0 <= digits <= 4 else ".2g"
+        parts.insert(0, f"{case['value']:{form}} ± {case['standard_error']:{form}} {case['unit']}".strip())
+    return "; ".join(filter(None, parts))
+
+
+def format_points(difference: SupportsFloat) -> str:
+    points = 100 * float(difference)
+    return f"{points:+z.1f} points" if abs(points) < 10_000 else f"{points:+.2g} points"
 
 
 def is_share(column: str) -> bool:
-    return column.endswith("error") or column in ("noise", "bayes_risk", "cover_hart")
+    return column.endswith("error") or column in ("noise", "bayes_risk", "cover_hart", "target_share")
 
 
 def cell_text(column: str, value: Any) -> str:
