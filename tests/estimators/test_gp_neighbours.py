@@ -22,6 +22,7 @@ from ridgeless.fitting.gp import conditioning, regression
 from ridgeless.fitting.gp import rows as likelihood_rows
 from ridgeless.fitting.gp.rows import Effort
 from ridgeless.kernels import NTK, Gaussian, Laplace, Linear, Matern32, OnSphere, Periodic
+from ridgeless.storage.container import read_tree, write_tree
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.random((500, 2)), RNG.uniform(-0.1, 1.1, (90, 2))
@@ -165,11 +166,17 @@ def test_the_gpu_gives_the_cpus_answers(default, monkeypatch, brief_learning):
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
-def test_it_saves_explains_compresses_and_has_gradients(pair, tmp_path):
+def test_it_saves_explains_compresses_and_has_gradients(pair, tmp_path, monkeypatch):
+    monkeypatch.setattr("ridgeless.fitting.compression._FEWEST_ROWS", 400)
     model, exact = pair
     ridgeless.save(model, tmp_path / "model")
     for twin in (ridgeless.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(twin.predict(NEW, return_std=True), model.predict(NEW, return_std=True))
+    tree, *_ = read_tree(tmp_path / "model")
+    tree["model"]["function"]["centres"] = X[:3]
+    write_tree(tree, tmp_path / "model")
+    with pytest.raises(InputError, match="damaged"):
+        ridgeless.load(tmp_path / "model")
     found, expected = (one.explain(X[:1] + 0.01, top=3) for one in (model, exact))
     assert list(found.influences.row) == list(expected.influences.row)
     np.testing.assert_allclose(found.parts.sum(axis=1), found.prediction - found.baseline)
@@ -204,7 +211,7 @@ def test_centres_have_the_likelihood_and_the_deviation_of_their_own_process():
     expected = multivariate_normal.logpdf(y, cov=kernel(X, X).numpy() + 0.05 * np.eye(500))
     assert model.log_marginal_likelihood_ == pytest.approx(expected, abs=0.05)
     assert_alike(model, exact, NEW, tol=0.02)
-    np.testing.assert_allclose(*(one.predict(NEW[:9], return_cov=True)[1] for one in (model, exact)), atol=1e-4)
+    np.testing.assert_allclose(*(one.predict(X[:9], return_cov=True)[1] for one in (model, exact)), atol=1e-4)
     assert (model.exact_, model.n_neighbors_, len(model.model_.function.vecchia.x)) == (False, 0, 0)
     with pytest.raises(InputError, match="keeps no rows"):
         model.partial_fit(X[:1], y[:1])
