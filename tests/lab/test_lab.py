@@ -22,12 +22,14 @@ NEED_THE_PAPERS_DATA = {
     "interpolation.paper", "noise.bayes", "noise.timit", "norm.separable", "norm.tenfold", "norm.already-noisy",
     "neighbours.paper",
 }  # fmt: skip
-# Ten epochs may be too few to decide these.
-NEED_OVERFITTING = {claim.id for claim in EXPERIMENTS["random-labels"].claims} | {"network.alike"}
+NEED_CLASSES = {"norm.margin", "losses.logistic"}
 
 
 def verdicts(folder):
-    return {claim["id"]: claim["verdict"] for claim in json.loads((folder / "claims.json").read_text())}
+    return {
+        claim["id"]: claim.get("outcome", claim["verdict"])
+        for claim in json.loads((folder / "claims.json").read_text())
+    }
 
 
 def test_the_whole_paper_runs_offline_and_gives_verdicts(small, cli, tmp_path):
@@ -35,7 +37,7 @@ def test_the_whole_paper_runs_offline_and_gives_verdicts(small, cli, tmp_path):
     assert status == 0, err
     found = verdicts(tmp_path / "out")
     assert {name.partition(".")[0] for name, verdict in found.items() if verdict != "not run"} == set(EXPERIMENTS)
-    assert len(EXPERIMENTS) == 13
+    assert len(EXPERIMENTS) == 15
     assert {found[name] for name in ("interpolation.paper", "neighbours.paper", "noise.timit")} == {"not run"}
     assert {found[name] for name in FOLLOW_FROM_MATHEMATICS} == {"holds"}
     assert "RIDGELESS_DATA/mnist/train-images" in err
@@ -70,8 +72,11 @@ def test_every_experiment_takes_the_users_data(small, y):
         assert set(table["dataset"]) == {"mine"}
         assert set(table["setting"]) == {"extension"}
         assert len(experiment.summary(table))
-        found |= {claim["id"]: claim["verdict"] for claim in experiment.judge(table)}
-    assert {name for name, verdict in found.items() if verdict == "not run"} - NEED_OVERFITTING == NEED_THE_PAPERS_DATA
+        found |= {claim["id"]: claim["outcome"] for claim in experiment.judge(table)}
+        classes_only = {"bounds": {"classes"}, "ridge": {"classes", "numbers"}}
+        assert set(table["target"]) == (classes_only.get(name, {"numbers"}) if y is Y else {"classes"})
+    not_run = {name for name, outcome in found.items() if outcome == "not run"}
+    assert not_run == NEED_THE_PAPERS_DATA | (NEED_CLASSES if y is Y else set())
     assert {found[name] for name in FOLLOW_FROM_MATHEMATICS} == {"holds"}
 
 
@@ -112,7 +117,7 @@ def test_a_diverging_run_starts_again_with_the_cautious_step(monkeypatch):
 
 
 def test_the_network_memorises_random_labels():
-    task = Task.from_dataset(datasets.load("digits")).sample(128, 300, seed=0)
+    task = Task.from_dataset(datasets.load("digits")).sample(48, 300, seed=0)
     result = relu.overfit_network(task, task.noisy_labels(1.0, 0), relu.DEPTH, 1000, seed=0)
     assert result["train_error"] == 0
     assert result["test_error"] > 0.7
@@ -120,8 +125,8 @@ def test_the_network_memorises_random_labels():
 
 def test_a_verdict_follows_the_table(small):
     claim = next(claim for claim in EXPERIMENTS["epochs"].claims if claim.id == "epochs.settles")
-    table = pd.DataFrame({"dataset": "d", "model": "m", "n": 9, "n_test": 10_000, "test_error": [0.2, 0.1, 0.105]})
-    table = table.assign(epoch=[1, 2, 3], seed=0, setting="paper")
+    table = pd.DataFrame({"dataset": "d", "model": "m", "n": 9, "test_error": [0.2, 0.1, 0.105]})
+    table = table.assign(epoch=[1, 2, 3], seed=0, setting="paper", n_test=10**6)
     assert claim.judge(table)["verdict"] == "holds"
     assert claim.judge(table.replace(0.105, 0.115))["measured"] == "d, m: 11.50% against 10.00%"
     assert claim.judge(table.replace(0.105, 0.115))["verdict"] == "fails"
@@ -144,7 +149,7 @@ def test_published_numbers_need_the_papers_data_and_size():
         assert published.neighbours(other, "laplace", 0) is None
 
 
-def test_an_interrupted_run_resumes_and_a_change_reuses_nothing(small, cli, tmp_path, monkeypatch):
+def test_an_interrupted_run_resumes_and_a_change_reuses_nothing(no_panels, small, cli, tmp_path, monkeypatch):
     calls, real = [], fits.interpolate
 
     def counted(task, kernel, *arguments, **settings):
@@ -170,7 +175,7 @@ def test_an_interrupted_run_resumes_and_a_change_reuses_nothing(small, cli, tmp_
     assert run("-o", "a") == (0, ["laplace", "gaussian"])
 
 
-def test_a_folder_keeps_earlier_experiments_with_their_settings(small, cli, tmp_path):
+def test_a_folder_keeps_earlier_experiments_with_their_settings(no_panels, small, cli, tmp_path):
     cli("lab", "run", "losses", "--seed", 3)
     cli("lab", "run", "interpolation")
     results = json.loads((tmp_path / "ridgeless-lab/results.json").read_text())
@@ -185,7 +190,7 @@ def test_a_folder_keeps_earlier_experiments_with_their_settings(small, cli, tmp_
     assert {"losses.same", "interpolation.training"} <= verdicts(tmp_path / "ridgeless-lab").keys()
 
 
-def test_a_folder_of_format_1_opens_whole(small, cli, tmp_path):
+def test_a_folder_of_format_1_opens_whole(no_panels, small, cli, tmp_path):
     stored = Path(__file__).with_name("results-format-1.json").read_text()
     (tmp_path / "old").mkdir()
     (tmp_path / "old/results.json").write_text(stored)
@@ -204,7 +209,7 @@ def test_the_users_names_stay_text(small, cli, tmp_path):
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert "<img src=x" not in page
     assert "&lt;img src=x" in page
-    assert "above and below its median" in page
+    assert "fitted as numbers" in page
     assert set(pd.read_csv(tmp_path / "out/epochs.csv")["dataset"]) == {f"'{name}"}
 
 
@@ -241,6 +246,7 @@ def test_another_folder_is_left_alone(cli, tmp_path, content, message):
         (["noise", "--bandwidth", "wide"], "--bandwidth takes numbers"),
         (["noise", "--sizes", "100,2"], "from 10 up"),
         (["noise", "--seeds", "0"], "a count from 1 up"),
+        (["noise", "--task", "regression"], "--task says how to read your own"),
     ],
 )
 def test_a_mistake_lists_the_choices_and_writes_nothing(cli, tmp_path, arguments, message):
@@ -251,7 +257,7 @@ def test_a_mistake_lists_the_choices_and_writes_nothing(cli, tmp_path, arguments
 
 
 @pytest.mark.parametrize("cleaned_up", [True, False], ids=["a full disk", "a killed process"])
-def test_a_run_goes_on_after_a_first_write_that_failed(small, cli, tmp_path, monkeypatch, cleaned_up):
+def test_a_run_goes_on_after_a_first_write_that_failed(no_panels, small, cli, tmp_path, monkeypatch, cleaned_up):
     def fail(*_):
         raise OSError(28, "No space left on device")
 
@@ -265,7 +271,7 @@ def test_a_run_goes_on_after_a_first_write_that_failed(small, cli, tmp_path, mon
     assert verdicts(tmp_path / "out")["interpolation.training"] == "holds"
 
 
-def test_the_first_releases_leftover_does_not_block_a_folder(small, cli, tmp_path):
+def test_the_first_releases_leftover_does_not_block_a_folder(no_panels, small, cli, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/results.json.part").write_text('{"ridgeless_lab')
     assert cli("lab", "run", "interpolation", "--data", "digits", "-o", "out")[0] == 0
