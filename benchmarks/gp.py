@@ -1,6 +1,6 @@
 """Gaussian processes and banded ridge with default settings, each beside its peer if that can be imported.
 
-python benchmarks/gp.py map million tables neighbours one-row banded maxima
+python benchmarks/gp.py
 python benchmarks/gp.py map tables --without-peers --tables uci_pol
 
 The peers are gpboost, himalaya and scikit-learn. Times are CPU seconds, so set OMP_NUM_THREADS=1 to compare them.
@@ -265,10 +265,12 @@ PARTS = {
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="+", choices=PARTS)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; all by default")
     parser.add_argument("--tables", nargs="*", default=list(PUBLISHED), choices=PUBLISHED)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0], help="of our fit of the map")
     parser.add_argument("--without-peers", dest="peers", action="store_false")
     options = parser.parse_args()
-    for part in options.parts:
+    for part in set(options.parts) - PARTS.keys():
+        parser.error(f"there is no part {part!r}")
+    for part in options.parts or PARTS:
         PARTS[part](options)
