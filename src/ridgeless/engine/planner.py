@@ -190,7 +190,7 @@ def _quickest(
     best = None
     for attempts in _bare_attempts(shape, context, solver, dtype):
         if may_round:
-            attempts += [bare.with_layout(rounded=True) for bare in attempts if _suits_rounding(bare)]
+            attempts += [_rounded(bare) for bare in attempts if _suits_rounding(bare)]
         options = [option for bare in attempts if bare.fits for option in _spend(bare)]
         if not options:
             continue
@@ -213,6 +213,14 @@ def _suits_rounding(attempt: Attempt) -> bool:
         return layout.fused_on_gpu and shape.features >= _FEWEST_FEATURES_TO_ROUND
     has_loops = may_store_fixed_point(shape, attempt.work.context) and is_compiled(layout.tile, columns=1)
     return has_loops and shape.fixed_point_residual <= _MOST_FIXED_POINT_RESIDUAL
+
+
+def _rounded(bare: Attempt) -> Attempt:
+    """Where rounding matters, passes that went far below the residual that it leaves would be wasted."""
+    if bare.work.rounding_is_harmless:
+        return bare.with_layout(rounded=True)
+    drift = max(bare.work.layout.drift, 3 * bare.work.shape.fixed_point_residual)
+    return bare.with_layout(rounded=True, drift=drift)
 
 
 def _spend(bare: Attempt) -> list[Attempt]:

@@ -57,6 +57,7 @@ class Layout:
     stored: int = 0  # This counts the leading columns of K's triangle that are kept.
     fused_on_gpu: bool = False  # Products with what is not stored form no tiles.
     rounded: bool = False  # Passes see the rows in 16 bits, and on a CPU what is stored. A verification sees all.
+    drift: float = 5e-4  # Rounded passes are trusted to lower the residual by this factor.
     allow_jitter: bool = True  # Jitter is the last resort, once no layout of higher precision is left.
 
     @property
@@ -107,7 +108,7 @@ class Workload:
         """The time to store K, and to refine. Each float64 residual lets a float32 solve gain about four digits."""
         refinements = math.ceil(self.shape.digits / 4) - 1 if self.layout.dtype == torch.float32 else 0
         seconds = refinements * self.check_seconds
-        if self.layout.fixed_point and not refinements and not self._rounding_is_harmless:
+        if self.layout.fixed_point and not refinements and not self.rounding_is_harmless:
             seconds += replace(self, layout=replace(self.layout, rounded=False, stored=0)).pass_seconds()
         seconds += self._stored_share * self.build_seconds / self.context.group.size
         return seconds + self._stored_bytes / self.context.hardware.touch_rate
@@ -171,7 +172,7 @@ class Workload:
         return entries // processes + rows_of_tiles * self.tile**2
 
     @property
-    def _rounding_is_harmless(self) -> bool:
+    def rounding_is_harmless(self) -> bool:
         """Guess whether what 16 bits leave is within the tolerance, so that no pass needs all the digits."""
         shape = self.shape
         rounds_rows = shape.rounded_integer_cost and not shape.exact_integer_cost

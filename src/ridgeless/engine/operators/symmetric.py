@@ -44,7 +44,7 @@ class SymmetricOperator(Operator):
         self.offset = self.group.agree(_typical_entry(kernel, working))
         self._tiles = self._store_fixed() if layout.fixed_point else self._store()
         self._stores_all = layout.stored == len(self) and self.group.size == 1
-        if self._stores_all and not layout.rounded:  # No pass needs the held points again.
+        if self._stores_all:  # No pass needs the held points again.
             self.x = self.z = working
 
     def plus_ridge(self, ridge: Tensor) -> "SymmetricOperator":
@@ -61,8 +61,9 @@ class SymmetricOperator(Operator):
         """Return A in the working precision, with all the digits of its rows and its entries."""
         if not self.layout.rounded:
             return self
-        streamed = self._streamed(Layout(self.dtype, self.tile, fused_on_gpu=self.layout.fused_on_gpu))
-        if not self.x.is_rounded:
+        has_room = self.layout.hold_points and self._stores_all
+        streamed = self._streamed(Layout(self.dtype, self.tile, has_room, fused_on_gpu=self.layout.fused_on_gpu))
+        if not (has_room or self.x.is_rounded):
             streamed.x = streamed.z = self.x
         return streamed
 

@@ -25,8 +25,7 @@ SOLVE_TOL = 1e-7
 _AIMED_SHARE_OF_TOL = 0.9
 # If a verified residual is more than this share of the last one, round-off has the upper hand.
 _STALLED_RATIO = 0.8
-# Passes in 16 bits are trusted for this gain. If they make less than the second, 32 bits are quicker.
-_ROUNDED_DRIFT = 5e-4
+# If passes in 16 bits make less than this gain, and need more, 32 bits are quicker.
 _ROUNDED_STALLED_RATIO = 0.1
 
 
@@ -55,11 +54,10 @@ class IterativeInverse(Inverse):
         step = self.new_step()
         aim = _AIMED_SHARE_OF_TOL * system.tol
         drift = 100 * torch.finfo(self.matrix.dtype).eps
-        stalled_ratio = _STALLED_RATIO
-        if self.matrix.layout.rounded:
+        rounded = self.matrix.layout.rounded
+        if rounded:
             aim = math.sqrt(1 - UNSEEN_SHARE_OF_TOL**2) * system.tol
-            drift = _ROUNDED_DRIFT
-            stalled_ratio = _ROUNDED_STALLED_RATIO
+            drift = self.matrix.layout.drift
         current = start  # The next step goes on from this.
         best = start  # This has the least residual, by recurrence or verified.
         verified = start  # This has the least verified residual.
@@ -72,7 +70,9 @@ class IterativeInverse(Inverse):
             if latest.error <= max(aim, drift * verified.error):
                 latest = system.verify(latest, since=verified)
                 current = latest
-                stalled = latest.error > stalled_ratio * verified.error
+                is_far = rounded and _ROUNDED_STALLED_RATIO * latest.error > system.tol
+                stalled = latest.error > (_ROUNDED_STALLED_RATIO if is_far else _STALLED_RATIO) * verified.error
+                aim = _AIMED_SHARE_OF_TOL * system.tol  # Rounding hides little of a small correction.
                 verified = min(verified, latest)
                 best = verified
             best = min(best, latest)
@@ -107,7 +107,9 @@ def expected_passes(shape: Shape, landmarks: float | None = None) -> float:
         per_digit = 5 if order < 2 else 7
     # The passes were counted with the usual number of landmarks.
     usual = (9 if is_rough(order) else 20) * math.sqrt(shape.rows)
-    slowdown = (usual / landmarks) ** 0.4 if landmarks else 1.0
+    shortage = usual / landmarks if landmarks else 1.0
+    # A smooth kernel has more of its spectrum in the global part, so too few landmarks cost it more.
+    slowdown = shortage ** (0.7 if shortage > 1 and not is_rough(order) else 0.4)
     return per_digit * shape.digits * slowdown
 
 
