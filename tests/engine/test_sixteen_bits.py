@@ -18,6 +18,7 @@ from ridgeless.engine.linalg.tile_products import PlacedTile, add_products
 from ridgeless.engine.linalg.tiles import allocate_fixed_triangle
 from ridgeless.engine.operators import rounding
 from ridgeless.engine.operators.costs import Shape
+from ridgeless.engine.solvers import system
 from ridgeless.kernels import Laplace
 from ridgeless.kernels.scaled import ScaledKernel
 
@@ -147,6 +148,7 @@ def test_the_residual_is_that_of_the_whole_matrix(monkeypatch, compile_for_few_r
 
     monkeypatch.setattr(planner, "_quickest", in_16_bits)
     monkeypatch.setattr(planner, "SMALL_FLOPS", 0)
+    monkeypatch.setattr(system, "_FEWEST_AUDITED_ROWS", 256)  # Every fit that is large enough for 16 bits has these.
     monkeypatch.setattr(planner, "_MOST_FIXED_POINT_RESIDUAL", np.inf)
     x, y = rows_of(kind, 2100)
     model = KernelRegressor(kernel, tol=tol, solver="cg", device="cpu")

@@ -20,7 +20,7 @@ LOOSE_TOL = 1e-3
 # them have the largest coefficients, where rounding bites hardest, and the others are drawn at random.
 _FEWEST_AUDITED_ROWS = 96
 _MOST_AUDITED_ROWS = 256
-# An audit's figure for what 16 bits hide is raised by two of its standard errors.
+# A fit must meet the tolerance with the audit's figure for what 16 bits hide raised by two standard errors.
 _AUDIT_MARGIN = 1.1
 # Against extended precision, a float64 product is off by up to this many roundings of each entry.
 _ROUNDINGS_PER_ENTRY = 3
@@ -134,9 +134,11 @@ class System:
                 image = self._rhs(since.trend) - since.residual + self.matrix.matmul(coef - since.coef)
                 needs_float64 = since.verified_in == torch.float64 and since.coef.any()
                 result = measure(image, torch.float64 if needs_float64 else torch.float32)
-                unseen = _AUDIT_MARGIN * audit(image)
-                if self._norm(unseen) <= UNSEEN_SHARE_OF_TOL * self.tol:
-                    return replace(result, error=self._norm(torch.cat([result.residual, unseen])))
+                unseen = audit(image)
+                if _AUDIT_MARGIN * self._norm(unseen) <= UNSEEN_SHARE_OF_TOL * self.tol:
+                    likely = self._norm(torch.cat([result.residual, unseen]))
+                    cautious = self._norm(torch.cat([result.residual, _AUDIT_MARGIN * unseen]))
+                    return replace(result, error=likely if cautious <= self.tol else cautious)
             image = self.matrix.unrounded().matmul(coef)
             result = measure(image, torch.float32)
             rounding = self._norm(audit(image))
