@@ -54,12 +54,10 @@ def explain(
     model.function.require_distances()
     reader = Reader(model.inputs, model.target, reading)
     if data is None:
-        _show_importances(on_left_out_rows(model), "R²" if model.target.loss.is_squared else "D²", as_json)
+        _show_importances(on_left_out_rows(model), model.target.loss.skill, as_json)
         return
     if not row and (target or reader.has_targets(data)):
-        _show_importances(
-            _importances_on(model, reader, data, target), "R²" if model.target.loss.is_squared else "D²", as_json
-        )
+        _show_importances(_importances_on(model, reader, data, target), model.target.loss.skill, as_json)
         return
     results = _explained(model, reader, data, row, top)
     if top and model.data is None:

@@ -135,7 +135,7 @@ def _loss(result: Result) -> Loss:
 
 def _left_out_template(result: Result, classifies: bool) -> str:
     loss = _loss(result)
-    skill = "R²" if loss.is_squared else "D²"
+    skill = loss.skill
     if "n_left_out" not in result:
         return "accuracy {left_out_score:.2%}" if classifies else skill + " {left_out_score:.3f}"
     if not classifies:

@@ -21,6 +21,12 @@ def weighted(kernel: ScaledKernel, weights: Array) -> ScaledKernel:
     return replace(kernel, formula=reduce(operator.add, (term * weight for term, weight in pairs)))
 
 
+def by_weights(term_weights: Array) -> list[tuple[Array, Array]]:
+    """List each distinct set of weights, with the places of the columns that have it."""
+    distinct, places = np.unique(term_weights, axis=1, return_inverse=True)
+    return [(weights, np.flatnonzero(places == place)) for place, weights in enumerate(distinct.T)]
+
+
 @dataclass(frozen=True, eq=False)
 class Banded(Function):
     """Column c is that of the `unweighted` machine with the kernel Σₜ term_weights[t, c]·kₜ in place of Σₜ kₜ."""
@@ -63,9 +69,7 @@ class Banded(Function):
         expansion = self.unweighted.expansion
         posterior = self.unweighted.posterior
         std = np.empty((x.shape[0], self.term_weights.shape[1]))
-        distinct, places = np.unique(self.term_weights, axis=1, return_inverse=True)
-        for place, weights in enumerate(distinct.T):
-            columns = np.flatnonzero(places == place)
+        for weights, columns in by_weights(self.term_weights):
             own = replace(expansion.columns(columns), kernel=weighted(expansion.kernel, weights))
             process = replace(posterior, amplitudes=posterior.amplitudes[columns], ridges=posterior.ridges[columns])
             std[:, columns] = process.predictive_std(own, x, resources.context())

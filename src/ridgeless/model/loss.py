@@ -44,6 +44,11 @@ class Loss:
         return names.get(self.name, "pinball loss")
 
     @property
+    def skill(self) -> str:
+        """The name of a score's `skill`."""
+        return "R²" if self.is_squared else "D²"
+
+    @property
     def aim(self) -> str:
         """The name of the best constant."""
         if not self.aims_at_quantile:

@@ -26,7 +26,7 @@ from ridgeless.fitting.tuning import require_enough_rows, tuned_bandwidth
 from ridgeless.fitting.validation import validated
 from ridgeless.kernels.combination import terms_of
 from ridgeless.kernels.scaled import ScaledKernel
-from ridgeless.model.banded import Banded, weighted
+from ridgeless.model.banded import Banded, by_weights, weighted
 from ridgeless.model.expansion import Expansion
 from ridgeless.model.machine import Machine
 from ridgeless.model.model import Model, Tuning
@@ -128,8 +128,7 @@ def _bandwidth(training: Training, options: Search, holdout: Holdout) -> float:
 
 def _groups(best: Best) -> list[tuple[Array, Tensor]]:
     """List each set of weights that was chosen, with its targets."""
-    distinct, places = np.unique(best.weights, axis=1, return_inverse=True)
-    return [(weights, torch.from_numpy(np.flatnonzero(places == place))) for place, weights in enumerate(distinct.T)]
+    return [(weights, torch.from_numpy(columns)) for weights, columns in by_weights(best.weights)]
 
 
 def _by_decompositions(bands: Bands, best: Best) -> Tensor:
